@@ -1,0 +1,55 @@
+"""Small, composable PyTorch parts for deep reinforcement learning. You write the loop."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import ale_py as _ale_py  # noqa: F401  (It registers the Atari ids with Gymnasium.)
+
+from ptan2 import (
+    actions,
+    agent,
+    collect,
+    common,
+    devices,
+    envs,
+    errors,
+    experience,
+    losses,
+    nets,
+    records,
+    replay,
+    schedules,
+)
+from ptan2._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from ptan2 import checkpoint, distributed, evaluate, ignite, run
+
+__all__ = [
+    "actions",
+    "agent",
+    "checkpoint",
+    "collect",
+    "common",
+    "devices",
+    "distributed",
+    "envs",
+    "errors",
+    "evaluate",
+    "experience",
+    "ignite",
+    "losses",
+    "nets",
+    "records",
+    "replay",
+    "run",
+    "schedules",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Load the remaining modules on first use: Ignite and TensorBoard are slow to import."""
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

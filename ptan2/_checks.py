@@ -1,0 +1,54 @@
+"""Argument checks. Each returns its value, so that it can sit inside an assignment."""
+
+import importlib
+import math
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+from ptan2.errors import InputError
+
+
+def count(name: str, value: Any, minimum: int = 1) -> int:
+    """A whole number. `1e5` counts as one, as that is how people write buffer sizes."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or value < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} must be between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number above 0, not {value!r}.")
+    return float(value)
+
+
+def non_negative(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
+    return float(value)
+
+
+def same(what: str, saved: Any, ours: Any) -> None:
+    """Refuse a saved state that came from a differently configured part."""
+    if saved != ours:
+        raise InputError(f"The saved state has {what} {saved!r}, but this one has {ours!r}.")
+
+
+def missing_extra(purpose: str, extra: str) -> InputError:
+    return InputError(
+        f'{purpose} needs the "{extra}" extra. In the ptan2 checkout: pip install ".[{extra}]"'
+    )
+
+
+def import_extra(module: str, purpose: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise missing_extra(purpose, extra) from error

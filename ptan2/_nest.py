@@ -1,0 +1,64 @@
+"""Observations are nests: arrays, scalars or strings, or dicts and tuples of nests."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ptan2.errors import InputError
+
+_IMMUTABLE = (int, float, str, bytes, np.generic, type(None))
+
+
+def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Apply `function` to the matching leaves of nests that have one structure."""
+    if isinstance(first, np.ndarray):
+        return function(first, *others)
+    if isinstance(first, Mapping):
+        if not all(isinstance(nest, Mapping) and nest.keys() == first.keys() for nest in others):
+            raise InputError(f"Expected values of one shape: a dict with the keys {list(first)}.")
+        return {
+            key: map_leaves(function, value, *(nest[key] for nest in others))
+            for key, value in first.items()
+        }
+    if isinstance(first, tuple):
+        if not all(isinstance(nest, tuple) and len(nest) == len(first) for nest in others):
+            raise InputError(f"Expected values of one shape: a tuple of {len(first)} items.")
+        items = [map_leaves(function, *group) for group in zip(first, *others, strict=True)]
+        return type(first)(*items) if hasattr(first, "_fields") else tuple(items)
+    return function(first, *others)
+
+
+def leaves(nest: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, nest)
+    return found
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of the same type that the env which made `value` cannot overwrite."""
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value.copy()
+    return value if isinstance(value, _IMMUTABLE) else copy.deepcopy(value)
+
+
+def stack(nests: Sequence[Any]) -> Any:
+    """Many nests to one nest of arrays with a batch axis. Text and objects become lists."""
+    if isinstance(nests[0], np.ndarray):
+        return _stack_leaves(*nests)
+    return map_leaves(_stack_leaves, *nests)
+
+
+def _stack_leaves(*values: Any) -> Any:
+    if isinstance(values[0], torch.Tensor):
+        return torch.stack(values).detach()
+    try:
+        array = np.array(values)
+    except ValueError as error:
+        if np.asarray(values[0]).dtype.kind not in "biuf":
+            return list(values)
+        shapes = sorted({np.shape(value) for value in values})
+        raise InputError(f"Cannot stack values of different shapes: {shapes}.") from error
+    return array if array.dtype.kind in "biuf" else list(values)

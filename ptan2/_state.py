@@ -1,0 +1,160 @@
+"""Rewrite state into the few types that `torch.load(weights_only=True)` accepts, and back."""
+
+import dataclasses
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from ptan2.errors import InputError
+from ptan2.records import Experience, ExperienceFirstLast
+
+_KIND = "__ptan2__"
+_PLAIN = (type(None), bool, int, float, str, bytes)
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+# A smaller array is copied, since torch.save gives each tensor a file entry of its own.
+_SHARE_BYTES = 4096
+
+
+def pack(value: Any) -> Any:
+    """Like a module's `state_dict`, the result shares memory with large arrays and tensors."""
+    return _pack(value, {})
+
+
+def unpack(value: Any, copy: bool = True) -> Any:
+    """Undo `pack`. With `copy=False` arrays are views, for a caller that copies them itself."""
+    return _unpack(value, copy, {})
+
+
+def state_of(part: Any) -> Any:
+    """The state of a part that users may supply, and so may have none."""
+    return part.state_dict() if hasattr(part, "state_dict") else None
+
+
+def restore(part: Any, state: Any) -> None:
+    if state is not None:
+        part.load_state_dict(state)
+
+
+def record_type(name: str) -> type:
+    """Find a record class among those that are already defined. Nothing is imported."""
+    found = [
+        kind for kind in _record_types(Experience, ExperienceFirstLast) if kind.__qualname__ == name
+    ]
+    if not found:
+        raise InputError(f"The saved state holds {name} records. Define that class before loading.")
+    return found[-1]
+
+
+def _record_types(*roots: type) -> Iterator[type]:
+    for root in roots:
+        yield root
+        yield from _record_types(*root.__subclasses__())
+
+
+def make_record(kind: type, values: dict[str, Any]) -> Any:
+    """Fill a frozen record without running its constructor, which has run once already."""
+    record: Any = object.__new__(kind)
+    for name, value in values.items():
+        object.__setattr__(record, name, value)
+    return record
+
+
+def _pack(value: Any, seen: dict[int, tuple[Any, Any]]) -> Any:
+    kind = type(value)
+    if kind is bytes and not value:  # Pickled as a call, which weights_only refuses.
+        return {_KIND: "empty bytes"}
+    if kind in _PLAIN:
+        return value
+    if isinstance(value, torch.Tensor):
+        return value.detach()
+    if kind in (list, tuple):
+        return kind(_pack(item, seen) for item in value)
+    if kind is dict and _KIND not in value and all(type(key) is str for key in value):
+        return {key: _pack(item, seen) for key, item in value.items()}
+    if kind in (dict, OrderedDict):
+        return {_KIND: kind.__name__, "items": _pack(list(value.items()), seen)}
+    if kind in (deque, set):
+        limit = getattr(value, "maxlen", None)
+        return {_KIND: kind.__name__, "items": _pack(list(value), seen), "limit": limit}
+    if kind is np.ndarray or isinstance(value, np.generic):
+        # One record's next state is another's state: keep them one array.
+        if id(value) not in seen:
+            seen[id(value)] = (value, _pack_array(value, seen))
+        return seen[id(value)][1]
+    if kind is np.random.Generator:
+        return {_KIND: "generator", "state": _pack(value.bit_generator.state, seen)}
+    if isinstance(value, Experience | ExperienceFirstLast):
+        values = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+        return {_KIND: "record", "type": kind.__qualname__, "values": _pack(values, seen)}
+    raise TypeError(
+        f"Cannot save a {kind.__module__}.{kind.__qualname__}. State may hold arrays, tensors, "
+        "scalars, strings, ptan2 records, and lists, tuples, dicts, sets and deques of them."
+    )
+
+
+def _pack_array(value: Any, seen: dict[int, tuple[Any, Any]]) -> dict[str, Any]:
+    array = np.asarray(value)
+    data: Any
+    if array.dtype.names:
+        raise TypeError(f"Cannot save an array of the structured dtype {array.dtype}.")
+    if array.dtype.hasobject:
+        data = _pack(list(array.flat), seen)
+    elif array.nbytes < _SHARE_BYTES:
+        data = array.tobytes().hex()
+    else:
+        data = torch.from_numpy(np.require(array, requirements="CW").reshape(-1).view(np.uint8))
+    kind = "scalar" if isinstance(value, np.generic) else "array"
+    return {_KIND: kind, "dtype": array.dtype.str, "shape": array.shape, "data": data}
+
+
+def _unpack(value: Any, copy: bool, seen: dict[int, Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_unpack(item, copy, seen) for item in value)
+    if not isinstance(value, dict):
+        return value
+    match value.get(_KIND):
+        case None:
+            return {key: _unpack(item, copy, seen) for key, item in value.items()}
+        case "empty bytes":
+            return b""
+        case "dict":
+            return dict(_unpack(value["items"], copy, seen))
+        case "OrderedDict":
+            return OrderedDict(_unpack(value["items"], copy, seen))
+        case "set":
+            return set(_unpack(value["items"], copy, seen))
+        case "deque":
+            return deque(_unpack(value["items"], copy, seen), value["limit"])
+        case "scalar":
+            return _unpack_array(value, copy, seen)[()]
+        case "array":
+            key = id(value["data"] if isinstance(value["data"], torch.Tensor) else value)
+            if key not in seen:
+                seen[key] = _unpack_array(value, copy, seen)
+            return seen[key]
+        case "generator":
+            return _unpack_generator(_unpack(value["state"], copy, seen))
+        case "record":
+            return make_record(record_type(value["type"]), _unpack(value["values"], copy, seen))
+    raise InputError(f"The saved state holds an unknown kind of value: {value[_KIND]!r}.")
+
+
+def _unpack_array(value: dict[str, Any], copy: bool, seen: dict[int, Any]) -> np.ndarray:
+    data = value["data"]
+    if isinstance(data, list):
+        return np.fromiter(_unpack(data, copy, seen), object, len(data)).reshape(value["shape"])
+    raw = bytes.fromhex(data) if isinstance(data, str) else data.cpu().numpy()
+    # frombuffer refuses object dtypes, so a file's bytes can never be read as pointers.
+    array = np.frombuffer(raw, value["dtype"]).reshape(value["shape"])
+    return array.copy() if copy else array
+
+
+def _unpack_generator(state: dict[str, Any]) -> np.random.Generator:
+    if state["bit_generator"] not in _BIT_GENERATORS:
+        raise InputError(f"Unknown random generator {state['bit_generator']!r}.")
+    bits = getattr(np.random, state["bit_generator"])()
+    bits.state = state
+    return np.random.Generator(bits)

@@ -1,0 +1,149 @@
+"""One file that holds a whole run."""
+
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from types import FrameType
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from ptan2 import _checks
+from ptan2._files import PathLike
+from ptan2._random import GlobalGenerators
+from ptan2.checkpoint._file import read, write
+from ptan2.errors import DivergedError, InputError
+
+# The timer waits at least this many times as long as the last save took.
+_WORK_PER_SAVE = 20
+
+
+class Checkpoint:
+    """Saves a dict of parts and the global random generators, and puts them back.
+
+        with Checkpoint("run.ptan2", {"net": net, "optimizer": optimizer, ...}) as checkpoint:
+            for batch in batches:
+                ...
+                if checkpoint.poll():
+                    break
+
+    Entering loads the file if there is one. Inside, Ctrl-C and SIGTERM only set `stop_signal`,
+    so that state is never saved in the middle of an update; a second Ctrl-C interrupts at
+    once. Leaving saves, unless an exception is the reason.
+
+    Args:
+        parts: Objects with `state_dict` and `load_state_dict`, NumPy generators, and plain
+            dicts, which are updated in place.
+        seconds: How often `poll` saves.
+    """
+
+    def __init__(self, path: PathLike, parts: Mapping[str, Any], seconds: float = 60) -> None:
+        for name, part in parts.items():
+            if not (
+                hasattr(part, "load_state_dict") or isinstance(part, dict | np.random.Generator)
+            ):
+                raise InputError(
+                    f"The part {name!r} is a {type(part).__name__}, which has no load_state_dict(). "
+                    "Put plain values in a dict."
+                )
+        self.path = Path(path)
+        self.stop_signal: signal.Signals | None = None
+        self._parts = dict(parts)
+        self._seconds = _checks.non_negative("seconds", seconds)
+        self._due = time.monotonic() + seconds
+        self._old_handlers: dict[signal.Signals, Any] = {}
+
+    def save(self) -> None:
+        """Write the file now. A net with NaN in it is refused, to keep the last good one."""
+        started = time.monotonic()
+        for name, part in self._parts.items():
+            weights = part.parameters() if isinstance(part, torch.nn.Module) else ()
+            if any(weight.isnan().any() for weight in weights):
+                raise DivergedError(f"The weights of {name!r} contain NaN, so nothing was saved.")
+        try:
+            parts = {name: _state_of(part) for name, part in self._parts.items()}
+            write(self.path, {"parts": parts, "generators": GlobalGenerators().state_dict()})
+        finally:
+            now = time.monotonic()
+            self._due = now + max(self._seconds, _WORK_PER_SAVE * (now - started))
+
+    def load(self) -> None:
+        """Put every part back as it was saved."""
+        saved = read(self.path)
+        if not isinstance(saved, dict) or saved.keys() != {"parts", "generators"}:
+            raise InputError(f"{self.path} is a ptan2 file, but not a checkpoint.")
+        if saved["parts"].keys() != self._parts.keys():
+            raise InputError(
+                f"{self.path} holds the parts {sorted(saved['parts'])}, "
+                f"but this run has {sorted(self._parts)}."
+            )
+        for name, part in self._parts.items():
+            try:
+                _restore(part, saved["parts"].pop(name))
+            except (RuntimeError, ValueError, LookupError, TypeError) as error:
+                cause = " ".join(str(error).split())
+                raise InputError(
+                    f"{name!r} in {self.path} does not match this run: {cause}"
+                ) from error
+        GlobalGenerators().load_state_dict(saved["generators"])
+
+    def poll(self) -> bool:
+        """Call this between updates. It saves if that is due, and says whether to stop."""
+        if time.monotonic() >= self._due and self.stop_signal is None:
+            try:
+                self.save()
+            except OSError as error:  # Stopping would lose all that was learned since the last.
+                warnings.warn(f"Could not save {self.path}, and will retry: {error}", stacklevel=2)
+        return self.stop_signal is not None
+
+    def __enter__(self) -> Self:
+        if self.path.exists():
+            self.load()
+        self._catch_signals()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        try:
+            if kind is None:
+                self.save()
+        finally:
+            self._release_signals()
+
+    def _catch_signals(self) -> None:
+        self.stop_signal = None
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._old_handlers.setdefault(number, signal.signal(number, self._on_signal))
+
+    def _release_signals(self) -> None:
+        while self._old_handlers:
+            number, handler = self._old_handlers.popitem()
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        now = time.monotonic()
+        if self.stop_signal is None:
+            self.stop_signal, self._signalled = signal.Signals(number), now
+        # `timeout` and some shells deliver one Ctrl-C twice, so a second one must come later.
+        elif number == signal.SIGINT and now - self._signalled > 0.2:
+            raise KeyboardInterrupt
+
+
+def _state_of(part: Any) -> Any:
+    if isinstance(part, np.random.Generator):
+        return part.bit_generator.state
+    return part if isinstance(part, dict) else part.state_dict()
+
+
+def _restore(part: Any, state: Any) -> None:
+    if isinstance(part, np.random.Generator):
+        part.bit_generator.state = state
+    elif isinstance(part, dict):
+        part.clear()
+        part.update(state)
+    else:
+        part.load_state_dict(state)

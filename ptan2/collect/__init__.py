@@ -1,0 +1,15 @@
+"""From envs and an agent to records: a stepper, an n-step window per env, and a source."""
+
+from ptan2.collect._rollouts import ExperienceSourceRollouts
+from ptan2.collect._sources import (
+    ExperienceSource,
+    ExperienceSourceFirstLast,
+    VectorExperienceSourceFirstLast,
+)
+
+__all__ = [
+    "ExperienceSource",
+    "ExperienceSourceFirstLast",
+    "ExperienceSourceRollouts",
+    "VectorExperienceSourceFirstLast",
+]

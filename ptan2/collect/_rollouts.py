@@ -1,0 +1,68 @@
+"""Fixed-length rollouts with bootstrapped returns, as A2C uses them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ptan2 import _checks, _nest
+from ptan2.agent import BaseAgent
+from ptan2.collect._player import Player
+from ptan2.collect._steppers import Step
+
+
+class ExperienceSourceRollouts(Player):
+    """Yields (states, returns, actions, values), with `steps_count` rows for each env in turn.
+
+    The agent must keep V(state) as its agent state, as `ActorCriticAgent` does. A return
+    bootstraps from the value of the state reached, at a rollout's end and at a time limit. A
+    vector env that spends a tick on a reset gives one row fewer.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        agent: BaseAgent,
+        gamma: float,
+        steps_count: int = 5,
+        *,
+        env_seed: int | None = None,
+    ) -> None:
+        self.gamma = _checks.fraction("gamma", gamma)
+        self.steps_count = _checks.count("steps_count", steps_count)
+        self._values: list[Any] = []
+        super().__init__(env, agent, env_seed)
+
+    def __iter__(self) -> Iterator[tuple[Any, np.ndarray, Any, np.ndarray]]:
+        while True:
+            taken = [
+                (Step(*row), self._values[row[6]])
+                for _ in range(self.steps_count)
+                for row in self._tick()
+            ]
+            if taken:
+                taken.sort(key=lambda pair: pair[0].env)
+                steps, values = zip(*taken, strict=True)
+                states = _nest.stack([step.state for step in steps])
+                actions = _nest.stack([step.action for step in steps])
+                yield states, self._returns(steps), actions, np.array(values, np.float32)
+
+    def _act(self) -> Any:
+        actions = super()._act()
+        self._values = list(self.agent_states)  # Before an episode's end resets them.
+        return actions
+
+    def _returns(self, steps: tuple[Step, ...]) -> np.ndarray:
+        cuts = [
+            i
+            for i, step in enumerate(steps)
+            if step.ended or i + 1 == len(steps) or steps[i + 1].env != step.env
+        ]
+        reached = [steps[i].next_state for i in cuts]
+        _, values = self.agent(reached, [self.agent.initial_state() for _ in cuts])
+        bootstraps = dict(zip(cuts, values, strict=True))
+        returns, following = np.zeros(len(steps), np.float32), 0.0
+        for i, step in reversed(list(enumerate(steps))):
+            following = 0.0 if step.terminated else bootstraps.get(i, following)
+            returns[i] = following = step.reward + self.gamma * following
+        return returns

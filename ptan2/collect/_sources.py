@@ -1,0 +1,137 @@
+"""Sources: endless iterables of records, made by an agent that plays one env or many."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from ptan2 import _checks
+from ptan2._state import pack, unpack
+from ptan2.agent import BaseAgent
+from ptan2.collect._player import Player
+from ptan2.collect._steppers import Row
+from ptan2.collect._window import Window, first_last, with_one_step
+from ptan2.records import Experience
+
+
+class ExperienceSource(Player):
+    """Yields tuples of `steps_count` consecutive steps, and shorter ones as an episode ends.
+
+    The envs move only when a record is asked for, and a second loop over a source goes on
+    where the first stopped.
+
+    Args:
+        env: An env, a list of envs, or a vector env in any autoreset mode.
+        steps_delta: Start a tuple at every this many steps, from each episode's start.
+        env_seed: Env i gets `env_seed + i` at its first reset.
+    """
+
+    Item = tuple[Experience, ...]
+
+    def __init__(
+        self,
+        env: Any,
+        agent: BaseAgent,
+        steps_count: int = 2,
+        steps_delta: int = 1,
+        env_seed: int | None = None,
+    ) -> None:
+        self.steps_count = _checks.count("steps_count", steps_count)
+        self.steps_delta = _checks.count("steps_delta", steps_delta)
+        super().__init__(env, agent, env_seed)
+
+    def __iter__(self) -> Iterator[Any]:
+        while True:
+            while not self._ready:
+                self._advance()
+            yield self._ready.popleft()
+
+    def _begin(self, seed: int | None) -> None:
+        super()._begin(seed)
+        self._windows = [Window(self.steps_count, self.steps_delta) for _ in self.agent_states]
+        self._ready: deque[Any] = deque()
+
+    def _advance(self) -> None:
+        windows, record, ready = self._windows, self._record, self._ready.append
+        for step in self._tick():
+            for run in windows[step[6]].push(step, step[5]):
+                ready(record(run))
+
+    def _record(self, run: list[Row]) -> Any:
+        return tuple(Experience(step[0], step[1], step[2], step[5]) for step in run)
+
+    def state_dict(self) -> dict[str, Any]:
+        windows = [(window.steps, window.first) for window in self._windows]
+        return super().state_dict() | {
+            "window": [self.steps_count, self.steps_delta],
+            "in_flight": pack((windows, self._ready)),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        _checks.same(
+            "[steps_count, steps_delta]", state["window"], [self.steps_count, self.steps_delta]
+        )
+        super().load_state_dict(state)
+        windows, self._ready = unpack(state["in_flight"])
+        for window, (steps, first) in zip(self._windows, windows, strict=True):
+            window.steps, window.first = steps, first
+            if not self._started:  # Its episode restarts: keep the steps, as at a time limit.
+                if steps:
+                    steps[-1] = (*steps[-1][:5], True, *steps[-1][6:])
+                self._ready.extend(map(self._record, window.flush()))
+
+
+class ExperienceSourceFirstLast(ExperienceSource):
+    """Yields an `ExperienceFirstLast` for each step, which looks `steps_count` steps ahead.
+
+    Args:
+        one_step: Yield `ExperienceWithOneStep`, for a loss that joins 1-step and n-step targets.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        agent: BaseAgent,
+        gamma: float,
+        steps_count: int = 1,
+        steps_delta: int = 1,
+        env_seed: int | None = None,
+        *,
+        one_step: bool = False,
+    ) -> None:
+        self.gamma = _checks.fraction("gamma", gamma)
+        self._fold = with_one_step if one_step else first_last
+        super().__init__(env, agent, steps_count, steps_delta, env_seed)
+        self.steps = self.steps_count  # PTAN's name for it.
+
+    def _record(self, run: list[Row]) -> Any:
+        return self._fold(run, self.gamma)
+
+
+class VectorExperienceSourceFirstLast(ExperienceSourceFirstLast):
+    """`ExperienceSourceFirstLast`, which takes vector envs too, under PTAN's name for that.
+
+    Args:
+        unnest_data: If False, yield the records that each vector step completes as one list.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        agent: BaseAgent,
+        gamma: float,
+        steps_count: int = 1,
+        env_seed: int | None = None,
+        unnest_data: bool = True,
+    ) -> None:
+        super().__init__(env, agent, gamma, steps_count, env_seed=env_seed)
+        self.unnest_data = unnest_data
+
+    def __iter__(self) -> Iterator[Any]:
+        return super().__iter__() if self.unnest_data else self._lists()
+
+    def _lists(self) -> Iterator[list[Any]]:
+        while True:
+            while not self._ready:
+                self._advance()
+            records, self._ready = list(self._ready), deque()
+            yield records

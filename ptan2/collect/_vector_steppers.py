@@ -1,0 +1,133 @@
+"""Steppers for vector envs, which differ in when they reset an env and where its last step goes.
+
+NEXT_STEP  the ending step returns the last observation; the step after it is only a reset
+SAME_STEP  the ending step returns the new episode's observation, and the last is in `info`
+DISABLED   the ending step returns the last observation, and resetting is left to us
+"""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import iterate
+
+from ptan2._nest import snapshot
+from ptan2.collect._steppers import ListStepper, Row, Stepper
+from ptan2.envs._scores import LIFE_LOST, vector_info, vector_scores
+from ptan2.errors import InputError
+
+
+def stepper_for(env: Any) -> Stepper:
+    if not isinstance(env, VectorEnv):
+        return ListStepper(env)
+    partial = getattr(env.unwrapped, "batch_size", env.num_envs) < env.num_envs
+    return _PartialStepper(env) if partial else VectorStepper(env)
+
+
+class VectorStepper(Stepper):
+    """The agent sees the env's own batch. Rows are views of a private copy of it."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        super().__init__([env], env.num_envs)
+        self._env = env
+        # The attribute comes first: ALE overwrites the metadata that all vector envs share.
+        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+        if type(env.unwrapped).metadata is VectorEnv.metadata is env.unwrapped.metadata:
+            mode = getattr(env.unwrapped, "autoreset_mode", None)
+        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._resetting = np.zeros(self.count, bool)
+        self._states: list[Any] = []
+
+    @property
+    def resetting(self) -> np.ndarray:
+        return self._resetting
+
+    def reset(self, seed: int | None) -> None:
+        self._observe(self._env.reset(seed=seed)[0])
+        self._resetting = np.zeros(self.count, bool)
+
+    def step(self, actions: Any) -> list[Row]:
+        states, valid = self._states, ~self._resetting
+        actions, kept_actions = self._split_actions(actions)
+        outcome, _ = self._advance(actions)
+        rewards, reached, terminated, ended, scores, life_lost = outcome
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._resetting = np.array(ended)
+        columns = (states, kept_actions, rewards, reached, terminated, ended)
+        return list(zip(*columns, self.waiting, valid.tolist(), scores, life_lost, strict=True))
+
+    def restore_envs(self, states: list[Any], observations: Any, resetting: Any) -> None:
+        super().restore_envs(states, observations, resetting)
+        self._observe(observations)
+        self._resetting = resetting
+
+    def _advance(self, actions: Any) -> tuple[tuple[list[Any], ...], dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self._env.step(actions)
+        reached = self._observe(observations)
+        rewards, ended = np.array(rewards), np.logical_or(terminated, truncated)
+        life_lost = np.zeros(len(ended), bool)
+        if ended.any():
+            life_lost = vector_info(info, LIFE_LOST, life_lost)
+            if self._mode is AutoresetMode.SAME_STEP:
+                reached = list(reached)
+                for i in ended.nonzero()[0]:
+                    reached[i] = snapshot(info["final_obs"][i])
+            elif self._mode is AutoresetMode.DISABLED:
+                self._observe(self._env.reset(options={"reset_mask": ended.copy()})[0])
+        scores = vector_scores(rewards, info)
+        reward_rows = rewards.tolist() if rewards.ndim == 1 else list(rewards)
+        score_rows = reward_rows if scores is rewards else list(scores)
+        flags = (np.asarray(terminated, bool).tolist(), ended.tolist())
+        return (reward_rows, reached, *flags, score_rows, life_lost.tolist()), info
+
+    def _observe(self, observations: Any) -> list[Any]:
+        self.observations = snapshot(observations)
+        self._states = _rows(self._env.observation_space, self.observations)
+        return self._states
+
+    def _split_actions(self, actions: Any) -> tuple[Any, list[Any]]:
+        """The actions as the env takes them, and one for each row."""
+        kept = _rows(self._env.action_space, snapshot(actions))
+        if len(kept) != len(self.waiting):
+            raise InputError(f"The agent gave {len(kept)} actions for {len(self.waiting)} envs.")
+        if isinstance(actions, list) and self._env.action_space.shape is not None:
+            actions = np.asarray(actions)
+        return actions, kept
+
+
+class _PartialStepper(VectorStepper):
+    """ALE with `batch_size < num_envs`: a step returns whichever envs finished first."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        super().__init__(env)
+        self._sent: dict[int, tuple[Any, Any]] = {}
+
+    def reset(self, seed: int | None) -> None:
+        if self.observations is not None:
+            raise InputError("ALE cannot reset envs that are in mid-step. Make a new env.")
+        observations, info = self._env.reset(seed=seed)
+        self._observe(observations)
+        self.waiting = info["env_id"].tolist()
+
+    def step(self, actions: Any) -> list[Row]:
+        actions, kept_actions = self._split_actions(actions)
+        self._sent.update(
+            zip(self.waiting, zip(self._states, kept_actions, strict=True), strict=True)
+        )
+        outcome, info = self._advance(actions)
+        self.waiting = info["env_id"].tolist()
+        rows: list[Row] = []
+        for i, reward, reached, terminated, ended, score, life_lost in zip(
+            self.waiting, *outcome, strict=True
+        ):
+            valid = i in self._sent and not self._resetting[i]
+            state, action = self._sent.get(i, (None, None))
+            self._resetting[i] = ended and self._mode is AutoresetMode.NEXT_STEP
+            rows.append(
+                (state, action, reward, reached, terminated, ended, i, valid, score, life_lost)
+            )
+        return rows
+
+
+def _rows(space: Any, batch: Any) -> list[Any]:
+    return list(batch if isinstance(batch, np.ndarray | list) else iterate(space, batch))

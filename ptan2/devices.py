@@ -1,0 +1,62 @@
+"""Choosing a device and a precision, and moving arrays there."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ptan2 import _nest
+from ptan2.errors import InputError
+
+__all__ = ["Device", "fast_dtype", "pick_device", "to_tensors"]
+
+Device = torch.device | str
+
+_CPU = torch.device("cpu")
+
+
+def pick_device(device: Device = "auto") -> torch.device:
+    """The named device, checked to exist. "auto" is CUDA, else Apple's MPS, else the CPU."""
+    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    if device == "auto":
+        return torch.device(next((kind for kind, count in present.items() if count), "cpu"))
+    try:
+        chosen = torch.device(device)
+    except RuntimeError:
+        raise InputError(f"Unknown device {device!r}: use auto, cpu, cuda[:N] or mps.") from None
+    if chosen.type != "cpu" and (chosen.index or 0) >= present.get(chosen.type, 0):
+        raise InputError(f"The device {str(device)!r} is not available on this machine.")
+    return chosen
+
+
+def fast_dtype(device: Device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively. Emulated, it is slower than float32."""
+    kind = torch.device(device).type
+    if kind == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        # Private in torch, so treat its absence as a "no".
+        native = kind == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return torch.bfloat16 if native else torch.float32
+
+
+def to_tensors(nest: Any, device: Device = "cpu") -> Any:
+    """Arrays, or dicts and tuples of them, as tensors on `device`. Other leaves pass through.
+
+    float64 becomes float32, which nets expect and which is all that MPS has. Other dtypes are
+    kept, so pixels travel as bytes. A copy to CUDA is pinned and does not make the host wait.
+    """
+    if isinstance(nest, np.ndarray):
+        tensor = torch.from_numpy(nest.astype(np.float32) if nest.dtype.char == "d" else nest)
+    elif isinstance(nest, torch.Tensor):
+        tensor = nest.float() if nest.dtype is torch.float64 else nest
+    elif isinstance(nest, dict | tuple):
+        return _nest.map_leaves(lambda leaf: to_tensors(leaf, device), nest)
+    else:
+        return nest
+    if tensor.is_cpu:
+        if device == "cpu" or device == _CPU:
+            return tensor
+        if torch.device(device).type == "cuda":
+            return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

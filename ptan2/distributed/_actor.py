@@ -1,0 +1,51 @@
+"""The acting side: it plays its own envs with its own copy of the agent."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import torch
+
+from ptan2._random import GlobalGenerators, seed_globals
+from ptan2.collect import ExperienceSourceFirstLast
+
+
+@dataclass
+class Chunk:
+    records: list[Any]
+    episodes: list[tuple[Any, int]]
+    env_steps: int
+
+
+def acting_core(agent: Any) -> Any:
+    """The agent that holds the model, inside any wrappers such as `RandomWarmup`."""
+    while not hasattr(agent, "model") and hasattr(agent, "agent"):
+        agent = agent.agent
+    return agent
+
+
+class Actor:
+    def __init__(self, make_env: Callable[[], Any], agent: Any, seed: int, **options: Any) -> None:
+        torch.set_num_threads(1)  # The other cores are the learner's.
+        seed_globals(seed)
+        self._core = acting_core(agent)
+        self._source = ExperienceSourceFirstLast(make_env(), agent, **options)
+
+    def collect(self, count: int, weights: dict[str, Any] | None, epsilon: float | None) -> Chunk:
+        if weights is not None:
+            self._core.model.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
+        if epsilon is not None:
+            self._core.action_selector.epsilon = epsilon
+        before = self._source.env_steps
+        records = list(islice(self._source, count))
+        return Chunk(records, self._source.pop_rewards_steps(), self._source.env_steps - before)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"source": self._source.state_dict(), "generators": GlobalGenerators().state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        with warnings.catch_warnings(action="ignore"):  # The learner has given the warning.
+            self._source.load_state_dict(state["source"])
+        GlobalGenerators().load_state_dict(state["generators"])

@@ -1,0 +1,86 @@
+"""Saving an env in the middle of an episode, where that can be done exactly.
+
+Pickling is no test of that: ALE, Box2D and MuJoCo envs pickle without complaint and come back
+as new. So each layer of an env must have `state_dict`, or be known to keep its state in the
+attributes that are listed here.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import SyncVectorEnv, VectorWrapper
+
+from ptan2 import _checks
+from ptan2._state import pack, unpack
+
+_CLASSIC = "gymnasium.envs.classic_control"
+_TEXT = "gymnasium.envs.toy_text"
+_ATTRIBUTES = {
+    f"{_CLASSIC}.acrobot.AcrobotEnv": "state",
+    f"{_CLASSIC}.cartpole.CartPoleEnv": "state steps_beyond_terminated",
+    f"{_CLASSIC}.cartpole.CartPoleVectorEnv": "state steps prev_done low high",
+    f"{_CLASSIC}.continuous_mountain_car.Continuous_MountainCarEnv": "state",
+    f"{_CLASSIC}.mountain_car.MountainCarEnv": "state",
+    f"{_CLASSIC}.pendulum.PendulumEnv": "state last_u",
+    f"{_TEXT}.blackjack.BlackjackEnv": "dealer player dealer_top_card_suit dealer_top_card_value_str",
+    f"{_TEXT}.cliffwalking.CliffWalkingEnv": "s lastaction",
+    f"{_TEXT}.frozen_lake.FrozenLakeEnv": "s lastaction",
+    f"{_TEXT}.taxi.TaxiEnv": "s lastaction fickle_step taxi_orientation",
+    "gymnasium.vector.sync_vector_env.SyncVectorEnv": "_env_obs _autoreset_envs",
+    "gymnasium.wrappers.common.OrderEnforcing": "_has_reset",
+    "gymnasium.wrappers.common.PassiveEnvChecker": "checked_reset checked_step checked_data_reuse",
+    "gymnasium.wrappers.common.TimeLimit": "_elapsed_steps",
+    "ptan2.envs._wrappers.ClipReward": "",
+    "ptan2.envs._wrappers.ImageToPyTorch": "",
+    "ptan2.envs._wrappers.ZeroBasedActions": "",
+    "ptan2.envs._wrappers._NoTerminations": "",
+    "ptan2.envs._wrappers._NoVectorTerminations": "",
+}
+
+
+def snapshot(env: Any) -> list[dict[str, Any]] | None:
+    """The state of each layer, or None if any of them cannot be saved."""
+    layers = list(_layers(env))
+    if not all(_saves_itself(layer) or _name(layer) in _ATTRIBUTES for layer in layers):
+        return None
+    return [
+        {
+            "layer": type(layer).__name__,
+            "own": pack(layer.state_dict()) if _saves_itself(layer) else None,
+            "attributes": pack({k: v for k, v in vars(layer).items() if k in _attributes(layer)}),
+        }
+        for layer in layers
+    ]
+
+
+def restore(env: Any, states: list[dict[str, Any]]) -> None:
+    layers = list(_layers(env))
+    names = [type(layer).__name__ for layer in layers]
+    _checks.same("the env", [state["layer"] for state in states], names)
+    for layer, state in zip(layers, states, strict=True):
+        saved = unpack(state["attributes"])
+        vars(layer).update({name: saved[name] for name in _attributes(layer) if name in saved})
+        if _saves_itself(layer):
+            layer.load_state_dict(unpack(state["own"]))
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    yield env
+    if isinstance(env, gym.Wrapper | VectorWrapper):
+        yield from _layers(env.env)
+    elif isinstance(env, SyncVectorEnv):
+        for inner in env.envs:
+            yield from _layers(inner)
+
+
+def _name(layer: Any) -> str:
+    return f"{type(layer).__module__}.{type(layer).__qualname__}"
+
+
+def _attributes(layer: Any) -> list[str]:
+    return ["_np_random", *_ATTRIBUTES.get(_name(layer), "").split()]
+
+
+def _saves_itself(layer: Any) -> bool:
+    return hasattr(type(layer), "state_dict") and hasattr(type(layer), "load_state_dict")

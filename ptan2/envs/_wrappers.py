@@ -1,0 +1,125 @@
+"""Small wrappers for any env."""
+
+from collections import deque
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from ptan2 import _checks
+from ptan2._state import pack, unpack
+from ptan2.envs._scores import RAW_REWARD, SHAPED_REWARD, score_of
+from ptan2.errors import InputError
+
+Env = gym.Env[Any, Any]
+Wrapper = gym.Wrapper[Any, Any, Any, Any]
+StepResult = tuple[Any, Any, bool, bool, dict[str, Any]]
+ResetResult = tuple[Any, dict[str, Any]]
+
+
+def _box(env: Env) -> Any:
+    if not isinstance(env.observation_space, spaces.Box):
+        raise InputError(f"This wrapper needs Box observations, not {env.observation_space}.")
+    return env.observation_space
+
+
+class ImageToPyTorch(gym.ObservationWrapper[Any, Any, Any]):
+    """Images of [H, W, C] as [C, H, W]."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        box = _box(env)
+        low, high = self.observation(box.low), self.observation(box.high)
+        self.observation_space = spaces.Box(low, high, dtype=box.dtype)
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        return np.moveaxis(observation, 2, 0)
+
+
+class BufferWrapper(Wrapper):
+    """The last `n_steps` observations, oldest first, joined along their first axis.
+
+    Zeros stand in for the time before the episode began.
+    """
+
+    def __init__(self, env: Env, n_steps: int) -> None:
+        super().__init__(env)
+        box, self._count = _box(env), _checks.count("n_steps", n_steps)
+        low, high = np.minimum(box.low, 0), np.maximum(box.high, 0)
+        low, high = (np.concatenate([bound] * self._count) for bound in (low, high))
+        self.observation_space = spaces.Box(low, high, dtype=box.dtype)
+        self.buffer: deque[np.ndarray] = deque(maxlen=self._count)
+
+    def reset(self, **kwargs: Any) -> ResetResult:
+        observation, info = self.env.reset(**kwargs)
+        self.buffer.extend([self._padding(observation)] * self._count)
+        return self.observation(observation), info
+
+    def step(self, action: Any) -> StepResult:
+        observation, *rest = self.env.step(action)
+        return self.observation(observation), *rest  # type: ignore[return-value]
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        self.buffer.append(np.array(observation))
+        return np.concatenate(self.buffer)
+
+    def _padding(self, first: np.ndarray) -> np.ndarray:
+        return np.zeros_like(first)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"buffer": pack(self.buffer)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.buffer = unpack(state["buffer"])
+
+
+class ClipReward(Wrapper):
+    """The learner sees rewards clipped to ±`limit`, and sources report the real ones."""
+
+    def __init__(self, env: Env, limit: float = 1.0) -> None:
+        super().__init__(env)
+        self._limit = _checks.positive("limit", limit)
+
+    def step(self, action: Any) -> StepResult:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        clipped = np.float64(min(max(float(reward), -self._limit), self._limit))
+        info = {**info, RAW_REWARD: score_of(reward, info), SHAPED_REWARD: clipped}
+        return observation, clipped, terminated, truncated, info
+
+
+class ZeroBasedActions(gym.ActionWrapper[Any, Any, Any]):
+    """`Discrete(n, start=s)` as `Discrete(n)`, since a net's outputs are numbered from 0."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        if not isinstance(env.action_space, spaces.Discrete):
+            raise InputError(f"This wrapper needs Discrete actions, not {env.action_space}.")
+        self._start = int(env.action_space.start)
+        self.action_space = spaces.Discrete(int(env.action_space.n))
+
+    def action(self, action: Any) -> Any:
+        return action + self._start
+
+
+def ignore_terminations(env: Any) -> Any:
+    """Report every ending as a time limit, so that targets always bootstrap.
+
+    It takes an env, a list of envs or a vector env.
+    """
+    if isinstance(env, list):
+        return [ignore_terminations(one) for one in env]
+    return _NoVectorTerminations(env) if isinstance(env, VectorEnv) else _NoTerminations(env)
+
+
+class _NoTerminations(Wrapper):
+    def step(self, action: Any) -> StepResult:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, False, terminated or truncated, info
+
+
+class _NoVectorTerminations(VectorWrapper):
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        return observations, rewards, np.zeros_like(terminated), terminated | truncated, info

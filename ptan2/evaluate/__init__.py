@@ -1,0 +1,7 @@
+"""Scoring, saving, loading and watching a trained policy."""
+
+from ptan2.evaluate._episodes import play_episodes
+from ptan2.evaluate._policy import Policy, load_policy
+from ptan2.evaluate._watch import Playback, watch
+
+__all__ = ["Playback", "Policy", "load_policy", "play_episodes", "watch"]

@@ -1,0 +1,56 @@
+"""Playing whole games to measure an agent."""
+
+from typing import Any
+
+from ptan2 import _checks
+from ptan2._random import separate_globals
+from ptan2.agent import BaseAgent
+from ptan2.collect._player import Player
+
+
+def play_episodes(
+    env: Any,
+    agent: BaseAgent,
+    episodes: int,
+    seed: int = 0,
+    max_steps: int = 27_000,
+) -> list[float]:
+    """The scores of `episodes` whole games. `env` is anything that a source takes.
+
+    Each env plays a fixed share of them, since taking the first to finish would favour short
+    games. A game that reaches `max_steps` counts with the score that it has by then, so an
+    agent that is stuck cannot hang the run. The global generators are left as they were.
+    """
+    _checks.count("episodes", episodes)
+    scores: list[float] = []
+    with separate_globals(seed):
+        while len(scores) < episodes:
+            games = _Games(env, agent, seed + 1000 * len(scores), episodes - len(scores), max_steps)
+            while games.step():
+                pass
+            scores += games.scores
+    return scores
+
+
+class _Games(Player):
+    def __init__(self, env: Any, agent: BaseAgent, seed: int, episodes: int, limit: int) -> None:
+        super().__init__(env, agent, seed)
+        count = len(self.agent_states)
+        self._owed = [len(range(i, episodes, count)) for i in range(count)]
+        self._limit = _checks.count("max_steps", limit)
+        self.scores: list[float] = []
+
+    def step(self) -> bool:
+        """Step every env, and say whether any game is still to be finished."""
+        self._tick()
+        for env, length in enumerate(self._lengths):
+            if length >= self._limit and self._owed[env]:
+                self._game_over(env)
+                self._owed[env] = 0  # It cannot be reset alone. Its other games come later.
+        return any(self._owed)
+
+    def _game_over(self, env: int) -> None:
+        if self._owed[env]:
+            self._owed[env] -= 1
+            self.scores.append(float(self._scores[env]))
+        super()._game_over(env)

@@ -1,0 +1,97 @@
+"""A trained Q-net with what is needed to use it: its architecture, and how to make its env."""
+
+import copy
+import importlib.machinery
+import sys
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from ptan2 import checkpoint, envs
+from ptan2._files import PathLike
+from ptan2.actions import ArgmaxActionSelector
+from ptan2.agent import DQNAgent
+from ptan2.devices import Device, pick_device
+from ptan2.errors import InputError
+from ptan2.nets import _blueprint, set_noise
+
+POLICY_FILE = "policy.ptan2"
+
+
+class Policy:
+    """Acts greedily with a copy of `net`, in eval mode and without noise.
+
+    Attributes:
+        agent: The same policy for a source or `play_episodes`.
+        env_options: The arguments of `envs.make` that give the observations it was trained on.
+    """
+
+    def __init__(self, net: nn.Module, env_options: dict[str, Any], device: Device = "cpu") -> None:
+        self.net = copy.deepcopy(net).to(pick_device(device)).eval()
+        set_noise(self.net, False)
+        self.agent = DQNAgent(self.net, ArgmaxActionSelector(), device)
+        self.env_options = env_options
+
+    def __call__(self, observation: Any) -> int:
+        """The action for one observation."""
+        return int(self.agent([observation])[0][0])
+
+    def make_env(self, render_mode: str | None = None) -> Any:
+        return envs.make(**self.env_options, render_mode=render_mode)
+
+    def save(self, path: PathLike) -> None:
+        saved = {
+            "acting": "greedy",
+            "blueprint": _blueprint.describe(self.net),
+            "weights": self.net.state_dict(),
+            "env": self.env_options,
+        }
+        checkpoint.write(path, saved)
+
+
+def load_policy(path: PathLike, device: Device = "cpu", net: nn.Module | None = None) -> Policy:
+    """The best policy of a run folder, or the one in a policy file.
+
+    A net of ptan2's layers is rebuilt from the file. For any other, pass a `net` to fill.
+    """
+    path = Path(path)
+    if path.is_dir():
+        path /= POLICY_FILE
+        if not path.exists():
+            raise InputError(
+                f"{path.parent} has no {POLICY_FILE}: no run has saved a policy there."
+            )
+    saved = checkpoint.read(path)
+    if not isinstance(saved, dict) or saved.keys() != {"acting", "blueprint", "weights", "env"}:
+        raise InputError(f"{path} is a ptan2 file, but not a policy.")
+    refuse_code_in(path.parent, saved["env"]["env_id"])
+    if net is None and saved["blueprint"] is None:
+        raise InputError(
+            f"The net in {path} has layers of its own. Use --play with the script that trained "
+            "it, or pass net= to load_policy."
+        )
+    net = _blueprint.build(saved["blueprint"]) if net is None else net
+    try:
+        net.load_state_dict(saved["weights"])
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"The weights in {path} do not match this net: {cause}") from error
+    return Policy(net, saved["env"], device)
+
+
+def refuse_code_in(folder: Path, env_id: str) -> None:
+    """A saved `module:Id` may name your code, but never code that came with the run folder."""
+    module, colon, _ = env_id.partition(":")
+    search: Any = None
+    for name in module.split(".") if colon else ():
+        spec = importlib.machinery.PathFinder.find_spec(name, search)
+        if spec is None:
+            return
+        if spec.origin and folder.resolve() in Path(spec.origin).resolve().parents:
+            raise InputError(
+                f"The env {env_id!r} would run {spec.origin}, which is inside the run folder. "
+                "If you trust that file, move it out."
+            )
+        # Not the spec's own list, which for a namespace package looks its parent up again.
+        search = [str(Path(root or ".") / name) for root in search or sys.path]

@@ -1,0 +1,32 @@
+"""Records, sources and buffers under one name, as PTAN has them."""
+
+from ptan2.collect import (
+    ExperienceSource,
+    ExperienceSourceFirstLast,
+    ExperienceSourceRollouts,
+    VectorExperienceSourceFirstLast,
+)
+from ptan2.common._legacy import (
+    ExperienceSourceBuffer,
+    PrioReplayBufferNaive,
+    discount_with_dones,
+    vector_rewards,
+)
+from ptan2.records import Batch, Experience, ExperienceFirstLast
+from ptan2.replay import ExperienceReplayBuffer, PrioritizedReplayBuffer
+
+__all__ = [
+    "Batch",
+    "Experience",
+    "ExperienceFirstLast",
+    "ExperienceReplayBuffer",
+    "ExperienceSource",
+    "ExperienceSourceBuffer",
+    "ExperienceSourceFirstLast",
+    "ExperienceSourceRollouts",
+    "PrioReplayBufferNaive",
+    "PrioritizedReplayBuffer",
+    "VectorExperienceSourceFirstLast",
+    "discount_with_dones",
+    "vector_rewards",
+]

@@ -1,0 +1,83 @@
+"""Our events, and the plumbing that lets each handler work without the others."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from ignite.engine import Engine, EventEnum, Events
+
+from ptan2.errors import InputError
+
+
+class EpisodeEvents(EventEnum):
+    EPISODE_COMPLETED = "episode_completed"
+    BOUND_REWARD_REACHED = "bound_reward_reached"
+    BEST_REWARD_REACHED = "best_reward_reached"
+
+
+class EvaluationEvents(EventEnum):
+    # Ignite tells events apart by name alone, so a plain COMPLETED would be its own event.
+    EVALUATION_COMPLETED = "evaluation_completed"
+    BEST_EVALUATION_REACHED = "best_evaluation_reached"
+
+
+class PeriodEvents(EventEnum):
+    ITERS_10_COMPLETED = "iterations_10_completed"
+    ITERS_100_COMPLETED = "iterations_100_completed"
+    ITERS_1000_COMPLETED = "iterations_1000_completed"
+    ITERS_10000_COMPLETED = "iterations_10000_completed"
+    ITERS_100000_COMPLETED = "iterations_100000_completed"
+
+
+class PeriodicEvents:
+    """Fires `PeriodEvents` at every 10th, 100th, ... iteration."""
+
+    INTERVAL_TO_EVENT: ClassVar[dict[int, PeriodEvents]] = {
+        10**power: event for power, event in enumerate(PeriodEvents, start=1)
+    }
+
+    def attach(self, engine: Engine) -> None:
+        register(engine, PeriodEvents)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self)
+
+    def __call__(self, engine: Engine) -> None:
+        for period, event in self.INTERVAL_TO_EVENT.items():
+            if engine.state.iteration % period == 0:
+                engine.fire_event(event)
+
+
+# The attribute of `engine.state` that an event's `every=` filter, and Ignite's loggers, count by.
+_COUNTERS = {EpisodeEvents: "episode", EvaluationEvents: "evaluation", PeriodEvents: "iteration"}
+
+
+def register(engine: Engine, events: Any) -> None:
+    engine.register_events(*events, event_to_attr=dict.fromkeys(events, _COUNTERS[events]))
+
+
+def clock(source: Any) -> Callable[[Engine], int]:
+    if source is None:
+        return lambda engine: engine.state.iteration
+    if not hasattr(source, "env_steps"):
+        raise InputError(f"Cannot count time by a {type(source).__name__}: it has no env_steps.")
+    return lambda engine: source.env_steps
+
+
+def loss_of(output: Any) -> Any:
+    """The loss, if the process function returned it alone or as the "loss" of a dict."""
+    loss = output.get("loss") if isinstance(output, dict) else output
+    return loss if isinstance(loss, float) or getattr(loss, "shape", None) == () else None
+
+
+def on_exit(engine: Engine, cleanup: Callable[[], None]) -> None:
+    """Call `cleanup` when the engine's run ends, by an exception too."""
+    engine.add_event_handler(Events.COMPLETED, cleanup)
+    if not engine.has_event_handler(_clean_up, Events.EXCEPTION_RAISED):
+        engine.add_event_handler(Events.EXCEPTION_RAISED, _clean_up)
+    vars(engine).setdefault("_ptan2_cleanups", []).append(cleanup)
+
+
+def _clean_up(engine: Engine, error: BaseException) -> None:
+    for cleanup in vars(engine)["_ptan2_cleanups"]:
+        cleanup()
+    # Any handler of this event makes Ignite swallow the error. Leave that to the user's own.
+    if len(engine._event_handlers[Events.EXCEPTION_RAISED]) == 1:
+        raise error

@@ -1,0 +1,58 @@
+"""Q-learning in three steps: a target, the error against it, and a penalty on the error."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ptan2.errors import InputError
+
+
+def of_actions(values: Tensor, actions: Tensor) -> Tensor:
+    """Each row's entry for its action: [B, A] gives [B], and [B, A, Z] gives [B, Z]."""
+    one_per_sample(len(values), actions=actions)
+    if values.dim() == 2:
+        return values.gather(1, actions.long().unsqueeze(1)).squeeze(1)
+    return values[torch.arange(len(values), device=values.device), actions.long()]
+
+
+def q_target(rewards: Tensor, discounts: Tensor, next_q: Tensor) -> Tensor:
+    """Bootstrap from the best next action.
+
+    Rewards and discounts are [B]; the Q-values are [B, A]. Mnih et al. 2015.
+    """
+    one_per_sample(len(next_q), rewards=rewards, discounts=discounts)
+    return rewards + discounts * next_q.amax(dim=1)
+
+
+def double_q_target(
+    rewards: Tensor, discounts: Tensor, next_online: Tensor, next_target: Tensor
+) -> Tensor:
+    """Let one net choose the next action and the other value it, so that their errors differ.
+
+    Rewards and discounts are [B]; the Q-values are [B, A]. Van Hasselt et al. 2016.
+    """
+    one_per_sample(len(next_target), rewards=rewards, discounts=discounts)
+    return rewards + discounts * of_actions(next_target, next_online.argmax(dim=1))
+
+
+def td_error(q: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
+    """target - Q(state, action), for `q` of [B, A]. No gradient flows into the targets."""
+    one_per_sample(len(q), targets=targets)
+    return targets.detach() - of_actions(q, actions)
+
+
+def huber(errors: Tensor, delta: float = 1.0) -> Tensor:
+    """error²/2 up to `delta` and a straight line beyond, which bounds each sample's gradient."""
+    return F.huber_loss(errors, torch.zeros_like(errors), reduction="none", delta=delta)
+
+
+def squared(errors: Tensor) -> Tensor:
+    """error², whose mean is the MSE loss."""
+    return errors.square()
+
+
+def one_per_sample(size: int, **tensors: Tensor) -> None:
+    """A [B, 1] among [B]s would silently broadcast to [B, B] and train on nonsense."""
+    for name, tensor in tensors.items():
+        if tensor.shape != (size,):
+            raise InputError(f"{name} must have shape [{size}], not {list(tensor.shape)}.")

@@ -1,0 +1,58 @@
+"""Choosing an encoder from an observation space."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ptan2.errors import InputError
+from ptan2.nets._encoders import MLP, ConvEncoder
+from ptan2.nets._inputs import Chain, Concat, OneHot, Rescale
+
+
+def encoder_for(
+    space: spaces.Space[Any],
+    hidden: Sequence[int] = (128, 128),
+    layer_norm: bool = False,
+    pixels: Any = None,
+) -> Chain:
+    """A module from observations of `space` to features, [B, encoder.out_features].
+
+    Vectors are flattened, discrete values are made one-hot, images go through a `ConvEncoder`,
+    and the items of a dict or tuple are joined. An `MLP` of `hidden` follows. `pixels`, such
+    as a `PatchEncoder`, takes the place of the first stage.
+    """
+    inputs = _inputs_for(space) if pixels is None else pixels
+    return Chain(inputs, MLP(inputs.out_features, hidden, layer_norm=layer_norm))
+
+
+def _inputs_for(space: spaces.Space[Any]) -> Any:
+    match space:
+        case spaces.Box() if len(space.shape) == 3:
+            return ConvEncoder(space.shape, channels_last=space.shape[2] < space.shape[0])
+        case spaces.Box():
+            return _rescale(space)
+        case spaces.MultiBinary():
+            return _rescale(spaces.Box(0, 1, space.shape, np.int8))
+        case spaces.Discrete():
+            return OneHot([int(space.n)], [int(space.start)])
+        case spaces.MultiDiscrete():
+            return OneHot(space.nvec.ravel().tolist(), space.start.ravel().tolist())
+        case spaces.Dict():
+            return Concat(list(space.keys()), [_inputs_for(item) for item in space.values()])
+        case spaces.Tuple():
+            return Concat(list(range(len(space))), [_inputs_for(item) for item in space])
+    raise InputError(f"There is no ready-made encoder for observations of {space}.")
+
+
+def _rescale(space: spaces.Box) -> Rescale:
+    """Stretch narrow ranges, and squeeze small integer ones such as RAM bytes, to [-1, 1].
+
+    Wide bounds are left alone: they are often far beyond anything that the env produces.
+    """
+    low, high = (np.clip(b.ravel().astype(float), -1e30, 1e30) for b in (space.low, space.high))
+    widest = 2 if np.issubdtype(space.dtype, np.floating) else 255
+    trusted = (low < high) & (high - low <= widest)
+    centre = np.where(trusted, (low + high) / 2, 0)
+    return Rescale(centre.tolist(), (2 / np.where(trusted, high - low, 2)).tolist())

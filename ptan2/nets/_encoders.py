@@ -1,0 +1,72 @@
+"""Encoders turn a batch of observations into features, [B, out_features]."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ptan2 import _checks
+from ptan2.errors import InputError
+from ptan2.nets._blueprint import Layer
+
+
+class MLP(Layer):
+    """Linear layers with a ReLU after each. `layer_norm` normalises before each ReLU.
+
+    With `out_features` it ends in one more linear layer, which has no ReLU.
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        hidden: Sequence[int] = (128, 128),
+        out_features: int | None = None,
+        layer_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        sizes = [_checks.count("A layer's size", size) for size in (in_features, *hidden)]
+        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(sizes))
+        self.norms = nn.ModuleList(nn.LayerNorm(size) for size in sizes[1:]) if layer_norm else None
+        self.out = None if out_features is None else nn.Linear(sizes[-1], out_features)
+        self.out_features = sizes[-1] if out_features is None else int(out_features)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.norms is None:
+            for layer in self.layers:
+                x = layer(x).relu_()
+        else:
+            for layer, norm in zip(self.layers, self.norms, strict=True):
+                x = norm(layer(x)).relu_()
+        return x if self.out is None else self.out(x)
+
+
+class ConvEncoder(Layer):
+    """The convolutions of the Nature DQN (Mnih et al. 2015), for images of [C, H, W].
+
+    An image under 36 pixels a side is too small for them, and gets one 3×3 convolution.
+    Pixels of uint8 are scaled to [0, 1].
+    """
+
+    def __init__(self, shape: Sequence[int], channels_last: bool = False) -> None:
+        super().__init__()
+        if len(shape) != 3:
+            raise InputError(f"An image has three dimensions, not the shape {tuple(shape)}.")
+        self.channels_last = channels_last
+        channels, height, width = (shape[2], *shape[:2]) if channels_last else shape
+        if min(height, width) < 36:
+            self.layers = nn.ModuleList([nn.Conv2d(channels, 16, 3, padding=1)])
+        else:
+            plan = [(channels, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)]
+            self.layers = nn.ModuleList(nn.Conv2d(*sizes) for sizes in plan)
+        with torch.no_grad():
+            self.out_features = int(self(torch.zeros(1, *shape)).shape[1])
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = images / 255 if images.dtype is torch.uint8 else images.float()
+        if self.channels_last:
+            x = x.permute(0, 3, 1, 2)
+        for layer in self.layers:
+            x = F.relu(layer(x))
+        return x.flatten(1)

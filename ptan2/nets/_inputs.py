@@ -1,0 +1,67 @@
+"""Layers without weights that make an observation of any space into one vector of floats."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ptan2.nets._blueprint import Layer
+
+
+class Rescale(Layer):
+    """Flatten, and then (x - centre) * scale."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, centre: Sequence[float], scale: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.tensor(centre, dtype=torch.float32), persistent=False)
+        self.register_buffer("scale", torch.tensor(scale, dtype=torch.float32), persistent=False)
+        self.out_features = len(scale)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.reshape(len(x), -1).float() - self.centre) * self.scale
+
+
+class OneHot(Layer):
+    """Integers in [start, start + size), as one one-hot block each."""
+
+    def __init__(self, sizes: Sequence[int], starts: Sequence[int]) -> None:
+        super().__init__()
+        self._ranges = list(zip(sizes, starts, strict=True))
+        self.out_features = sum(sizes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        columns = x.reshape(len(x), -1).long().unbind(1)
+        pairs = zip(columns, self._ranges, strict=True)
+        return torch.cat([F.one_hot(c - start, size) for c, (size, start) in pairs], 1).float()
+
+
+class Concat(Layer):
+    """Encode each item of a dict or tuple with its own encoder, and join the results."""
+
+    def __init__(self, keys: Sequence[str | int], encoders: Sequence[Any]) -> None:
+        super().__init__()
+        self._keys = list(keys)
+        self.encoders = nn.ModuleList(encoders)
+        self.out_features = sum(encoder.out_features for encoder in encoders)
+
+    def forward(self, x: Any) -> Tensor:
+        pairs = zip(self._keys, self.encoders, strict=True)
+        return torch.cat([encoder(x[key]) for key, encoder in pairs], dim=1)
+
+
+class Chain(Layer):
+    """One encoder after another."""
+
+    def __init__(self, first: nn.Module, second: Any) -> None:
+        super().__init__()
+        self.first, self.second = first, second
+        self.out_features: int = second.out_features
+
+    def forward(self, x: Any) -> Tensor:
+        features: Tensor = self.second(self.first(x))
+        return features

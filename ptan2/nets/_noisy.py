@@ -1,0 +1,52 @@
+"""Exploration by noise in the weights. Fortunato et al. 2018."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ptan2 import _checks
+from ptan2.nets._blueprint import Layer
+
+
+class NoisyLinear(Layer):
+    """A linear layer with weights μ + σ·ε, where it learns both μ and σ.
+
+    Every call draws a new ε from torch's generator, in eval mode too, since a target net needs
+    noise of its own. `set_noise` switches it off. The noise is factorised: a weight's ε is the
+    product of one draw for its input and one for its output.
+    """
+
+    def __init__(self, in_features: int, out_features: int, sigma0: float = 0.5) -> None:
+        super().__init__()
+        self.in_features = _checks.count("in_features", in_features)
+        self.out_features = _checks.count("out_features", out_features)
+        self.noisy = True
+        bound = 1 / math.sqrt(in_features)
+        sigma = _checks.non_negative("sigma0", sigma0) * bound
+        shape = (self.out_features, self.in_features)
+        self.weight = nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(self.out_features).uniform_(-bound, bound))
+        self.sigma_weight = nn.Parameter(torch.full(shape, sigma))
+        self.sigma_bias = nn.Parameter(torch.full((self.out_features,), sigma))
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean = F.linear(x, self.weight, self.bias)
+        if not self.noisy:
+            return mean
+        draws = torch.randn(self.in_features + self.out_features, dtype=x.dtype, device=x.device)
+        noise = draws.abs().sqrt_().copysign_(draws)
+        noise_in, noise_out = noise.split_with_sizes([self.in_features, self.out_features])
+        # The same as using the weights μ + σ·outer(noise_out, noise_in), without making them.
+        return mean.addcmul(F.linear(x * noise_in, self.sigma_weight, self.sigma_bias), noise_out)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}"
+
+
+def set_noise(net: nn.Module, on: bool) -> None:
+    """Switch every `NoisyLinear` in `net` on, or off so that it uses its mean weights."""
+    for layer in net.modules():
+        if isinstance(layer, NoisyLinear):
+            layer.noisy = on

@@ -1,0 +1,139 @@
+"""A pixel encoder that is quick on a CPU, because it skips what never changes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ptan2 import _checks
+from ptan2.errors import InputError
+from ptan2.nets._blueprint import Layer
+
+# How much of a pixel's mean over the stacked frames is taken away, to leave mostly its motion.
+_STILL_SHARE = 0.85
+# A patch is scaled to about this length, unless its own, in grey levels, is as faint as the floor.
+_LENGTH, _FLOOR = 4.0, 32.0
+# With more of the screen changed than this, finding the changes costs more than it saves.
+_SPARSE_LIMIT = 0.1
+
+
+class PatchEncoder(Layer):
+    """Two convolutions without overlap or bias, over uint8 images minus their background.
+
+    The first maps each `patch`×`patch` square of pixels to `channels[0]` features, and the
+    second each `block`×`block` square of patches to `channels[1]`. With no overlap they are
+    matrix products. With no bias, a patch of pure background gives zeros, so on a CPU only the
+    patches that differ from it are computed; elsewhere all are, with the same result.
+
+    Before the first, what a patch's frames have in common is turned down and the patch is
+    scaled to a fixed length. A small thing that moves then counts for as much as a large one
+    that stands still.
+
+    Args:
+        shape: [C, H, W]. Sides are padded with background to a multiple of `patch * block`.
+        bfloat16: Multiply in bfloat16, which pays where `devices.fast_dtype` says so. Weights
+            and the output stay float32.
+    """
+
+    background: Tensor
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        patch: int = 5,
+        block: int = 5,
+        channels: Sequence[int] = (32, 64),
+        bfloat16: bool = False,
+    ) -> None:
+        super().__init__()
+        if len(shape) != 3:
+            raise InputError(f"Expected an image shape of [C, H, W], not {tuple(shape)}.")
+        depth, height, width = shape
+        self._patch, self._block = _checks.count("patch", patch), _checks.count("block", block)
+        self._rows, self._columns = (math.ceil(side / (patch * block)) for side in (height, width))
+        self._dtype = torch.bfloat16 if bfloat16 else torch.float32
+        self.patches = nn.Linear(depth * patch**2, channels[0], bias=False)
+        self.blocks = nn.Linear(block**2 * channels[0], channels[1], bias=False)
+        self.out_features = self._rows * self._columns * channels[1]
+        self.register_buffer("background", torch.zeros(tuple(shape), dtype=torch.uint8))
+        # For each pixel, which patch it is in and where in that patch.
+        layout = self._cut(torch.arange(1, math.prod(shape) + 1).view(1, *shape)).flatten().numpy()
+        place = layout.argsort()[-math.prod(shape) :]
+        self._patch_of, self._offset_of = np.divmod(place, self.patches.in_features)
+
+    def fit_background(self, images: np.ndarray) -> None:
+        """Take each pixel's median over `images`, [N, C, H, W], as the background."""
+        self.background.copy_(torch.from_numpy(np.median(images, axis=0).astype(np.uint8)))
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.dtype is not torch.uint8 or images.shape[1:] != self.background.shape:
+            raise InputError(
+                f"Expected uint8 images of {list(self.background.shape)}, "
+                f"not {images.dtype} of {list(images.shape[1:])}."
+            )
+        if images.is_cpu and not torch.compiler.is_compiling():
+            pixels, background = images.numpy(), self.background.numpy()
+            changed = np.flatnonzero(pixels != background)
+            if len(changed) <= _SPARSE_LIMIT * pixels.size:
+                return self._sparse(pixels, background, changed)
+        return self._dense(images)
+
+    def _dense(self, images: Tensor) -> Tensor:
+        x = self._cut(images.to(self._dtype).sub_(self.background))
+        x = self._encode_patches(x).view(-1, self.blocks.in_features)
+        return self._layer(self.blocks, x).view(len(images), -1).float()
+
+    def _sparse(self, pixels: np.ndarray, background: np.ndarray, changed: np.ndarray) -> Tensor:
+        per_block, block_count = self._block**2, len(pixels) * self._rows * self._columns
+        image = changed // background.size
+        pixel = changed - image * background.size
+        patch_ids = image * (self._rows * self._columns * per_block) + self._patch_of[pixel]
+        patches, patch_rows = _distinct(patch_ids, block_count * per_block)
+        blocks, block_rows = _distinct(patches // per_block, block_count)
+
+        width = self.patches.in_features
+        values = np.zeros(len(patches) * width, np.float32)
+        difference = np.subtract(pixels.take(changed), background.take(pixel), dtype=np.float32)
+        values[patch_rows * width + self._offset_of[pixel]] = difference
+
+        x = self._encode_patches(torch.from_numpy(values.reshape(-1, width)).to(self._dtype))
+        x = _spread(x, block_rows * per_block + patches % per_block, len(blocks) * per_block)
+        x = self._layer(self.blocks, x.view(len(blocks), self.blocks.in_features))
+        return _spread(x, blocks, block_count).view(len(pixels), -1).float()
+
+    def _encode_patches(self, patches: Tensor) -> Tensor:
+        frames = patches.view(len(patches), len(self.background), self._patch**2)
+        moving = frames.sub(frames.sum(1, keepdim=True), alpha=_STILL_SHARE / frames.shape[1])
+        moving = moving.flatten(1)
+        scale = _LENGTH / (torch.linalg.vector_norm(moving, dim=1, keepdim=True) + _FLOOR)
+        return self._layer(self.patches, moving.mul_(scale))
+
+    def _layer(self, layer: nn.Linear, x: Tensor) -> Tensor:
+        return F.linear(x, layer.weight.to(self._dtype)).relu_()
+
+    def _cut(self, images: Tensor) -> Tensor:
+        """[B, C, H, W] to one row per patch, with the patches of a block next to each other."""
+        count, depth, height, width = images.shape
+        patch, block, side = self._patch, self._block, self._patch * self._block
+        if height % side or width % side:
+            images = F.pad(images, (0, -width % side, 0, -height % side))
+        x = images.reshape(count, depth, self._rows, block, patch, self._columns, block, patch)
+        return x.permute(0, 2, 5, 3, 6, 1, 4, 7).reshape(-1, depth * patch**2)
+
+
+def _distinct(ids: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique(ids, return_inverse=True)` for ids below `limit`, without sorting."""
+    present = np.zeros(limit, bool)
+    present[ids] = True
+    distinct = np.flatnonzero(present)
+    rank = np.empty(limit, np.int64)
+    rank[distinct] = np.arange(len(distinct))
+    return distinct, rank[ids]
+
+
+def _spread(rows: Tensor, places: np.ndarray, count: int) -> Tensor:
+    """`count` rows of zeros, but for `rows` at `places`."""
+    return rows.new_zeros(count, rows.shape[1]).index_copy_(0, torch.from_numpy(places), rows)

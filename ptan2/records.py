@@ -1,0 +1,169 @@
+"""What flows from a source to a loss: single records, and batches of them as tensors."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ptan2 import _checks, _nest
+from ptan2.devices import Device, to_tensors
+from ptan2.errors import InputError
+
+__all__ = ["Batch", "Experience", "ExperienceFirstLast", "ExperienceWithOneStep"]
+
+
+@dataclass(frozen=True)
+class Experience:
+    """One env step. `done_trunc` says that it ended the episode, for either reason."""
+
+    state: Any
+    action: Any
+    reward: Any
+    done_trunc: bool
+
+
+@dataclass(frozen=True)
+class ExperienceFirstLast:
+    """Up to n steps as one transition, whose target is `reward + discount * value(next_state)`.
+
+    Attributes:
+        reward: The discounted sum over the k steps that were taken.
+        last_state: None if the episode ended within those steps, and otherwise `next_state`.
+        next_state: The observation that was reached, at an episode's end too.
+        discount: γ^k, or 0 if the episode terminated. A time limit does not zero it. None
+            means unknown, as in a record made by hand from four values.
+    """
+
+    state: Any
+    action: Any
+    reward: Any
+    last_state: Any
+    next_state: Any = field(default=None, kw_only=True, repr=False, compare=False)
+    discount: float | None = field(default=None, kw_only=True, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.next_state is None:
+            object.__setattr__(self, "next_state", self.last_state)
+
+
+@dataclass(frozen=True)
+class ExperienceWithOneStep(ExperienceFirstLast):
+    """An n-step record that also carries its first step, for a 1-step loss on the same sample."""
+
+    one_step_reward: Any
+    one_step_next_state: Any
+    one_step_discount: float
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    """B records as tensors. States may be dicts or tuples of tensors; text stays a list.
+
+    Attributes:
+        weights: Importance weights, which are ones unless replay is prioritized.
+        indices: The buffer slots that the records came from, for `update_priorities`.
+        extras: A column for each further field of a record subclass.
+    """
+
+    states: Any
+    actions: Any
+    rewards: Tensor
+    discounts: Tensor
+    next_states: Any
+    weights: Tensor
+    indices: np.ndarray
+    extras: dict[str, Any]
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    @classmethod
+    def from_records(
+        cls,
+        records: Sequence[ExperienceFirstLast],
+        device: Device = "cpu",
+        gamma: float | None = None,
+    ) -> "Batch":
+        """`gamma` is the discount of records that lack one: pass γ^n for n-step records."""
+        if not records:
+            raise InputError("Cannot make a Batch of no records.")
+        return _batch_of(_stack_records(records), np.arange(len(records)), None, device, gamma)
+
+
+_OWN_FIELDS = frozenset(f.name for f in fields(ExperienceFirstLast))
+
+
+@functools.cache
+def _extra_fields(kind: type) -> tuple[str, ...]:
+    if not issubclass(kind, ExperienceFirstLast):
+        raise InputError(
+            f"Batches and column storages need ExperienceFirstLast records, not {kind.__name__}."
+        )
+    return tuple(f.name for f in fields(kind) if f.name not in _OWN_FIELDS)
+
+
+def _row_of(record: Any) -> dict[str, Any]:
+    """A record's values by column, with no None among them.
+
+    An unknown discount is NaN if the episode went on and -inf if it ended. A missing next
+    state is stood in for by the state: its discount of 0 keeps it out of every target.
+    """
+    extras = _extra_fields(type(record))
+    next_state, discount = record.next_state, record.discount
+    if discount is None:
+        discount = -np.inf if record.last_state is None else np.nan
+    if next_state is None:
+        next_state = record.state if record.last_state is None else record.last_state
+    row = {
+        "state": record.state,
+        "action": record.action,
+        "reward": record.reward,
+        "discount": discount,
+        "next_state": next_state,
+    }
+    for name in extras:
+        row[name] = getattr(record, name)
+    return row
+
+
+def _stack_records(records: Sequence[Any]) -> dict[str, Any]:
+    rows = [_row_of(record) for record in records]
+    if any(row.keys() != rows[0].keys() for row in rows):
+        raise InputError("Cannot stack records that have different fields.")
+    return {name: _nest.stack([row[name] for row in rows]) for name in rows[0]}
+
+
+def _batch_of(
+    columns: dict[str, Any],
+    indices: np.ndarray,
+    weights: np.ndarray | None,
+    device: Device,
+    gamma: float | None,
+) -> Batch:
+    """Turn stacked rows into a Batch. Whatever is left of `columns` becomes its extras."""
+    discounts = columns.pop("discount")
+    if not discounts.dot(discounts) < np.inf:  # One cheap pass finds both marks of `_row_of`.
+        if gamma is None:
+            raise InputError(
+                "These records have no discount, as they were made from four values. "
+                "Pass gamma= (γ^n for n-step records), or give each record discount=."
+            )
+        gamma = _checks.fraction("gamma", gamma)
+        discounts = np.nan_to_num(discounts, nan=gamma, neginf=0.0)
+    if weights is None:
+        weights = np.ones(len(indices), np.float32)
+    rewards = to_tensors(columns.pop("reward"), device)
+    return Batch(
+        to_tensors(columns.pop("state"), device),
+        to_tensors(columns.pop("action"), device),
+        rewards if rewards.dtype is torch.float32 else rewards.float(),
+        to_tensors(discounts.astype(np.float32), device),
+        to_tensors(columns.pop("next_state"), device),
+        to_tensors(weights, device),
+        indices,
+        to_tensors(columns, device) if columns else columns,
+    )

@@ -1,0 +1,192 @@
+"""Records stored by column, so that a batch is a few array lookups."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from ptan2 import _checks, _nest
+from ptan2._state import make_record, pack, record_type, unpack
+from ptan2.errors import InputError
+from ptan2.records import _row_of
+
+
+class Column:
+    """One leaf of every record. `check` may refuse a value; `write` then cannot fail."""
+
+    def __init__(self, name: str, example: np.ndarray) -> None:
+        self.name, self.shape, self.dtype = name, example.shape, example.dtype
+        self.values = np.empty(0)
+
+    def bytes_per_record(self) -> float:
+        return float(np.prod(self.shape) * self.dtype.itemsize)
+
+    def allocate(self, capacity: int) -> None:
+        # The system commits zeroed pages only when they are first written.
+        self.values = np.zeros((capacity, *self.shape), self.dtype)
+
+    def check(self, value: Any) -> Any:
+        if self.dtype.hasobject:
+            return _nest.snapshot(value)
+        array = value if type(value) is np.ndarray else _as_array(value)
+        if array.shape != self.shape:
+            raise InputError(
+                f"This record's {self.name} has shape {array.shape}, but the buffer holds {self.shape}."
+            )
+        if array.dtype != self.dtype and not self._takes(array.dtype):
+            raise InputError(
+                f"This record's {self.name} has dtype {array.dtype}, but the buffer holds {self.dtype}."
+            )
+        return array
+
+    def _takes(self, dtype: np.dtype[Any]) -> bool:
+        widens = not self.shape or self.dtype.kind == "f"
+        return not dtype.hasobject and (widens or np.can_cast(dtype, self.dtype))
+
+    def write(self, slot: int, value: Any, overwrite: bool) -> None:
+        if not self.dtype.hasobject and value.dtype != self.dtype:
+            # A first reward of 0 must not make a later 0.5 into 0.
+            self.dtype = np.promote_types(self.dtype, value.dtype)
+            self.values = self.values.astype(self.dtype, copy=False)
+        self.values[slot] = value
+
+    def read(self, slots: np.ndarray) -> Any:
+        values = self.values.take(slots, 0)
+        return list(values) if self.dtype.hasobject else values
+
+
+class ArrayStorage:
+    """Keeps `ExperienceFirstLast` records as arrays, each observation in its own dtype.
+
+    The first record fixes the shapes. A buffer uses it as it would a list.
+    """
+
+    def __init__(self) -> None:
+        self._capacity = 0
+        self._size = 0
+        self._kind: type = object
+        self._layout: dict[str, Any] = {}  # For each field, a nest of columns.
+        self._columns: list[Column] = []
+        self._ended = np.zeros(0, bool)
+
+    def reserve(self, capacity: int) -> None:
+        """Called by the buffer that takes this storage."""
+        if self._capacity:
+            raise InputError("This storage already belongs to a buffer. Make one for each.")
+        self._capacity = capacity
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[slot] for slot in range(self._size))
+
+    def append(self, record: Any) -> None:
+        self._write(self._size, record)
+        self._size += 1
+
+    def __setitem__(self, slot: int, record: Any) -> None:
+        self._write(range(self._size)[slot], record)
+
+    def __getitem__(self, slot: int) -> Any:
+        slot = range(self._size)[slot]
+        row = _nest.map_leaves(lambda column: column[0], self.gather(np.array([slot])))
+        row["last_state"] = None if self._ended[slot] else row["next_state"]
+        if row["discount"] == -np.inf:
+            row["next_state"] = None
+        row["discount"] = float(row["discount"]) if np.isfinite(row["discount"]) else None
+        return make_record(self._kind, row)
+
+    def gather(self, slots: np.ndarray) -> dict[str, Any]:
+        """The records in `slots`, stacked, by field."""
+        return {
+            name: nest.read(slots)
+            if isinstance(nest, Column)
+            else _nest.map_leaves(lambda column: column.read(slots), nest)
+            for name, nest in self._layout.items()
+        }
+
+    def _write(self, slot: int, record: Any) -> None:
+        row = _row_of(record)
+        if not self._layout:
+            self._lay_out(type(record), row)
+        elif type(record) is not self._kind:
+            raise InputError(
+                f"The buffer holds {self._kind.__name__}, not {type(record).__name__}."
+            )
+        checked: list[Any] = []
+        for name, nest in self._layout.items():
+            if isinstance(nest, Column):
+                checked.append(nest.check(row[name]))
+            else:
+                _nest.map_leaves(lambda c, value: checked.append(c.check(value)), nest, row[name])
+        overwrite = slot < self._size
+        for column, value in zip(self._columns, checked, strict=True):
+            column.write(slot, value, overwrite)
+        self._ended[slot] = record.last_state is None
+
+    def _lay_out(self, kind: type, row: dict[str, Any]) -> None:
+        layout = {
+            name: _nest.map_leaves(
+                lambda leaf, name=name: self._column(name, _as_array(leaf)), nest
+            )
+            for name, nest in row.items()
+        }
+        columns = _nest.leaves(layout)
+        check_fits(self._capacity, sum(column.bytes_per_record() for column in columns))
+        for column in columns:
+            column.allocate(self._capacity)
+        self._ended = np.zeros(self._capacity, bool)
+        self._kind, self._layout, self._columns = kind, layout, columns
+
+    def _column(self, name: str, example: np.ndarray) -> Column:
+        return Column(name, example)
+
+    def state_dict(self) -> dict[str, Any]:
+        def example(column: Column) -> Any:
+            return None if column.dtype.hasobject else np.zeros(column.shape, column.dtype)
+
+        return {
+            "record": self._kind.__qualname__,
+            "example": pack(_nest.map_leaves(example, self._layout)),
+            "columns": pack([column.values[: self._size] for column in self._columns]),
+            "ended": pack(self._ended[: self._size]),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        example, ended = unpack(state["example"]), unpack(state["ended"])
+        if self._layout and example:
+            shapes = [np.shape(leaf) for leaf in _nest.leaves(example)]
+            _checks.same("record shapes", shapes, [column.shape for column in self._columns])
+        if example:
+            self._lay_out(record_type(state["record"]), example)
+            self._ended[: len(ended)] = ended
+            for column, saved in zip(
+                self._columns, unpack(state["columns"], copy=False), strict=True
+            ):
+                column.values[: len(ended)] = saved
+        self._size = len(ended)
+
+
+def check_fits(capacity: int, bytes_per_record: float) -> None:
+    """Fail now, not hours later when the buffer has grown into the last free page."""
+    needed, memory = capacity * bytes_per_record, psutil.virtual_memory().total
+    if needed > memory:
+        raise InputError(
+            f"A buffer of {capacity:,} such records needs {needed / 1e9:,.1f} GB, but this machine "
+            f"has {memory / 1e9:.1f} GB of memory. Lower its size, or for images use "
+            "FrameStorage(compress=True)."
+        )
+
+
+def _as_array(value: Any) -> np.ndarray:
+    """Numbers as an array. Anything else is marked by an array of dtype object."""
+    if isinstance(value, torch.Tensor):
+        return value.numpy(force=True)
+    try:
+        array = np.asarray(value)
+    except ValueError:  # A ragged list.
+        return np.array(None)
+    return array if array.dtype.kind in "biuf" else np.array(None)

@@ -1,0 +1,292 @@
+"""Replay buffers: a ring of slots over a storage, sampled uniformly or by priority."""
+
+import random
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from ptan2 import _checks
+from ptan2._random import Random
+from ptan2._state import pack, unpack
+from ptan2.devices import Device
+from ptan2.errors import DivergedError, InputError
+from ptan2.records import Batch, _batch_of, _stack_records
+from ptan2.replay._arrays import ArrayStorage, check_fits
+from ptan2.replay._sum_tree import SumTree
+
+# A priority of 0 would mean that a record is never seen again, however wrong it becomes.
+_MIN_PRIORITY = 1e-6
+
+
+class ExperienceReplayBuffer:
+    """The latest `buffer_size` records, sampled uniformly.
+
+    Args:
+        experience_source: Any iterable, for `populate`, or None if you `add` records yourself.
+        storage: An `ArrayStorage` or `FrameStorage`. The default is a list, which takes anything.
+    """
+
+    # For PTAN subclasses, which often set their attributes without calling __init__.
+    _random = Random()
+    _writes = 0
+
+    def __init__(
+        self,
+        experience_source: Iterable[Any] | None,
+        buffer_size: int,
+        *,
+        storage: ArrayStorage | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.capacity = _checks.count("buffer_size", buffer_size)
+        self.experience_source_iter = None if experience_source is None else iter(experience_source)
+        self._random = Random(seed)
+        check_fits(self.capacity, bytes_per_record=8)
+        if storage is not None:
+            storage.reserve(self.capacity)
+        self.buffer: Any = [] if storage is None else storage
+        self.pos = 0
+
+    def __len__(self) -> int:
+        return len(self.buffer)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.buffer)
+
+    def add(self, record: Any) -> None:
+        """Store a record in the next slot, over the oldest one if the buffer is full."""
+        self._add(record)
+
+    def _add(self, sample: Any) -> None:  # PTAN's name, which subclasses call and override.
+        if len(self.buffer) < self.capacity:
+            self.buffer.append(sample)
+        else:
+            self.buffer[self.pos] = sample
+        self.pos = (self.pos + 1) % self.capacity
+        self._writes += 1
+
+    def populate(self, samples: int) -> None:
+        """Add the source's next `samples` records."""
+        if self.experience_source_iter is None:
+            raise InputError("This buffer has no source to populate from. Use add(record).")
+        added = 0
+        for record in islice(self.experience_source_iter, samples):
+            self._add(record)
+            added += 1
+        if added < samples:
+            raise _SourceEnded(f"The source ended after {added} of {samples} records.")
+
+    def sample(self, batch_size: int) -> Any:
+        """A list of distinct records, or of all of them if there are no more than `batch_size`."""
+        size = self._size_for(batch_size)
+        if size <= batch_size:
+            return list(self.buffer)
+        picker = random.Random(self._random.uniform(1).item())
+        return [self.buffer[slot] for slot in picker.sample(range(size), batch_size)]
+
+    def sample_batch(
+        self, batch_size: int, device: Device = "cpu", *, gamma: float | None = None
+    ) -> Batch:
+        """`batch_size` independent draws, as tensors. For `gamma` see `Batch.from_records`."""
+        slots = self._random.integers(self._size_for(batch_size), batch_size)
+        return _batch_of(self._gather(slots), slots, None, device, gamma)
+
+    def _gather(self, slots: np.ndarray) -> dict[str, Any]:
+        if isinstance(self.buffer, ArrayStorage):
+            return self.buffer.gather(slots)
+        return _stack_records([self.buffer[slot] for slot in slots.tolist()])
+
+    def _size_for(self, batch_size: int) -> int:
+        size = len(self.buffer)
+        if not size:
+            raise InputError("Cannot sample from an empty buffer. Call populate() or add() first.")
+        if batch_size < 1:
+            raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+        return size
+
+    def state_dict(self) -> dict[str, Any]:
+        """The records and the random state, but not the source, which is a part of its own."""
+        columns = isinstance(self.buffer, ArrayStorage)
+        return {
+            "kind": self._kind(),
+            "capacity": self.capacity,
+            "pos": self.pos,
+            "writes": self._writes,
+            "random": self._random.state_dict(),
+            "records": self.buffer.state_dict() if columns else pack(self.buffer),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        _checks.same("a buffer of kind", state["kind"], self._kind())
+        _checks.same("a capacity of", state["capacity"], self.capacity)
+        if isinstance(self.buffer, ArrayStorage):
+            self.buffer.load_state_dict(state["records"])
+        else:
+            self.buffer = unpack(state["records"])
+        self.pos, self._writes = state["pos"], state["writes"]
+        self._random = Random()
+        self._random.load_state_dict(state["random"])
+
+    def _kind(self) -> str:
+        return f"uniform {type(self.buffer).__name__}"
+
+
+class _SourceEnded(InputError, StopIteration):
+    """PTAN lets the source's StopIteration through, and programs catch that."""
+
+
+class _Draw(np.ndarray):
+    """Slots that remember how many writes their buffer had seen when they were drawn."""
+
+    writes: int | None
+
+    def __array_finalize__(self, parent: Any) -> None:
+        self.writes = getattr(parent, "writes", None)
+
+    def __reduce__(self) -> Any:
+        return _draw, (np.asarray(self), self.writes)
+
+
+def _draw(slots: np.ndarray, writes: int | None) -> _Draw:
+    draw = slots.view(_Draw)
+    draw.writes = writes
+    return draw
+
+
+class PrioritizedReplayBuffer(ExperienceReplayBuffer):
+    """Draws a record with probability ∝ priority^alpha. Schaul et al. 2016.
+
+    A new record gets the highest priority seen so far. The importance weight of a draw is
+    probability^-beta divided by the largest such value in its batch, so none is over 1.
+    """
+
+    def __init__(
+        self,
+        experience_source: Iterable[Any] | None,
+        buffer_size: int,
+        alpha: float,
+        *,
+        storage: ArrayStorage | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._alpha = _checks.non_negative("alpha", alpha)
+        super().__init__(experience_source, buffer_size, storage=storage, seed=seed)
+        self._tree = SumTree(self.capacity)
+        self._max_priority = 1.0
+        self._writes_in_tree = 0
+
+    @property
+    def priorities(self) -> np.ndarray:
+        """A copy of each filled slot's priority. With alpha = 0 they are all 1."""
+        self._enter_new_records()
+        return self._tree.weights[: len(self)] ** (1 / self._alpha if self._alpha else 1)
+
+    def sample(self, batch_size: int, beta: float = 0.4) -> Any:
+        """(records, indices, importance weights) of `batch_size` independent draws."""
+        slots, weights = self._pick(batch_size, beta)
+        records = [self.buffer[slot] for slot in slots.tolist()]
+        return records, _DrawList(slots.tolist(), self._writes), weights
+
+    def sample_batch(
+        self,
+        batch_size: int,
+        device: Device = "cpu",
+        *,
+        beta: float = 0.4,
+        gamma: float | None = None,
+    ) -> Batch:
+        slots, weights = self._pick(batch_size, beta)
+        return _batch_of(self._gather(slots), _draw(slots, self._writes), weights, device, gamma)
+
+    def update_priorities(self, idxes: Any, priorities: Any) -> None:
+        """Set all of the priorities or, if one is not a finite number ≥ 0, none of them.
+
+        Given the indices of a draw, it skips the slots that have been overwritten since. Given
+        bare integers, it always applies.
+        """
+        slots, values = _flat(idxes), _flat(priorities).astype(np.float64)
+        if len(slots) != len(values):
+            raise InputError(f"Got {len(slots)} indices but {len(values)} priorities.")
+        drawn_at = getattr(idxes, "writes", None)
+        _check_priorities(values)
+        if len(slots) and (slots.dtype.kind not in "iu" or not _all_below(slots, len(self))):
+            raise InputError(f"Indices must be whole numbers from 0 to {len(self) - 1}.")
+        if drawn_at is not None and drawn_at != self._writes:
+            writes_ago = (self.pos - 1 - slots) % self.capacity
+            unchanged = writes_ago >= self._writes - drawn_at
+            slots, values = slots[unchanged], values[unchanged]
+        if len(slots):
+            self._enter_new_records()
+            self._max_priority = max(self._max_priority, values.item(values.argmax()))
+            self._tree.set(slots, np.maximum(values, _MIN_PRIORITY, out=values) ** self._alpha)
+
+    def _pick(self, batch_size: int, beta: float) -> tuple[np.ndarray, np.ndarray]:
+        size = self._size_for(batch_size)
+        if not 0 <= beta < np.inf:
+            raise InputError(f"beta must be a finite number of at least 0, not {beta!r}.")
+        self._enter_new_records()
+        slots = np.minimum(self._tree.find(self._random.uniform(batch_size)), size - 1)
+        chances = self._tree.weights[slots]
+        return slots, ((chances.item(chances.argmin()) / chances) ** beta).astype(np.float32)
+
+    def _enter_new_records(self) -> None:
+        """Priorities enter the tree when it is next used, in one call and not one per record."""
+        if new := min(self._writes - self._writes_in_tree, self.capacity):
+            slots = np.arange(self.pos - new, self.pos) % self.capacity
+            self._tree.set(slots, self._max_priority**self._alpha)
+            self._writes_in_tree = self._writes
+
+    def state_dict(self) -> dict[str, Any]:
+        self._enter_new_records()
+        return super().state_dict() | {
+            "alpha": self._alpha,
+            "weights": pack(self._tree.weights[: len(self)].copy()),
+            "max_priority": self._max_priority,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        _checks.same("alpha", state.get("alpha"), self._alpha)
+        super().load_state_dict(state)
+        self._tree = SumTree(self.capacity)
+        self._tree.set(np.arange(len(self)), unpack(state["weights"]))
+        self._max_priority, self._writes_in_tree = state["max_priority"], self._writes
+
+    def _kind(self) -> str:
+        return f"prioritized {type(self.buffer).__name__}"
+
+
+class _DrawList(list[int]):
+    """`_Draw` as the list that PTAN's `sample` returns."""
+
+    def __init__(self, slots: Iterable[int], writes: int | None = None) -> None:
+        super().__init__(slots)
+        self.writes = writes
+
+
+def _flat(values: Any) -> np.ndarray:
+    if isinstance(values, list | tuple) and values and isinstance(values[0], torch.Tensor):
+        values = torch.stack(list(values))
+    if isinstance(values, torch.Tensor):
+        values = (values.float() if values.dtype is torch.bfloat16 else values).numpy(force=True)
+    return np.asarray(values).ravel()
+
+
+def _all_below(slots: np.ndarray, size: int) -> bool:
+    return bool(slots.item(slots.argmin()) >= 0 and slots.item(slots.argmax()) < size)
+
+
+def _check_priorities(values: np.ndarray) -> None:
+    # argmin and argmax stop at a NaN, and are much quicker than min and max on short arrays.
+    for i in (values.argmin(), values.argmax()) if len(values) else ():
+        value = values.item(i)
+        if -np.inf < value < 0:
+            raise InputError(
+                f"priorities[{i}] is {value}. Pass the error's absolute value; no priority was changed."
+            )
+        if not 0 <= value < np.inf:
+            raise DivergedError(
+                f"priorities[{i}] is {value}. The loss has probably diverged; no priority was changed."
+            )

@@ -1,0 +1,125 @@
+"""Storage for stacked frames, which keeps each frame once however many records show it."""
+
+from typing import Any
+
+import lz4.block
+import numpy as np
+
+from ptan2 import _checks
+from ptan2._state import pack, unpack
+from ptan2.replay._arrays import ArrayStorage, Column
+
+
+class FrameStorage(ArrayStorage):
+    """An `ArrayStorage` that reads any array of two or more dimensions as a stack of frames.
+
+    A 4-frame state and its next state show eight frames, of which about one is new. Frames
+    are recognised by content and a record holds only their ids, so records may come in any
+    order from any number of envs, and sampling knows nothing of episodes.
+
+    Args:
+        compress: Keep frames in LZ4, which is lossless and shrinks Atari's 4 to 25 times.
+    """
+
+    def __init__(self, compress: bool = False) -> None:
+        super().__init__()
+        self._pool = _FramePool(compress)
+
+    @property
+    def frame_count(self) -> int:
+        """How many distinct frames are held."""
+        return len(self._pool.ids)
+
+    def _column(self, name: str, example: np.ndarray) -> Column:
+        if example.ndim < 2 or not example.size:
+            return Column(name, example)
+        return _FrameColumn(name, example, self._pool)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"pool": self._pool.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        _checks.same("compress", state["pool"]["compress"], self._pool.compress)
+        super().load_state_dict(state)
+        self._pool.load_state_dict(state["pool"])
+
+
+class _FramePool:
+    """Distinct frames as bytes, with a count of their uses. A dict hashes and compares them."""
+
+    _FREE = b"-"  # Not b"", which torch.load(weights_only=True) refuses.
+
+    def __init__(self, compress: bool) -> None:
+        self.compress = compress
+        self.ids: dict[bytes, int] = {}
+        self._frames: list[bytes] = []
+        self._uses: list[int] = []
+        self._free: list[int] = []
+
+    def acquire(self, frame: np.ndarray) -> int:
+        data = frame.tobytes()
+        if self.compress:
+            data = lz4.block.compress(data)
+        index = self.ids.get(data)
+        if index is None:
+            if not self._free:
+                self._free.append(len(self._frames))
+                self._frames.append(self._FREE)
+                self._uses.append(0)
+            index = self.ids[data] = self._free.pop()
+            self._frames[index] = data
+        self._uses[index] += 1
+        return index
+
+    def release(self, index: int) -> None:
+        self._uses[index] -= 1
+        if not self._uses[index]:
+            del self.ids[self._frames[index]]
+            self._frames[index] = self._FREE
+            self._free.append(index)
+
+    def join(self, ids: list[int]) -> bytearray:
+        frames = map(self._frames.__getitem__, ids)
+        return bytearray().join(map(lz4.block.decompress, frames) if self.compress else frames)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "compress": self.compress,
+            "frames": list(self._frames),
+            "uses": pack(np.array(self._uses, np.int64)),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._frames, self._uses = list(state["frames"]), unpack(state["uses"]).tolist()
+        self.ids = {frame: i for i, frame in enumerate(self._frames) if self._uses[i]}
+        self._free = [i for i, uses in enumerate(self._uses) if not uses]
+
+
+class _FrameColumn(Column):
+    """Its `values` are frame ids, [capacity, frames in a stack]."""
+
+    def __init__(self, name: str, example: np.ndarray, pool: _FramePool) -> None:
+        super().__init__(name, example)
+        self._pool = pool
+
+    def bytes_per_record(self) -> float:
+        """At best each record brings one new frame. What LZ4 will make of it is unknown."""
+        new_frame = self.name == "state" and not self._pool.compress
+        return 4 * self.shape[0] + new_frame * super().bytes_per_record() / self.shape[0]
+
+    def allocate(self, capacity: int) -> None:
+        self.values = np.zeros((capacity, self.shape[0]), np.int32)
+
+    def _takes(self, dtype: np.dtype[Any]) -> bool:
+        return bool(np.can_cast(dtype, self.dtype))
+
+    def write(self, slot: int, value: Any, overwrite: bool) -> None:
+        ids = [self._pool.acquire(frame) for frame in value.astype(self.dtype, copy=False)]
+        if overwrite:
+            for index in self.values[slot].tolist():
+                self._pool.release(index)
+        self.values[slot] = ids
+
+    def read(self, slots: np.ndarray) -> np.ndarray:
+        data = self._pool.join(self.values.take(slots, 0).ravel().tolist())
+        return np.frombuffer(data, self.dtype).reshape(len(slots), *self.shape)

@@ -1,0 +1,78 @@
+"""The rhythm of off-policy training: collect a little, then learn a little."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ptan2 import _checks
+from ptan2.devices import Device, pick_device
+from ptan2.errors import InputError
+from ptan2.records import Batch
+from ptan2.replay._buffers import ExperienceReplayBuffer, PrioritizedReplayBuffer
+from ptan2.schedules import Schedule
+
+
+class BatchStream:
+    """Endless batches for `Engine.run` or a `for` loop. It keeps the buffer filled as it goes.
+
+    Args:
+        warmup: Records to collect before the first batch.
+        steps_per_update: Records to collect per batch: 4 as in DQN, or 0.5 for two batches each.
+        updates_per_collect: Collect for this many batches at once, then yield them in a row.
+        beta: For a prioritized buffer: a number, or a schedule over the records collected.
+    """
+
+    def __init__(
+        self,
+        buffer: ExperienceReplayBuffer,
+        batch_size: int,
+        *,
+        warmup: int = 1000,
+        steps_per_update: float = 1,
+        updates_per_collect: int = 1,
+        beta: float | Schedule = 0.4,
+        device: Device = "cpu",
+    ) -> None:
+        self.buffer = buffer
+        self._batch_size = _checks.count("batch_size", batch_size)
+        self._warmup = _checks.count("warmup", warmup, minimum=0)
+        self._steps_per_update = _checks.positive("steps_per_update", steps_per_update)
+        self._updates_per_collect = _checks.count("updates_per_collect", updates_per_collect)
+        self._beta = beta
+        self._device = pick_device(device)
+        if buffer.experience_source_iter is None:
+            raise InputError("A BatchStream needs a buffer that has a source.")
+        self._collected = 0
+        self._batches = 0
+
+    def warm_up(self) -> Iterator[None]:
+        """Do the warm-up a record at a time, for a caller that wants to look on. Optional."""
+        while self._collected < self._warmup and self._collect(1):
+            yield
+
+    def __iter__(self) -> Iterator[Batch]:
+        while True:
+            burst = self._updates_per_collect
+            paid_for = (self._batches // burst + 1) * burst
+            due = max(self._warmup + int(paid_for * self._steps_per_update), 1) - self._collected
+            if due > 0 and not self._collect(due):
+                return
+            self._batches += 1
+            if isinstance(self.buffer, PrioritizedReplayBuffer):
+                beta = self._beta(self._collected) if callable(self._beta) else self._beta
+                yield self.buffer.sample_batch(self._batch_size, self._device, beta=beta)
+            else:
+                yield self.buffer.sample_batch(self._batch_size, self._device)
+
+    def _collect(self, count: int) -> bool:
+        try:
+            self.buffer.populate(count)
+        except StopIteration:
+            return False
+        self._collected += count
+        return True
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"collected": self._collected, "batches": self._batches}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._collected, self._batches = state["collected"], state["batches"]

@@ -1,0 +1,122 @@
+"""From a command line to a config, and from a user's mistake to one line of text."""
+
+import contextlib
+import dataclasses
+import difflib
+import io
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tyro
+
+from ptan2.errors import DivergedError, InputError, WorkerError
+from ptan2.evaluate._policy import refuse_code_in
+from ptan2.run._config import RunConfig
+from ptan2.run._folder import read_config
+
+Config = TypeVar("Config", bound=RunConfig)
+
+# These do not change what is learned from each step, so a resumed run may set them anew.
+_FREE = {"resume", "play", "video", "steps", "minutes", "device", "threads", "progress"}
+_FREE |= {"checkpoint_seconds", "pass_mark", "pass_margin"}
+_NO_STEP_LIMIT = 10**9
+
+
+def parse(kind: type[Config], args: Sequence[str], script: str, description: str | None) -> Config:
+    """Flags win over the env's preset, or with --resume and --play over the saved settings."""
+    _refuse_unknown_flags(kind, args)
+    folder = _value_of("--resume", args) or _value_of("--play", args)
+    if folder:
+        default = _saved_config(kind, Path(folder), script)
+    else:
+        env = _value_of("--env", args) or kind().env
+        default = kind.for_env(env, **({"ram": True} if "--ram" in args else {}))
+    if _value_of("--minutes", args) and not folder:
+        default.steps = _NO_STEP_LIMIT
+    if folder and _value_of("--steps", args):
+        default.minutes = None
+    config = _run_tyro(kind, default, args, script, description)
+    if folder:
+        if config.out and Path(config.out).resolve() == Path(folder).resolve():
+            config.out = None
+        for name, value in vars(config).items():
+            if name not in _FREE and value != getattr(default, name):
+                raise InputError(
+                    f"--{name.replace('_', '-')} is {getattr(default, name)!r} in {folder}, "
+                    f"and cannot change to {value!r}. Start a new run."
+                )
+    return config
+
+
+def step_limit(config: RunConfig) -> int | None:
+    return None if config.steps == _NO_STEP_LIMIT else config.steps
+
+
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    """Exit with one line for an error that is the user's to mend. Bugs keep their traceback."""
+    old_format = warnings.formatwarning
+    warnings.formatwarning = lambda message, *rest, **more: f"warning: {message}\n"
+    try:
+        yield
+    except (InputError, DivergedError, WorkerError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2 if isinstance(error, InputError) else 1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    finally:
+        warnings.formatwarning = old_format
+
+
+def _saved_config(kind: type[Config], folder: Path, script: str) -> Config:
+    saved = read_config(folder)
+    if saved["script"] != script:
+        raise InputError(f"The run in {folder} was made by {saved['script']}, not by {script}.")
+    defaults, settings = vars(kind()), saved["settings"]
+    for name, value in settings.items():
+        if name not in defaults:
+            raise InputError(f"The run in {folder} has a setting that {script} lacks: {name}.")
+        settings[name] = tuple(value) if isinstance(value, list) else value
+    refuse_code_in(folder, settings["env"])
+    return kind(**settings | dict.fromkeys(("out", "resume", "play", "video")))
+
+
+def _value_of(flag: str, args: Sequence[str]) -> str | None:
+    words = [part for arg in args for part in (arg.split("=", 1) if arg[:2] == "--" else [arg])]
+    values = [value for word, value in pairwise(words) if word == flag]
+    return values[-1] if values and not values[-1].startswith("--") else None
+
+
+def _refuse_unknown_flags(kind: type[RunConfig], args: Sequence[str]) -> None:
+    flags = ["--help"]
+    for field in dataclasses.fields(kind):
+        name = field.name.replace("_", "-")
+        flags += [f"--{name}", *([f"--no-{name}"] if field.type is bool else [])]
+    for flag in (arg.partition("=")[0] for arg in args if arg.startswith("--")):
+        if flag.replace("_", "-") not in flags:
+            close = difflib.get_close_matches(flag, flags, n=1)
+            hint = f"Did you mean {close[0]}?" if close else "See --help."
+            raise InputError(f"There is no flag {flag}. {hint}")
+
+
+def _run_tyro(
+    kind: type[Config], default: Config, args: Sequence[str], script: str, description: str | None
+) -> Config:
+    printed = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(printed):
+            config: Any = tyro.cli(
+                kind, default=default, args=args, prog=script, description=description
+            )
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+        # tyro draws a box around its message. Keep the words.
+        text = re.sub(r"\x1b\[[\d;]*m|[\u2500-\u257f]", " ", printed.getvalue())
+        raise InputError(" ".join(text.partition("For full helptext")[0].split())) from None
+    return config  # type: ignore[no-any-return]

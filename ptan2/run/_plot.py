@@ -1,0 +1,123 @@
+"""Learning curves of several runs in one picture."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from ptan2 import _checks
+from ptan2._files import PathLike
+from ptan2.errors import InputError
+from ptan2.run._folder import read_config, read_episodes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Runs that differ only in these are seeds of one experiment.
+_INCIDENTAL = {
+    "seed",
+    "out",
+    "steps",
+    "minutes",
+    "device",
+    "threads",
+    "progress",
+    "checkpoint_seconds",
+}
+
+
+def plot(
+    folders: Sequence[PathLike],
+    out: PathLike | None = None,
+    x: Literal["steps", "time"] = "steps",
+    smooth: int = 10,
+) -> "Figure":
+    """Training scores, each the mean of the last `smooth` episodes, by env steps or by time.
+
+    Runs that differ only in their seed make one line: their median, in a band from the lowest
+    to the highest. A run that has stopped keeps its last value until its group's last does.
+    The figure shows itself in a notebook.
+    """
+    if x not in ("steps", "time"):
+        raise InputError(f"x must be steps or time, not {x!r}.")
+    groups = _group([folders] if isinstance(folders, str | Path) else folders)
+    figure = _new_figure()
+    axes = figure.subplots()
+    for label, runs in groups.items():
+        curves = [_curve(run, x, _checks.count("smooth", smooth)) for run in runs]
+        if curves := [curve for curve in curves if len(curve[0])]:
+            seeds = f" ({len(curves)} seeds)" if len(curves) > 1 else ""
+            _draw(axes, curves, label + seeds)
+    if not axes.lines:
+        raise InputError("No episode has finished in these runs yet.")
+    axes.set(xlabel="Env steps" if x == "steps" else "Minutes", xlim=(0, None))
+    axes.set_ylabel(f"Score (mean of {smooth} training episodes)")
+    env_ids = sorted({read_config(runs[0])["settings"]["env"] for runs in groups.values()})
+    axes.set_title(", ".join(env_ids), parse_math=False)
+    axes.grid(alpha=0.3)
+    legend = axes.legend(axes.lines, [line.get_gid() for line in axes.lines], fontsize="small")
+    for text in legend.get_texts():
+        text.set_parse_math(False)  # A run's name is text, whatever signs are in it.
+    if out is not None:
+        if Path(out).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+            raise InputError(
+                f"A plot's name must end in .png, .svg or .pdf, not {Path(out).name!r}."
+            )
+        Path(out).parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(out)
+    return figure
+
+
+def _new_figure() -> "Figure":
+    from matplotlib.figure import Figure
+
+    class NotebookFigure(Figure):
+        def _repr_png_(self) -> bytes:
+            picture = io.BytesIO()
+            self.savefig(picture, format="png")
+            return picture.getvalue()
+
+    return NotebookFigure(figsize=(8, 4.5), dpi=110, layout="constrained")
+
+
+def _group(folders: Sequence[PathLike]) -> dict[str, list[Path]]:
+    """Label each run by its name or script, and by whatever sets it apart from its namesakes."""
+    runs = []
+    for folder in map(Path, folders):
+        config = read_config(folder)
+        settings = {k: v for k, v in config["settings"].items() if k not in _INCIDENTAL}
+        name = settings.get("name") or settings.get("agent") or Path(str(config["script"])).stem
+        runs.append((str(name), settings, folder))
+    groups: dict[str, list[Path]] = {}
+    for name, settings, folder in runs:
+        namesakes = [other for other_name, other, _ in runs if other_name == name]
+        apart = [k for k, v in settings.items() if any(other.get(k) != v for other in namesakes)]
+        shown = ["env"] if "env" in apart else []  # Another env brings a whole other preset.
+        same_env = [other for other in namesakes if other["env"] == settings["env"]]
+        shown += [k for k in apart if any(other.get(k) != settings[k] for other in same_env)]
+        groups.setdefault(", ".join([name, *(f"{k}={settings[k]}" for k in shown)]), []).append(
+            folder
+        )
+    return groups
+
+
+def _curve(folder: Path, x: str, smooth: int) -> tuple[np.ndarray, np.ndarray]:
+    episodes = read_episodes(folder)
+    totals = np.concatenate([[0], episodes["reward"].cumsum()])
+    ends = np.arange(1, len(totals))
+    starts = np.maximum(ends - smooth, 0)
+    means = (totals[ends] - totals[starts]) / (ends - starts)
+    return (episodes["step"] if x == "steps" else episodes["seconds"] / 60), means
+
+
+def _draw(axes: Any, curves: list[tuple[np.ndarray, np.ndarray]], label: str) -> None:
+    grid = np.linspace(min(xs[0] for xs, _ in curves), max(xs[-1] for xs, _ in curves), 400)
+    values = np.array([np.interp(grid, xs, ys) for xs, ys in curves])
+    style = ("-", "--", ":")[len(axes.lines) // 10 % 3]  # The ten colours then repeat.
+    (line,) = axes.plot(grid, np.median(values, axis=0), style, gid=label)
+    if len(curves) > 1:
+        axes.fill_between(
+            grid, values.min(0), values.max(0), color=line.get_color(), alpha=0.15, lw=0
+        )

@@ -1,0 +1,35 @@
+"""Tuned settings for the DQN family. A script takes those that its config has fields for."""
+
+from ptan2.run._config import Presets
+
+DQN_PRESETS: Presets = {
+    "CartPole-v1": dict(
+        steps=150_000, pass_margin=20, eval_every=2000, n_envs=4, lr=1e-3, batch_size=128,
+        steps_per_update=4, target_period=50, eps_steps=10_000, v_min=0.0, v_max=100.0,
+    ),
+    "Acrobot-v1": dict(
+        steps=200_000, pass_margin=12, n_envs=4, lr=1e-3, batch_size=128, steps_per_update=4,
+        target_period=100, eps_steps=15_000, v_min=-100.0, v_max=0.0,
+    ),
+    "MountainCar-v0": dict(
+        steps=400_000, pass_mark=-120.0, pass_margin=12, n_envs=4, lr=1e-3, batch_size=128,
+        steps_per_update=4, target_period=100, eps_steps=20_000, n_steps=5, v_min=-100.0, v_max=0.0,
+    ),
+    "LunarLander-v3": dict(
+        steps=600_000, pass_margin=35, eval_every=10_000, eval_from=50.0, n_envs=8, lr=1e-3,
+        batch_size=128, steps_per_update=4, target_period=200, eps_steps=30_000, n_steps=5,
+        v_min=-200.0, v_max=200.0,
+    ),
+    "atari": dict(
+        steps=1_000_000, eval_every=50_000, n_envs=8, clip_reward=True, episodic_life=True,
+        frame_size=75, pixels="patches", hidden=(256,), lr=7e-4, adam_eps=1e-5,
+        batch_size=64, warmup=3000, steps_per_update=4, updates_per_collect=2, target_period=100,
+        eps_steps=15_000, eps_final=0.002, n_steps=5, alpha=0.5, beta=0.5, beta_steps=1_000_000,
+        sigma0=0.1, atoms=51, v_min=-10.0, v_max=10.0,
+    ),
+    "pong": dict(
+        steps=600_000, pass_mark=18.0, pass_margin=0.7, eval_every=10_000, eval_from=8.0,
+        atoms=31, v_min=-3.0, v_max=3.0,
+    ),
+    "ram": dict(pixels="conv", hidden=(256, 256)),
+}  # fmt: skip

@@ -1,0 +1,112 @@
+"""`Run`: the helpers that a training script calls for everything that is not its algorithm."""
+
+import contextlib
+import dataclasses
+import functools
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Generic, Self
+
+import torch
+from ignite.engine import Engine
+from torch import nn
+
+from ptan2 import envs
+from ptan2._random import seed_globals
+from ptan2.devices import pick_device
+from ptan2.evaluate import load_policy, watch
+from ptan2.run import _flags, _folder
+from ptan2.run._config import seed_for
+from ptan2.run._flags import Config
+from ptan2.run._judge import Judge
+from ptan2.run._training import Training
+
+
+class Run(Generic[Config]):
+    """A script's settings, envs and folder. Making one seeds the global generators.
+
+    with Run.from_flags(Config) as run:
+        ...  # Build a net, a source and an engine from run.config.
+        run.train(engine, batches, source, net, optimizer=optimizer)
+    """
+
+    def __init__(self, config: Config, script: str = "python") -> None:
+        self._started = time.monotonic()
+        config.check()
+        self.config = config
+        self.device = pick_device(config.device)
+        self._script = script
+        if config.out and not (config.resume or config.play):
+            _folder.refuse_if_used(Path(config.out))
+        torch.set_num_threads(config.threads)
+        with contextlib.closing(envs.make(**self._env_options())) as env:
+            self.observation_space, self.action_space = env.observation_space, env.action_space
+            self._judge = Judge(config, self._env_options(), env, self.device)
+        self.env_seed = seed_for(config, "training")
+        seed_globals(seed_for(config, "globals"))
+
+    @classmethod
+    @contextlib.contextmanager
+    def from_flags(
+        cls,
+        config_type: type[Config],
+        description: str | None = None,
+        args: Sequence[str] | None = None,
+        script: str | None = None,
+    ) -> Iterator[Self]:
+        """Parse the command line. Inside the block, bad input exits with one line of text."""
+        with _flags.plain_errors():
+            script = script or Path(sys.argv[0]).name
+            args = sys.argv[1:] if args is None else args
+            yield cls(_flags.parse(config_type, args, script, description), script)
+
+    @property
+    def make_envs(self) -> functools.partial[Any]:
+        """Call it for the training envs. It can be sent to another process and called there."""
+        config = self.config
+        return functools.partial(
+            envs.make_many,
+            count=config.n_envs,
+            clip_reward=config.clip_reward,
+            episodic_life=config.episodic_life,
+            num_threads=config.threads,
+            **self._env_options(),
+        )
+
+    def train(
+        self, engine: Engine, batches: Iterable[Any], source: Any, net: nn.Module, **parts: Any
+    ) -> dict[str, Any]:
+        """Run `engine` to the pass mark or the budget, and return what result.json says.
+
+        It attaches handlers for episodes, evaluation, stopping, logs and checkpoints. `parts`
+        are the other things to save: the optimizer, a target net, handlers of your own. With
+        --play, it plays the folder's policy and returns its scores.
+        """
+        config = self.config
+        if config.play:
+            playback = watch(load_policy(config.play, self.device, net), config.video)
+            print(playback)
+            return {"scores": playback.scores}
+        label = config.name or Path(self._script).stem
+        path = Path(config.resume or config.out or _folder.new_path(label, config.env))
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(
+                contextlib.closing(_folder.Folder(path, not config.resume))
+            )
+            stack.callback(self._close_envs, source)
+            training = Training(config, folder, self._judge, source, net, self._started)
+            training.attach(engine, batches, parts)
+            settings = dataclasses.asdict(config) | {"resume": None, "out": None}
+            folder.write_config(self._script, settings)
+            return training.run(engine, batches)
+
+    def _close_envs(self, source: Any) -> None:
+        self._judge.close()
+        for thing in (*getattr(source, "pool", ()), source):
+            if hasattr(thing, "close"):
+                thing.close()
+
+    def _env_options(self) -> dict[str, Any]:
+        return {"env_id": self.config.env, "ram": self.config.ram, "size": self.config.frame_size}

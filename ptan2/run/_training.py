@@ -1,0 +1,174 @@
+"""The life of a run: attach the handlers, resume, train, stop, and report."""
+
+import math
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from ignite.engine import Engine
+from torch import nn
+
+from ptan2 import envs, ignite
+from ptan2.errors import DivergedError, WorkerError
+from ptan2.evaluate import Policy
+from ptan2.evaluate._policy import POLICY_FILE
+from ptan2.replay import BatchStream
+from ptan2.run._config import RunConfig
+from ptan2.run._flags import step_limit
+from ptan2.run._folder import CHECKPOINT, EPISODES, EVALUATIONS, Folder
+from ptan2.run._judge import Judge
+
+
+class Training:
+    def __init__(
+        self,
+        config: RunConfig,
+        folder: Folder,
+        judge: Judge,
+        source: Any,
+        net: nn.Module,
+        started: float,
+    ) -> None:
+        self._config, self._folder, self._judge = config, folder, judge
+        self._source, self._net = source, net
+        # An Atari run is only a few hundred games long, so its average must forget sooner.
+        memory = 0.7 if envs.is_atari(config.env) else 0.95
+        self._episodes = ignite.EndOfEpisodeHandler(source, alpha=memory)
+        self._evaluator = ignite.Evaluator(
+            self._evaluate, config.eval_every, source, net=net, when=self._worth_evaluating
+        )
+        goal = None if judge.pass_mark is None else judge.pass_mark + config.pass_margin
+        self._stopper = ignite.Stopper(
+            source, steps=config.steps, minutes=config.minutes, eval_reward=goal
+        )
+        self._stopper.load_state_dict({"seconds": time.monotonic() - started})
+        self._board = ignite.TensorBoard(folder.path, source)
+        self._last_evaluation = {"step": -1}
+
+    def attach(self, engine: Engine, batches: Iterable[Any], parts: dict[str, Any]) -> None:
+        """Attach the handlers, and load the folder's checkpoint if it has one."""
+        config, source = self._config, self._source
+        engine.logger.disabled = True  # It would print each error again.
+        guard = ignite.NaNGuard(source, every=1 if next(self._net.parameters()).is_cpu else 100)
+        for handler in (guard, self._episodes, self._evaluator, self._stopper, self._board):
+            handler.attach(engine)
+        if config.progress:
+            ignite.ProgressBar(source, step_limit(config)).attach(engine)
+        engine.add_event_handler(ignite.EpisodeEvents.EPISODE_COMPLETED, self._log_episode)
+        engine.add_event_handler(ignite.EvaluationEvents.EVALUATION_COMPLETED, self._log_evaluation)
+        engine.add_event_handler(ignite.EvaluationEvents.BEST_EVALUATION_REACHED, self._save_policy)
+
+        parts = {"net": self._net, **parts, "source": source}
+        if isinstance(batches, BatchStream):
+            parts |= {"batches": batches, "buffer": batches.buffer}
+        parts |= {
+            "episodes": self._episodes,
+            "evaluator": self._evaluator,
+            "last_evaluation": self._last_evaluation,
+            "stopper": self._stopper,
+            "logs": self._folder,
+        }
+        path = self._folder.path / CHECKPOINT
+        self._checkpointer = _Checkpointer(path, parts, config.checkpoint_seconds)
+        self._checkpointer.before, self._checkpointer.after = self._board.flush, self._save_policy
+        self._checkpointer.attach(engine)
+
+    def run(self, engine: Engine, batches: Iterable[Any]) -> dict[str, Any]:
+        self._folder.rewind()
+        path, steps = self._folder.path, self._source.env_steps
+        _say(
+            f"Resuming {path} at step {steps:,}." if self._config.resume else f"Training in {path}."
+        )
+        try:
+            engine.run(self._watching_warm_up(engine, batches))
+        except DivergedError as error:
+            raise DivergedError(
+                f"Training diverged at step {self._source.env_steps}. {error} "
+                "Any earlier checkpoint is kept."
+            ) from error
+        except WorkerError:
+            self._checkpointer.save()  # The learner is sound, and is between two updates.
+            raise
+        if stop_signal := self._checkpointer.stop_signal:
+            steps = self._source.env_steps
+            _say(f"Saved at step {steps:,}. Go on with --resume {shlex.quote(str(path))}")
+            raise SystemExit(128 + stop_signal)
+        return self._finish(engine)
+
+    def _watching_warm_up(self, engine: Engine, batches: Iterable[Any]) -> Iterator[Any]:
+        """The engine fires no events while it waits for its first batch, so stand in for it."""
+        for _ in batches.warm_up() if isinstance(batches, BatchStream) else ():
+            self._episodes(engine)
+            self._stopper(engine)
+            if self._checkpointer.poll() or self._stopper.reason:
+                return
+        yield from batches
+
+    def _finish(self, engine: Engine) -> dict[str, Any]:
+        steps, training_seconds = self._source.env_steps, self._stopper.seconds
+        if self._evaluator.count and self._last_evaluation["step"] != steps:
+            self._evaluator(engine)  # The last weights may be the best.
+            self._board.close()
+        scores = self._judge.scores(self._save_policy(), "final")
+        mean, mark = float(np.mean(scores)), self._judge.pass_mark
+        result = {
+            "steps": steps,
+            "wall_seconds": round(self._stopper.seconds, 2),
+            "training_seconds": round(training_seconds, 2),
+            "eval_mean": mean,
+            "eval_episodes": len(scores),
+            "pass_mark": mark,
+            "passed": mark is not None and mean >= mark,
+        }
+        self._folder.write_json("result.json", result)
+        verdict = (
+            "" if mark is None else f", {'passing' if result['passed'] else 'short of'} {mark:g}"
+        )
+        print(
+            f"After {steps:,} steps and {result['wall_seconds']:.0f} s, the best policy averages "
+            f"{mean:.2f} over {len(scores)} fresh episodes{verdict}."
+        )
+        return result
+
+    def _worth_evaluating(self, engine: Engine) -> bool:
+        floor = self._config.eval_from
+        return floor is None or engine.state.metrics.get("avg_reward", -math.inf) >= floor
+
+    def _evaluate(self) -> list[float]:
+        policy = self._judge.policy(self._net)
+        return self._judge.scores(policy, f"evaluation {self._evaluator.count}")
+
+    def _save_policy(self) -> Policy:
+        """The best so far, which before any evaluation is the latest."""
+        policy = self._judge.policy(self._net)
+        if self._evaluator.best_weights is not None:
+            policy.net.load_state_dict(self._evaluator.best_weights)
+        policy.save(self._folder.path / POLICY_FILE)
+        return policy
+
+    def _log_episode(self, engine: Engine) -> None:
+        state: Any = engine.state
+        row = (state.episode, self._source.env_steps, state.episode_reward, state.episode_steps)
+        self._folder.log(EPISODES, *row, round(self._stopper.seconds, 2))
+
+    def _log_evaluation(self, engine: Engine) -> None:
+        step = self._last_evaluation["step"] = self._source.env_steps
+        reward = engine.state.metrics["eval_reward"]
+        self._folder.log(EVALUATIONS, step, reward, round(self._stopper.seconds, 2))
+
+
+class _Checkpointer(ignite.Checkpointer):
+    before: Any
+    after: Any
+
+    def save(self) -> None:
+        self.before()
+        super().save()
+        self.after()
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,70 @@
+"""DQN with prioritized replay (Schaul et al. 2016).
+
+Replay a record more often the larger its TD error was. That biases the loss, so importance
+weights turn the much-replayed records down again.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from ignite.engine import Engine
+from torch import Tensor, nn
+
+from ptan2 import actions, agent, experience, ignite, losses, schedules
+from ptan2.run import DQNConfig, DQNRun
+
+
+@dataclass
+class Config(DQNConfig):
+    eps_final: float = 0.02
+    """The share of random actions, once it has fallen from 1."""
+    eps_steps: int = 20_000
+    """Env steps over which it falls."""
+    alpha: float = 0.5
+    """How strongly priorities count. 0 is uniform replay."""
+    beta: float = 0.4
+    """How much of the sampling bias the weights undo at first. It rises to 1."""
+    beta_steps: int = 100_000
+    """Env steps until β is 1."""
+
+
+def main(run: DQNRun[Config]) -> None:
+    cfg = run.config
+    encoder = run.make_encoder()
+    head = nn.Linear(encoder.out_features, run.action_count)
+    net = nn.Sequential(encoder, head).to(run.device)
+    target = agent.TargetNet(net)
+    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
+
+    selector = actions.EpsilonGreedyActionSelector()
+    player = agent.DQNAgent(net, selector, run.device)
+    source = experience.ExperienceSourceFirstLast(
+        run.make_envs(), player, cfg.gamma, env_seed=run.env_seed
+    )
+    buffer = experience.PrioritizedReplayBuffer(
+        source, cfg.replay_size, cfg.alpha, storage=run.make_storage()
+    )
+    batches = run.make_batches(buffer, beta=schedules.Linear(cfg.beta, 1.0, cfg.beta_steps))
+
+    def update(engine: Engine, batch: experience.Batch) -> Tensor:
+        with torch.no_grad():
+            next_q = target.target_model(batch.next_states)
+            targets = losses.q_target(batch.rewards, batch.discounts, next_q)
+        errors = losses.td_error(net(batch.states), batch.actions, targets)
+        loss = (batch.weights * losses.huber(errors)).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        buffer.update_priorities(batch.indices, errors.abs())
+        return loss.detach()
+
+    engine = Engine(update)
+    ignite.TargetSync(target, every=cfg.target_period).attach(engine)
+    epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
+    ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
+    run.train(engine, batches, source, net, target=target, optimizer=optimizer)
+
+
+if __name__ == "__main__":
+    with DQNRun.from_flags(Config, __doc__) as run:
+        main(run)

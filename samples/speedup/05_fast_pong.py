@@ -1,0 +1,77 @@
+"""Pong from pixels in minutes on two cores: one acts while the other learns.
+
+The agent is a double, dueling, n-step DQN with prioritized replay, on `nets.PatchEncoder`.
+Nothing in it knows the game: try --env Breakout.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from ignite.engine import Engine
+from torch import Tensor, nn
+
+from ptan2 import actions, agent, distributed, experience, ignite, losses, nets, schedules
+from ptan2.run import DQNConfig, DQNRun
+
+
+@dataclass
+class Config(DQNConfig):
+    env: str = "Pong"
+    """An Atari game, or any other env with discrete actions."""
+    n_steps: int = 3
+    """Steps of real reward before the bootstrap."""
+    eps_final: float = 0.02
+    """The share of random actions, once it has fallen from 1."""
+    eps_steps: int = 20_000
+    """Env steps over which it falls."""
+    alpha: float = 0.5
+    """How strongly priorities count."""
+    beta: float = 0.5
+    """How much of the sampling bias the weights undo."""
+
+
+def main(run: DQNRun[Config]) -> None:
+    cfg = run.config
+    encoder = run.make_encoder()
+    head = nets.Dueling(
+        value=nn.Linear(encoder.out_features, 1),
+        advantage=nn.Linear(encoder.out_features, run.action_count),
+    )
+    net = nn.Sequential(encoder, head).to(run.device)
+    target = agent.TargetNet(net)
+    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
+
+    selector = actions.EpsilonGreedyActionSelector()
+    player = agent.DQNAgent(net, selector, run.device)
+    # The one line that moves the envs and the acting to a second process.
+    source = distributed.ProcessSource(
+        run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
+    )
+    buffer = experience.PrioritizedReplayBuffer(
+        source, cfg.replay_size, cfg.alpha, storage=run.make_storage()
+    )
+    batches = run.make_batches(buffer, beta=cfg.beta)
+
+    def update(engine: Engine, batch: experience.Batch) -> Tensor:
+        with torch.no_grad():
+            next_q = target.target_model(batch.next_states)
+            choosing_q = net(batch.next_states)
+            targets = losses.double_q_target(batch.rewards, batch.discounts, choosing_q, next_q)
+        errors = losses.td_error(net(batch.states), batch.actions, targets)
+        loss = (batch.weights * losses.huber(errors)).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        buffer.update_priorities(batch.indices, errors.abs())
+        return loss.detach()
+
+    engine = Engine(update)
+    ignite.TargetSync(target, every=cfg.target_period).attach(engine)
+    epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
+    ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
+    run.train(engine, batches, source, net, target=target, optimizer=optimizer)
+
+
+if __name__ == "__main__":
+    with DQNRun.from_flags(Config, __doc__) as run:
+        main(run)
