@@ -52,6 +52,8 @@ def stack(nests: Sequence[Any]) -> Any:
 
 
 def _stack_leaves(*values: Any) -> Any:
+    if isinstance(values[0], str | bytes):
+        return list(values)
     if isinstance(values[0], torch.Tensor):
         return torch.stack(values).detach()
     try:

@@ -7,6 +7,7 @@ from ptan2.envs._wrappers import (
     BufferWrapper,
     ClipReward,
     ImageToPyTorch,
+    MapObservations,
     ZeroBasedActions,
     ignore_terminations,
 )
@@ -16,6 +17,7 @@ __all__ = [
     "BufferWrapper",
     "ClipReward",
     "ImageToPyTorch",
+    "MapObservations",
     "ZeroBasedActions",
     "ignore_terminations",
     "is_atari",

@@ -1,6 +1,7 @@
 """Small wrappers for any env."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -101,6 +102,32 @@ class ZeroBasedActions(gym.ActionWrapper[Any, Any, Any]):
 
     def action(self, action: Any) -> Any:
         return action + self._start
+
+
+class MapObservations(VectorWrapper):
+    """A vector env whose observations go through `function`, from a batch to a list of rows.
+
+    It reaches the last observation of each episode too. The spaces still describe the input.
+    """
+
+    def __init__(
+        self, env: VectorEnv[Any, Any, Any], function: Callable[[np.ndarray], list[Any]]
+    ) -> None:
+        super().__init__(env)
+        self._function = function
+
+    def reset(self, **kwargs: Any) -> ResetResult:
+        observations, info = self.env.reset(**kwargs)
+        return self._function(observations), info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        if "final_obs" in info:
+            final: list[Any] = [None] * len(rewards)
+            for i in np.flatnonzero(terminated | truncated):
+                (final[i],) = self._function(info["final_obs"][i][None])
+            info = {**info, "final_obs": final}
+        return self._function(observations), rewards, terminated, truncated, info
 
 
 def ignore_terminations(env: Any) -> Any:

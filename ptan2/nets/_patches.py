@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -58,6 +59,7 @@ class PatchEncoder(Layer):
         self.patches = nn.Linear(depth * patch**2, channels[0], bias=False)
         self.blocks = nn.Linear(block**2 * channels[0], channels[1], bias=False)
         self.out_features = self._rows * self._columns * channels[1]
+        self._places = self._rows * self._columns * block**2
         self.register_buffer("background", torch.zeros(tuple(shape), dtype=torch.uint8))
         # For each pixel, which patch it is in and where in that patch.
         layout = self._cut(torch.arange(1, math.prod(shape) + 1).view(1, *shape)).flatten().numpy()
@@ -68,48 +70,82 @@ class PatchEncoder(Layer):
         """Take each pixel's median over `images`, [N, C, H, W], as the background."""
         self.background.copy_(torch.from_numpy(np.median(images, axis=0).astype(np.uint8)))
 
-    def forward(self, images: Tensor) -> Tensor:
+    def pack(self, images: np.ndarray) -> list[bytes]:
+        """Each image as just its changed patches, which `forward` takes in place of images.
+
+        Finding the patches costs more than both layers. Packing observations as they leave the
+        env (`envs.MapObservations`) pays that once, and not each time that they are replayed.
+        A row is a patch's place and then its values, in 16 bits each.
+        """
+        self._check(torch.from_numpy(images))
+        ids, values = self._find(
+            images, np.flatnonzero(images != self.background.numpy(force=True))
+        )
+        image, place = np.divmod(ids, self._places)
+        rows = np.column_stack([place.astype(np.int16), values.half().numpy().view(np.int16)])
+        ends = image.searchsorted(np.arange(len(images) + 1))
+        return [rows[start:end].tobytes() for start, end in pairwise(ends)]
+
+    def forward(self, images: Tensor | list[bytes]) -> Tensor:
+        if isinstance(images, list):
+            return self._sparse(*self._unpack(images), len(images))
+        self._check(images)
+        if images.is_cpu and not torch.compiler.is_compiling():
+            pixels = images.numpy()
+            changed = np.flatnonzero(pixels != self.background.numpy())
+            if len(changed) <= _SPARSE_LIMIT * pixels.size:
+                return self._sparse(*self._find(pixels, changed), len(images))
+        return self._dense(images)
+
+    def _dense(self, images: Tensor) -> Tensor:
+        x = self._normalise(self._cut(images.to(self._dtype).sub_(self.background)))
+        x = self._layer(self.patches, x).view(-1, self.blocks.in_features)
+        return self._layer(self.blocks, x).view(len(images), -1).float()
+
+    def _sparse(self, ids: np.ndarray, values: Tensor, count: int) -> Tensor:
+        """`_dense` for `count` images whose patches are all zero but for `values`, at `ids`."""
+        per_block, block_count = self._block**2, count * self._rows * self._columns
+        block_ids, within = np.divmod(ids, per_block)
+        blocks, block_rows = _distinct(block_ids, block_count)
+        x = self._layer(self.patches, values.to(self.background.device, self._dtype))
+        x = _spread(x, block_rows * per_block + within, len(blocks) * per_block)
+        x = self._layer(self.blocks, x.view(len(blocks), self.blocks.in_features))
+        return _spread(x, blocks, block_count).view(count, -1).float()
+
+    def _find(self, images: np.ndarray, changed: np.ndarray) -> tuple[np.ndarray, Tensor]:
+        """The ids and values of the patches that hold the `changed` pixels."""
+        background, width = self.background.numpy(force=True), self.patches.in_features
+        image, pixel = np.divmod(changed, background.size)
+        ids, rows = _distinct(
+            image * self._places + self._patch_of[pixel], len(images) * self._places
+        )
+        values = np.zeros(len(ids) * width, np.float32)
+        difference = np.subtract(images.take(changed), background.take(pixel), dtype=np.float32)
+        values[rows * width + self._offset_of[pixel]] = difference
+        return ids, self._normalise(torch.from_numpy(values.reshape(-1, width)))
+
+    def _unpack(self, packed: list[bytes]) -> tuple[np.ndarray, Tensor]:
+        rows = np.frombuffer(bytearray().join(packed), np.int16).reshape(
+            -1, 1 + self.patches.in_features
+        )
+        counts = [len(image) // (2 * rows.shape[1]) for image in packed]
+        first_ids = np.arange(0, len(packed) * self._places, self._places)
+        values = torch.from_numpy(rows.view(np.float16)).to(self._dtype)[:, 1:]
+        return first_ids.repeat(counts) + rows[:, 0], values
+
+    def _normalise(self, patches: Tensor) -> Tensor:
+        frames = patches.view(len(patches), len(self.background), self._patch**2)
+        moving = frames.sub(frames.sum(1, keepdim=True), alpha=_STILL_SHARE / frames.shape[1])
+        moving = moving.flatten(1)
+        lengths: Tensor = torch.linalg.vector_norm(moving, dim=1, keepdim=True)
+        return moving.mul_(_LENGTH / (lengths + _FLOOR))
+
+    def _check(self, images: Tensor) -> None:
         if images.dtype is not torch.uint8 or images.shape[1:] != self.background.shape:
             raise InputError(
                 f"Expected uint8 images of {list(self.background.shape)}, "
                 f"not {images.dtype} of {list(images.shape[1:])}."
             )
-        if images.is_cpu and not torch.compiler.is_compiling():
-            pixels, background = images.numpy(), self.background.numpy()
-            changed = np.flatnonzero(pixels != background)
-            if len(changed) <= _SPARSE_LIMIT * pixels.size:
-                return self._sparse(pixels, background, changed)
-        return self._dense(images)
-
-    def _dense(self, images: Tensor) -> Tensor:
-        x = self._cut(images.to(self._dtype).sub_(self.background))
-        x = self._encode_patches(x).view(-1, self.blocks.in_features)
-        return self._layer(self.blocks, x).view(len(images), -1).float()
-
-    def _sparse(self, pixels: np.ndarray, background: np.ndarray, changed: np.ndarray) -> Tensor:
-        per_block, block_count = self._block**2, len(pixels) * self._rows * self._columns
-        image = changed // background.size
-        pixel = changed - image * background.size
-        patch_ids = image * (self._rows * self._columns * per_block) + self._patch_of[pixel]
-        patches, patch_rows = _distinct(patch_ids, block_count * per_block)
-        blocks, block_rows = _distinct(patches // per_block, block_count)
-
-        width = self.patches.in_features
-        values = np.zeros(len(patches) * width, np.float32)
-        difference = np.subtract(pixels.take(changed), background.take(pixel), dtype=np.float32)
-        values[patch_rows * width + self._offset_of[pixel]] = difference
-
-        x = self._encode_patches(torch.from_numpy(values.reshape(-1, width)).to(self._dtype))
-        x = _spread(x, block_rows * per_block + patches % per_block, len(blocks) * per_block)
-        x = self._layer(self.blocks, x.view(len(blocks), self.blocks.in_features))
-        return _spread(x, blocks, block_count).view(len(pixels), -1).float()
-
-    def _encode_patches(self, patches: Tensor) -> Tensor:
-        frames = patches.view(len(patches), len(self.background), self._patch**2)
-        moving = frames.sub(frames.sum(1, keepdim=True), alpha=_STILL_SHARE / frames.shape[1])
-        moving = moving.flatten(1)
-        scale = _LENGTH / (torch.linalg.vector_norm(moving, dim=1, keepdim=True) + _FLOOR)
-        return self._layer(self.patches, moving.mul_(scale))
 
     def _layer(self, layer: nn.Linear, x: Tensor) -> Tensor:
         return F.linear(x, layer.weight.to(self._dtype)).relu_()
@@ -136,4 +172,5 @@ def _distinct(ids: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _spread(rows: Tensor, places: np.ndarray, count: int) -> Tensor:
     """`count` rows of zeros, but for `rows` at `places`."""
-    return rows.new_zeros(count, rows.shape[1]).index_copy_(0, torch.from_numpy(places), rows)
+    index = torch.from_numpy(places).to(rows.device)
+    return rows.new_zeros(count, rows.shape[1]).index_copy_(0, index, rows)

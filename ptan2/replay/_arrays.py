@@ -16,9 +16,14 @@ from ptan2.records import _row_of
 class Column:
     """One leaf of every record. `check` may refuse a value; `write` then cannot fail."""
 
-    def __init__(self, name: str, example: np.ndarray) -> None:
-        self.name, self.shape, self.dtype = name, example.shape, example.dtype
+    def __init__(self, name: str, example: Any) -> None:
+        array = _as_array(example)
+        self.name, self.shape, self.dtype = name, array.shape, array.dtype
         self.values = np.empty(0)
+
+    def example(self) -> Any:
+        """A value from which this column can be made again."""
+        return None if self.dtype.hasobject else np.zeros(self.shape, self.dtype)
 
     def bytes_per_record(self) -> float:
         return float(np.prod(self.shape) * self.dtype.itemsize)
@@ -129,9 +134,7 @@ class ArrayStorage:
 
     def _lay_out(self, kind: type, row: dict[str, Any]) -> None:
         layout = {
-            name: _nest.map_leaves(
-                lambda leaf, name=name: self._column(name, _as_array(leaf)), nest
-            )
+            name: _nest.map_leaves(lambda leaf, name=name: self._column(name, leaf), nest)
             for name, nest in row.items()
         }
         columns = _nest.leaves(layout)
@@ -141,16 +144,13 @@ class ArrayStorage:
         self._ended = np.zeros(self._capacity, bool)
         self._kind, self._layout, self._columns = kind, layout, columns
 
-    def _column(self, name: str, example: np.ndarray) -> Column:
+    def _column(self, name: str, example: Any) -> Column:
         return Column(name, example)
 
     def state_dict(self) -> dict[str, Any]:
-        def example(column: Column) -> Any:
-            return None if column.dtype.hasobject else np.zeros(column.shape, column.dtype)
-
         return {
             "record": self._kind.__qualname__,
-            "example": pack(_nest.map_leaves(example, self._layout)),
+            "example": pack(_nest.map_leaves(lambda column: column.example(), self._layout)),
             "columns": pack([column.values[: self._size] for column in self._columns]),
             "ended": pack(self._ended[: self._size]),
         }
@@ -183,6 +183,8 @@ def check_fits(capacity: int, bytes_per_record: float) -> None:
 
 def _as_array(value: Any) -> np.ndarray:
     """Numbers as an array. Anything else is marked by an array of dtype object."""
+    if isinstance(value, str | bytes):
+        return np.array(None)
     if isinstance(value, torch.Tensor):
         return value.numpy(force=True)
     try:

@@ -1,5 +1,6 @@
 """Storage for stacked frames, which keeps each frame once however many records show it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import lz4.block
@@ -7,6 +8,7 @@ import numpy as np
 
 from ptan2 import _checks
 from ptan2._state import pack, unpack
+from ptan2.errors import InputError
 from ptan2.replay._arrays import ArrayStorage, Column
 
 
@@ -15,7 +17,8 @@ class FrameStorage(ArrayStorage):
 
     A 4-frame state and its next state show eight frames, of which about one is new. Frames
     are recognised by content and a record holds only their ids, so records may come in any
-    order from any number of envs, and sampling knows nothing of episodes.
+    order from any number of envs, and sampling knows nothing of episodes. An observation
+    of `bytes`, as `PatchEncoder.pack` makes, is one frame.
 
     Args:
         compress: Keep frames in LZ4, which is lossless and shrinks Atari's 4 to 25 times.
@@ -30,10 +33,12 @@ class FrameStorage(ArrayStorage):
         """How many distinct frames are held."""
         return len(self._pool.ids)
 
-    def _column(self, name: str, example: np.ndarray) -> Column:
-        if example.ndim < 2 or not example.size:
-            return Column(name, example)
-        return _FrameColumn(name, example, self._pool)
+    def _column(self, name: str, example: Any) -> Column:
+        if isinstance(example, bytes):
+            return _BytesColumn(name, example, self._pool)
+        column = Column(name, example)
+        stack = len(column.shape) >= 2 and all(column.shape)
+        return _FrameColumn(name, example, self._pool) if stack else column
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"pool": self._pool.state_dict()}
@@ -47,7 +52,7 @@ class FrameStorage(ArrayStorage):
 class _FramePool:
     """Distinct frames as bytes, with a count of their uses. A dict hashes and compares them."""
 
-    _FREE = b"-"  # Not b"", which torch.load(weights_only=True) refuses.
+    FREE = b"-"
 
     def __init__(self, compress: bool) -> None:
         self.compress = compress
@@ -56,15 +61,14 @@ class _FramePool:
         self._uses: list[int] = []
         self._free: list[int] = []
 
-    def acquire(self, frame: np.ndarray) -> int:
-        data = frame.tobytes()
+    def acquire(self, data: bytes) -> int:
         if self.compress:
             data = lz4.block.compress(data)
         index = self.ids.get(data)
         if index is None:
             if not self._free:
                 self._free.append(len(self._frames))
-                self._frames.append(self._FREE)
+                self._frames.append(self.FREE)
                 self._uses.append(0)
             index = self.ids[data] = self._free.pop()
             self._frames[index] = data
@@ -75,22 +79,22 @@ class _FramePool:
         self._uses[index] -= 1
         if not self._uses[index]:
             del self.ids[self._frames[index]]
-            self._frames[index] = self._FREE
+            self._frames[index] = self.FREE
             self._free.append(index)
 
-    def join(self, ids: list[int]) -> bytearray:
-        frames = map(self._frames.__getitem__, ids)
-        return bytearray().join(map(lz4.block.decompress, frames) if self.compress else frames)
+    def read(self, ids: np.ndarray) -> Iterator[bytes]:
+        frames = map(self._frames.__getitem__, ids.ravel().tolist())
+        return map(lz4.block.decompress, frames) if self.compress else frames
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "compress": self.compress,
-            "frames": list(self._frames),
+            "frames": pack(self._frames),
             "uses": pack(np.array(self._uses, np.int64)),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._frames, self._uses = list(state["frames"]), unpack(state["uses"]).tolist()
+        self._frames, self._uses = unpack(state["frames"]), unpack(state["uses"]).tolist()
         self.ids = {frame: i for i, frame in enumerate(self._frames) if self._uses[i]}
         self._free = [i for i, uses in enumerate(self._uses) if not uses]
 
@@ -98,7 +102,7 @@ class _FramePool:
 class _FrameColumn(Column):
     """Its `values` are frame ids, [capacity, frames in a stack]."""
 
-    def __init__(self, name: str, example: np.ndarray, pool: _FramePool) -> None:
+    def __init__(self, name: str, example: Any, pool: _FramePool) -> None:
         super().__init__(name, example)
         self._pool = pool
 
@@ -114,12 +118,37 @@ class _FrameColumn(Column):
         return bool(np.can_cast(dtype, self.dtype))
 
     def write(self, slot: int, value: Any, overwrite: bool) -> None:
-        ids = [self._pool.acquire(frame) for frame in value.astype(self.dtype, copy=False)]
+        ids = [self._pool.acquire(frame) for frame in self._split(value)]
         if overwrite:
             for index in self.values[slot].tolist():
                 self._pool.release(index)
         self.values[slot] = ids
 
-    def read(self, slots: np.ndarray) -> np.ndarray:
-        data = self._pool.join(self.values.take(slots, 0).ravel().tolist())
+    def _split(self, value: Any) -> list[bytes]:
+        return [frame.tobytes() for frame in value.astype(self.dtype, copy=False)]
+
+    def read(self, slots: np.ndarray) -> Any:
+        data = bytearray().join(self._pool.read(self.values.take(slots, 0)))
         return np.frombuffer(data, self.dtype).reshape(len(slots), *self.shape)
+
+
+class _BytesColumn(_FrameColumn):
+    def example(self) -> bytes:
+        return _FramePool.FREE
+
+    def bytes_per_record(self) -> float:
+        return 4
+
+    def allocate(self, capacity: int) -> None:
+        self.values = np.zeros((capacity, 1), np.int32)
+
+    def check(self, value: Any) -> bytes:
+        if not isinstance(value, bytes):
+            raise InputError(f"This record's {self.name} is not bytes, which the buffer holds.")
+        return value
+
+    def _split(self, value: bytes) -> list[bytes]:
+        return [value]
+
+    def read(self, slots: np.ndarray) -> list[bytes]:
+        return list(self._pool.read(self.values.take(slots, 0)))

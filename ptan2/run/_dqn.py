@@ -1,5 +1,8 @@
 """What the DQN family's scripts share beyond `Run`: their settings, encoder and storage."""
 
+import copy
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, ClassVar, Literal, TypeVar
@@ -45,8 +48,8 @@ class DQNConfig(RunConfig):
     """What the patch encoder multiplies in. auto is bfloat16 on a GPU that has it."""
     replay_size: int = 100_000
     """Records in the buffer."""
-    compress: bool = False
-    """Keep Atari frames in LZ4."""
+    store: Literal["frames", "compressed", "patches"] = "frames"
+    """What replay keeps of Atari screens. patches, for --pixels patches, is quickest on a CPU."""
     warmup: int = 1000
     """Random steps before the first update."""
     steps_per_update: float = 2
@@ -84,22 +87,21 @@ class DQNRun(Run[Config]):
             )
         self.action_count = int(self.action_space.n)
 
+    @property
+    def make_envs(self) -> Callable[..., Any]:
+        make = super().make_envs
+        if self._screens and self.config.store == self.config.pixels == "patches":
+            return functools.partial(_packing, make, copy.deepcopy(self._patch_encoder).cpu())
+        return make
+
     def make_encoder(self) -> Any:
-        """`nets.encoder_for` these observations. A patch encoder gets its background here."""
-        config, space, pixels = self.config, self.observation_space, None
-        if config.pixels == "patches":
-            if space.dtype != np.uint8 or len(space.shape or ()) != 3:
-                raise InputError(f"--pixels patches needs uint8 images, which {config.env} lacks.")
-            # On a CPU most patches are skipped, and what is left is too little to gain from it.
-            pays = self.device.type != "cpu" and fast_dtype(self.device) is torch.bfloat16
-            bfloat16 = pays if config.precision == "auto" else config.precision == "bfloat16"
-            pixels = nets.PatchEncoder(space.shape or (), bfloat16=bfloat16)
-            pixels.fit_background(np.stack([record.state for record in self._random_play()[::4]]))
-        return nets.encoder_for(space, config.hidden, config.layer_norm, pixels)
+        """`nets.encoder_for` these observations, or a `PatchEncoder` with its background set."""
+        config = self.config
+        pixels = copy.deepcopy(self._patch_encoder) if config.pixels == "patches" else None
+        return nets.encoder_for(self.observation_space, config.hidden, config.layer_norm, pixels)
 
     def make_storage(self) -> ArrayStorage:
-        stacked_screens = envs.is_atari(self.config.env) and not self.config.ram
-        return FrameStorage(self.config.compress) if stacked_screens else ArrayStorage()
+        return FrameStorage(self.config.store == "compressed") if self._screens else ArrayStorage()
 
     def make_batches(
         self, buffer: ExperienceReplayBuffer, beta: float | Schedule = 0.4
@@ -129,13 +131,35 @@ class DQNRun(Run[Config]):
         bound = float(horizon * sizes.mean() + max(sizes.max(), 1))
         return -bound if v_min is None else v_min, bound if v_max is None else v_max
 
+    @property
+    def _screens(self) -> bool:
+        return envs.is_atari(self.config.env) and not self.config.ram
+
+    @functools.cached_property
+    def _patch_encoder(self) -> nets.PatchEncoder:
+        config, space = self.config, self.observation_space
+        if space.dtype != np.uint8 or len(space.shape or ()) != 3:
+            raise InputError(f"--pixels patches needs uint8 images, which {config.env} lacks.")
+        # On a CPU most patches are skipped, which leaves too little arithmetic to gain on.
+        pays = self.device.type != "cpu" and fast_dtype(self.device) is torch.bfloat16
+        bfloat16 = pays if config.precision == "auto" else config.precision == "bfloat16"
+        encoder = nets.PatchEncoder(space.shape or (), bfloat16=bfloat16)
+        encoder.fit_background(np.stack([record.state for record in self._random_play()[::4]]))
+        return encoder
+
     def _random_play(self) -> list[ExperienceFirstLast]:
         """A thousand random steps on an env of their own, to see what the env is like."""
         seed = seed_for(self.config, "random play")
         never_asked = DQNAgent(torch.nn.Identity(), ArgmaxActionSelector())
         with separate_globals(seed):
             player = RandomWarmup(never_asked, self.action_space, 2 * _RANDOM_STEPS)
-            source = ExperienceSourceFirstLast(self.make_envs(count=1), player, 1.0, env_seed=seed)
+            source = ExperienceSourceFirstLast(
+                super().make_envs(count=1), player, 1.0, env_seed=seed
+            )
             records = list(islice(source, _RANDOM_STEPS))
         source.pool[0].close()
         return records
+
+
+def _packing(make_envs: Callable[[], Any], encoder: nets.PatchEncoder) -> envs.MapObservations:
+    return envs.MapObservations(make_envs(), encoder.pack)

@@ -22,7 +22,8 @@ DQN_PRESETS: Presets = {
     ),
     "atari": dict(
         steps=1_000_000, eval_every=50_000, n_envs=8, clip_reward=True, episodic_life=True,
-        frame_size=75, pixels="patches", hidden=(256,), lr=7e-4, adam_eps=1e-5,
+        frame_size=75, pixels="patches", store="patches",
+        hidden=(256,), lr=7e-4, adam_eps=1e-5,
         batch_size=64, warmup=3000, steps_per_update=4, updates_per_collect=2, target_period=100,
         eps_steps=15_000, eps_final=0.002, n_steps=5, alpha=0.5, beta=0.5, beta_steps=1_000_000,
         sigma0=0.1, atoms=51, v_min=-10.0, v_max=10.0,

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, Self
 
@@ -63,7 +63,7 @@ class Run(Generic[Config]):
             yield cls(_flags.parse(config_type, args, script, description), script)
 
     @property
-    def make_envs(self) -> functools.partial[Any]:
+    def make_envs(self) -> Callable[..., Any]:
         """Call it for the training envs. It can be sent to another process and called there."""
         config = self.config
         return functools.partial(
@@ -96,6 +96,9 @@ class Run(Generic[Config]):
                 contextlib.closing(_folder.Folder(path, not config.resume))
             )
             stack.callback(self._close_envs, source)
+            # Adam's averages for idle weights decay into denormals, which CPUs are very slow at.
+            torch.set_flush_denormal(True)
+            stack.callback(torch.set_flush_denormal, False)
             training = Training(config, folder, self._judge, source, net, self._started)
             training.attach(engine, batches, parts)
             settings = dataclasses.asdict(config) | {"resume": None, "out": None}
