@@ -26,7 +26,8 @@ class Random:
 
     def integers(self, high: int, size: int) -> np.ndarray:
         """Integers in [0, high). For small sizes this beats NumPy's own several times over."""
-        return (self.uniform(size) * high).astype(np.int64)
+        scaled: np.ndarray = self.uniform(size) * high
+        return scaled.astype(np.int64)
 
     def state_dict(self) -> dict[str, Any]:
         if self._own is None:

@@ -105,7 +105,9 @@ def _pack_array(value: Any, seen: dict[int, tuple[Any, Any]]) -> dict[str, Any]:
     elif array.nbytes < _SHARE_BYTES:
         data = array.tobytes().hex()
     else:
-        data = torch.from_numpy(np.require(array, requirements="CW").reshape(-1).view(np.uint8))
+        data = torch.from_numpy(
+            np.require(array, requirements=["C", "W"]).reshape(-1).view(np.uint8)
+        )
     kind = "scalar" if isinstance(value, np.generic) else "array"
     return {_KIND: kind, "dtype": array.dtype.str, "shape": array.shape, "data": data}
 

@@ -112,7 +112,8 @@ def _row_of(record: Any) -> dict[str, Any]:
     An unknown discount is NaN if the episode went on and -inf if it ended. A missing next
     state is stood in for by the state: its discount of 0 keeps it out of every target.
     """
-    extras = _extra_fields(type(record))
+    kind: type = type(record)
+    extras = _extra_fields(kind)
     next_state, discount = record.next_state, record.discount
     if discount is None:
         discount = -np.inf if record.last_state is None else np.nan

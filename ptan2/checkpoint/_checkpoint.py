@@ -47,7 +47,7 @@ class Checkpoint:
                 hasattr(part, "load_state_dict") or isinstance(part, dict | np.random.Generator)
             ):
                 raise InputError(
-                    f"The part {name!r} is a {type(part).__name__}, which has no load_state_dict(). "
+                    f"The part {name!r} is a {type(part).__name__}, with no load_state_dict(). "
                     "Put plain values in a dict."
                 )
         self.path = Path(path)

@@ -28,7 +28,7 @@ AGENTS = {
 @dataclass
 class TrainConfig(DQNConfig):
     agent: str = "rainbow"
-    """dqn, dueling, c51 or duelingc51, with the optional prefix noisy_ and suffix +per; or rainbow."""
+    """dqn, dueling, c51 or duelingc51, each also as noisy_NAME and NAME+per; or rainbow."""
     n_steps: int = 3
     """Steps of real reward before the bootstrap."""
     double: bool = True

@@ -5,10 +5,10 @@ SAME_STEP  the ending step returns the new episode's observation, and the last i
 DISABLED   the ending step returns the last observation, and resetting is left to us
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import iterate
 
 from ptan2._nest import snapshot
@@ -62,7 +62,7 @@ class VectorStepper(Stepper):
         self._resetting = resetting
 
     def _advance(self, actions: Any) -> tuple[tuple[list[Any], ...], dict[str, Any]]:
-        observations, rewards, terminated, truncated, info = self._env.step(actions)
+        observations, rewards, terminated, truncated, info = self._step_env(actions)
         reached = self._observe(observations)
         rewards, ended = np.array(rewards), np.logical_or(terminated, truncated)
         life_lost = np.zeros(len(ended), bool)
@@ -79,6 +79,17 @@ class VectorStepper(Stepper):
         score_rows = reward_rows if scores is rewards else list(scores)
         flags = (np.asarray(terminated, bool).tolist(), ended.tolist())
         return (reward_rows, reached, *flags, score_rows, life_lost.tolist()), info
+
+    def _step_env(self, actions: Any) -> Any:
+        core: Any = self._env.unwrapped
+        if self._mode is not AutoresetMode.SAME_STEP or not isinstance(core, SyncVectorEnv):
+            return self._env.step(actions)
+        # It resets an env without copying its last observation, which the reset may overwrite.
+        envs, core.envs = core.envs, list(map(cast(Any, _KeepsItsLast), core.envs))
+        try:
+            return self._env.step(actions)
+        finally:
+            core.envs = envs
 
     def _observe(self, observations: Any) -> list[Any]:
         self.observations = snapshot(observations)
@@ -127,6 +138,18 @@ class _PartialStepper(VectorStepper):
                 (state, action, reward, reached, terminated, ended, i, valid, score, life_lost)
             )
         return rows
+
+
+class _KeepsItsLast:
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def step(self, action: Any) -> Any:
+        result = self._env.step(action)
+        return (snapshot(result[0]), *result[1:]) if result[2] or result[3] else result
 
 
 def _rows(space: Any, batch: Any) -> list[Any]:

@@ -17,4 +17,6 @@ def wrap_dqn(
     noop_max: int = 0,
 ) -> gym.Env[Any, Any]:
     """`envs.wrap_atari` with PTAN's defaults. Observations are uint8 [stack_frames, 84, 84]."""
-    return wrap_atari(env, stack_frames, episodic_life, clip_reward, noop_max)
+    return wrap_atari(
+        env, stack_frames, episodic_life, clip_reward, noop_max, fire_after_life=False
+    )

@@ -22,6 +22,7 @@ def wrap_atari(
     clip_reward: bool = True,
     noop_max: int = 30,
     size: int = 84,
+    fire_after_life: bool = True,
 ) -> Env:
     """An ALE env as DQN sees it. Sources still report its whole games and their real scores.
 
@@ -31,10 +32,13 @@ def wrap_atari(
     Args:
         episodic_life: A lost life ends the learner's episode, without restarting the game.
         noop_max: Each game starts with up to this many idle frames, so that games differ.
+        fire_after_life: Press FIRE after a lost life even without `episodic_life`, as some games
+            wait for it for ever.
     """
     pixels = len(env.observation_space.shape or ()) > 1
     skips_already = getattr(env.unwrapped, "_frameskip", 1) != 1
-    env = _Game(env, 1 if skips_already else FRAME_SKIP, noop_max, episodic_life, pool=pixels)
+    repeat = 1 if skips_already else FRAME_SKIP
+    env = _Game(env, repeat, noop_max, episodic_life, fire_after_life, pool=pixels)
     env = _Frame(env, _checks.count("size", size) if pixels else None)
     return BufferWrapper(ClipReward(env) if clip_reward else env, stack_frames)
 
@@ -42,13 +46,16 @@ def wrap_atari(
 class _Game(Wrapper):
     """The flow of a game: how it starts, how long an action lasts, and what a lost life means."""
 
-    def __init__(self, env: Env, repeat: int, noop_max: int, episodic_life: bool, pool: bool):
+    def __init__(
+        self, env: Env, repeat: int, noop_max: int, episodic_life: bool, refire: bool, pool: bool
+    ) -> None:
         super().__init__(env)
         self._repeat, self._episodic_life, self._pool = repeat, episodic_life, pool
         noop_max = _checks.count("noop_max", noop_max, minimum=0)
         self._noops = math.ceil(noop_max * repeat / FRAME_SKIP)  # In steps of the inner env.
-        meanings = getattr(env.unwrapped, "get_action_meanings", list)()
+        meanings: list[str] = getattr(env.unwrapped, "get_action_meanings", list)()
         self._fire = [meanings.index("FIRE")] if "FIRE" in meanings else []
+        self._watches_lives = episodic_life or refire
         self._lives = 0
         self._unreported = 0.0  # Points scored by the no-ops and the first FIRE.
         self._next_life: ResetResult | None = None
@@ -75,14 +82,16 @@ class _Game(Wrapper):
         observation, reward, terminated, truncated, info = self._hold(action, self._repeat)
         score, self._unreported, self._next_life = reward + self._unreported, 0.0, None
         over = terminated or truncated
-        if self._episodic_life and not over and self._lives_in(info) < self._lives:
+        if self._watches_lives and not over and self._lives_in(info) < self._lives:
             # Start the next life now, to know by this step's end whether the game survives it.
-            first, terminated = observation, True
+            first, bonus, ended = observation, 0.0, [False, False]
             for fire in self._fire:
-                first, points, *ended, info = self._hold(fire, self._repeat)
-                score, over = score + points, any(ended)
-            if not over:
-                self._next_life = (first, info)
+                first, bonus, *ended, info = self._hold(fire, self._repeat)
+                score, over = score + bonus, any(ended)
+            if self._episodic_life:
+                terminated, self._next_life = True, None if over else (first, info)
+            else:
+                observation, reward, (terminated, truncated) = first, reward + bonus, ended
         self._lives = self._lives_in(info)
         notes = {
             RAW_REWARD: np.float64(score),

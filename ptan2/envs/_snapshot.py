@@ -23,7 +23,9 @@ _ATTRIBUTES = {
     f"{_CLASSIC}.continuous_mountain_car.Continuous_MountainCarEnv": "state",
     f"{_CLASSIC}.mountain_car.MountainCarEnv": "state",
     f"{_CLASSIC}.pendulum.PendulumEnv": "state last_u",
-    f"{_TEXT}.blackjack.BlackjackEnv": "dealer player dealer_top_card_suit dealer_top_card_value_str",
+    f"{_TEXT}.blackjack.BlackjackEnv": (
+        "dealer player dealer_top_card_suit dealer_top_card_value_str"
+    ),
     f"{_TEXT}.cliffwalking.CliffWalkingEnv": "s lastaction",
     f"{_TEXT}.frozen_lake.FrozenLakeEnv": "s lastaction",
     f"{_TEXT}.taxi.TaxiEnv": "s lastaction fickle_step taxi_orientation",

@@ -125,7 +125,7 @@ class MapObservations(VectorWrapper):
         if "final_obs" in info:
             final: list[Any] = [None] * len(rewards)
             for i in np.flatnonzero(terminated | truncated):
-                (final[i],) = self._function(info["final_obs"][i][None])
+                (final[i],) = self._function(np.asarray(info["final_obs"][i])[None])
             info = {**info, "final_obs": final}
         return self._function(observations), rewards, terminated, truncated, info
 

@@ -72,8 +72,8 @@ class TensorBoard:
     _EPISODE = ("reward", "steps", "avg_reward", "avg_steps")
 
     def __init__(self, writer: PathLike | Any, source: Any = None, every: int = 100) -> None:
-        own = isinstance(writer, str | os.PathLike)
-        self._folder, self._writer = (os.fspath(writer), None) if own else (None, writer)
+        self._folder = os.fspath(writer) if isinstance(writer, str | os.PathLike) else None
+        self._writer: Any = writer if self._folder is None else None
         self._clock = clock(source)
         self._every = _checks.count("every", every)
 

@@ -37,14 +37,13 @@ class Column:
             return _nest.snapshot(value)
         array = value if type(value) is np.ndarray else _as_array(value)
         if array.shape != self.shape:
-            raise InputError(
-                f"This record's {self.name} has shape {array.shape}, but the buffer holds {self.shape}."
-            )
+            raise self._refusal(f"shape {array.shape}", self.shape)
         if array.dtype != self.dtype and not self._takes(array.dtype):
-            raise InputError(
-                f"This record's {self.name} has dtype {array.dtype}, but the buffer holds {self.dtype}."
-            )
+            raise self._refusal(f"dtype {array.dtype}", self.dtype)
         return array
+
+    def _refusal(self, theirs: str, ours: object) -> InputError:
+        return InputError(f"This record's {self.name} has {theirs}, but the buffer holds {ours}.")
 
     def _takes(self, dtype: np.dtype[Any]) -> bool:
         widens = not self.shape or self.dtype.kind == "f"

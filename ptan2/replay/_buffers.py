@@ -54,7 +54,8 @@ class ExperienceReplayBuffer:
         return len(self.buffer)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.buffer)
+        records: Iterable[Any] = self.buffer
+        return iter(records)
 
     def add(self, record: Any) -> None:
         """Store a record in the next slot, over the oldest one if the buffer is full."""
@@ -284,9 +285,11 @@ def _check_priorities(values: np.ndarray) -> None:
         value = values.item(i)
         if -np.inf < value < 0:
             raise InputError(
-                f"priorities[{i}] is {value}. Pass the error's absolute value; no priority was changed."
+                f"priorities[{i}] is {value}. Pass the error's absolute value; "
+                "no priority was changed."
             )
         if not 0 <= value < np.inf:
             raise DivergedError(
-                f"priorities[{i}] is {value}. The loss has probably diverged; no priority was changed."
+                f"priorities[{i}] is {value}. The loss has probably diverged; "
+                "no priority was changed."
             )

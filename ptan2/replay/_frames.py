@@ -109,7 +109,8 @@ class _FrameColumn(Column):
     def bytes_per_record(self) -> float:
         """At best each record brings one new frame. What LZ4 will make of it is unknown."""
         new_frame = self.name == "state" and not self._pool.compress
-        return 4 * self.shape[0] + new_frame * super().bytes_per_record() / self.shape[0]
+        frames: int = self.shape[0]
+        return 4 * frames + new_frame * super().bytes_per_record() / frames
 
     def allocate(self, capacity: int) -> None:
         self.values = np.zeros((capacity, self.shape[0]), np.int32)

@@ -6,8 +6,8 @@ import numpy as np
 _WIDTH = 16
 _TOP_LIMIT = 1024
 _ONES = np.ones(_WIDTH)
-# row @ _BEFORE gives, for each child, the sum of the children before it.
-_BEFORE = np.triu(np.ones((_WIDTH, _WIDTH)), 1)
+# row @ _BEFORE gives, for each child from the last to the first, the sum of those before it.
+_BEFORE = np.triu(np.ones((_WIDTH, _WIDTH)), 1)[:, ::-1].copy()
 
 
 class SumTree:
@@ -39,12 +39,12 @@ class SumTree:
         edges = self._edges
         np.add.accumulate(self._levels[-1], out=edges[1:])
         targets = shares * edges[-1]
-        slots = edges[1:-1].searchsorted(targets, "right")
+        slots: np.ndarray = edges[1:-1].searchsorted(targets, "right")
         targets -= edges[slots]
         for rows in reversed(self._rows):
             # How far into each child the target lies: the last that is not negative holds it.
             beyond = targets[:, None] - rows.take(slots, 0).dot(_BEFORE)
-            child = beyond.view(np.uint64).argmin(1)  # Negative floats are huge as unsigned.
-            targets = beyond[np.arange(len(child)), child]
-            slots = (slots << 4) + child
+            from_end = beyond.view(np.uint64).argmin(1)  # Negative floats are huge as unsigned.
+            targets = beyond[np.arange(len(slots)), from_end]
+            slots = slots * _WIDTH + (_WIDTH - 1) - from_end
         return slots

@@ -91,7 +91,8 @@ class RunConfig:
         for base in reversed(cls.__mro__):
             for key in keys:
                 preset |= vars(base).get("presets", {}).get(key, {})
-        return cls(**{k: v for k, v in preset.items() if k in names} | {"env": env} | settings)
+        preset = {name: value for name, value in preset.items() if name in names}
+        return cls(**{**preset, "env": env, **settings})
 
     def check(self) -> None:
         """Raise `InputError`, naming the flag, for a setting that is out of range."""

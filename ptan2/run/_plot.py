@@ -57,7 +57,7 @@ def plot(
     env_ids = sorted({read_config(runs[0])["settings"]["env"] for runs in groups.values()})
     axes.set_title(", ".join(env_ids), parse_math=False)
     axes.grid(alpha=0.3)
-    legend = axes.legend(axes.lines, [line.get_gid() for line in axes.lines], fontsize="small")
+    legend = axes.legend(axes.lines, [str(line.get_gid()) for line in axes.lines], fontsize="small")
     for text in legend.get_texts():
         text.set_parse_math(False)  # A run's name is text, whatever signs are in it.
     if out is not None:

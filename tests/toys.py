@@ -1,0 +1,145 @@
+"""Small real envs and agents whose right results can be worked out by hand."""
+
+import zlib
+from itertools import islice
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+from ptan2.agent import BaseAgent
+from ptan2.records import ExperienceFirstLast
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")),
+    pytest.param(
+        "mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no MPS")
+    ),
+]
+
+
+class Toy(gym.Env):
+    """Observations 0, 1, 2, 3, 4 and rewards 1, 2, 3, 4. It ends on the fourth step."""
+
+    observation_space = spaces.Discrete(5)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, ending="terminated"):
+        self.ending, self.seeds, self.t = ending, [], 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seeds.append(seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.t += 1
+        over = self.t == 4
+        terminated, truncated = self.ending != "truncated", self.ending != "terminated"
+        return self.observe(), float(self.t), over and terminated, over and truncated, {}
+
+    def observe(self):
+        return self.t
+
+
+class Always(BaseAgent):
+    def __init__(self, action=0):
+        self.action = action
+
+    def __call__(self, states, agent_states):
+        return [self.action] * len(agent_states), agent_states
+
+
+class Match(gym.Env):
+    """Repeat the cue twice for 1 point, which comes at the end. Random play earns 0.25."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, kind="vector", start=0):
+        self.kind, self.action_space = kind, spaces.Discrete(2, start=start)
+        self.observation_space = {
+            "vector": spaces.Box(0, 1, (6,), np.float64),
+            "discrete": spaces.Discrete(6),
+            "image": spaces.Box(0, 255, (6, 6, 3), np.uint8),
+            "dict": spaces.Dict(cue=spaces.Discrete(2), stage=spaces.Box(0, 2, (1,))),
+            "tuple": spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]),
+        }[kind]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.stage = 0  # 1 after a right first answer, and 2 after a wrong one.
+        return self.next_cue(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        right = action - self.action_space.start == self.cue
+        over, reward = self.stage > 0, float(right and self.stage == 1)
+        self.stage = 1 if right else 2
+        return self.next_cue(), reward, over, False, {}
+
+    def next_cue(self):
+        self.cue = int(self.np_random.integers(2))
+        index = 2 * self.stage + self.cue
+        match self.kind:
+            case "vector":
+                return np.eye(6)[index]
+            case "image":
+                return np.tile(255 * np.eye(6, dtype=np.uint8)[index, :, None, None], (1, 6, 3))
+            case "dict":
+                return {"cue": self.cue, "stage": np.array([self.stage], np.float32)}
+            case "tuple":
+                return self.cue, self.stage
+        return index
+
+
+for _kind in ("vector", "discrete", "image", "dict", "tuple"):
+    gym.register(f"Match-{_kind}-v0", Match, reward_threshold=1.0, kwargs={"kind": _kind})
+gym.register("Match-shifted-v0", Match, reward_threshold=1.0, kwargs={"start": -1})
+
+ENV_KINDS = ["list", *(mode.name for mode in AutoresetMode)]
+
+
+def many(kind, makers, **options):
+    """The envs as a list, or as a vector env in the named autoreset mode."""
+    if kind == "list":
+        return [make() for make in makers]
+    return SyncVectorEnv(makers, autoreset_mode=AutoresetMode[kind], **options)
+
+
+def take(source, count):
+    return list(islice(source, count))
+
+
+def row(record):
+    return record.state, record.reward, record.next_state, record.discount
+
+
+def record(i, state=None, **fields):
+    state = np.full(2, i, np.float32) if state is None else state
+    fields = {"action": i % 2, "reward": float(i), "last_state": state, "discount": 0.5} | fields
+    return ExperienceFirstLast(state, **fields)
+
+
+def plain(value):
+    """A value of any of our types as one that `==` compares in full, dtypes included."""
+    if isinstance(value, torch.Tensor):
+        value = value.numpy(force=True)
+    if isinstance(value, np.ndarray):
+        large = value.size > 64 and not value.dtype.hasobject
+        return (
+            str(value.dtype),
+            value.shape,
+            zlib.crc32(value.tobytes()) if large else value.tolist(),
+        )
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: plain(getattr(value, name)) for name in value.__dataclass_fields__}
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value
