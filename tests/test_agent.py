@@ -70,6 +70,12 @@ def test_the_warm_up_is_random_for_its_steps_and_survives_a_save(saved):
     assert set(second(rows, rows)[0]) == {9}
 
 
+def test_a_held_action_changes_at_its_rate():
+    player = agent.RandomWarmup(Always(), spaces.Discrete(10**6), 10**6, hold=10, seed=0)
+    first, second = (player(None, [None] * 10_000)[0] for _ in range(2))
+    assert (first != second).mean() == pytest.approx(0.1, abs=0.01)
+
+
 def test_a_random_box_action_stays_in_its_bounds():
     space, rows = spaces.Box(np.float32([0, 5]), np.float32([1, 6])), [None] * 50
     assert all(map(space.contains, agent.RandomWarmup(Always(), space, 50)(rows, rows)[0]))

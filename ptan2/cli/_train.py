@@ -31,7 +31,7 @@ def train(run: DQNRun[TrainConfig]) -> None:
 
     selector = actions.EpsilonGreedyActionSelector(epsilon=0.0)
     player = agent.RandomWarmup(
-        agent.DQNAgent(net, selector, run.device), run.action_space, cfg.warmup
+        agent.DQNAgent(net, selector, run.device), run.action_space, cfg.warmup, cfg.warmup_hold
     )
     env = envs.ignore_terminations(run.make_envs()) if cfg.ignore_terminations else run.make_envs()
     source = collect.ExperienceSourceFirstLast(

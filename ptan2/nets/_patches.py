@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ptan2 import _checks
+from ptan2.devices import to_tensors
 from ptan2.errors import InputError
 from ptan2.nets._blueprint import Layer
 
@@ -60,6 +61,8 @@ class PatchEncoder(Layer):
         self.blocks = nn.Linear(block**2 * channels[0], channels[1], bias=False)
         self.out_features = self._rows * self._columns * channels[1]
         self._places = self._rows * self._columns * block**2
+        if self._places >= 2**15:
+            raise InputError(f"An image of {tuple(shape)} has too many patches. Use larger ones.")
         self.register_buffer("background", torch.zeros(tuple(shape), dtype=torch.uint8))
         # For each pixel, which patch it is in and where in that patch.
         layout = self._cut(torch.arange(1, math.prod(shape) + 1).view(1, *shape)).flatten().numpy()
@@ -104,13 +107,19 @@ class PatchEncoder(Layer):
 
     def _sparse(self, ids: np.ndarray, values: Tensor, count: int) -> Tensor:
         """`_dense` for `count` images whose patches are all zero but for `values`, at `ids`."""
-        per_block, block_count = self._block**2, count * self._rows * self._columns
-        block_ids, within = np.divmod(ids, per_block)
-        blocks, block_rows = _distinct(block_ids, block_count)
         x = self._layer(self.patches, values.to(self.background.device, self._dtype))
-        x = _spread(x, block_rows * per_block + within, len(blocks) * per_block)
-        x = self._layer(self.blocks, x.view(len(blocks), self.blocks.in_features))
-        return _spread(x, blocks, block_count).view(count, -1).float()
+        # Each place in a block has weights of its own. Sort the patches into one stack per place,
+        # padded with zeros to one height, multiply the stacks, and add up each block's products.
+        places, channels = self._block**2, x.shape[1]
+        blocks, place = np.divmod(ids, places)
+        rows, height = _stack_rows(place, places)
+        owners = np.zeros(places * height, np.int64)
+        owners[rows] = blocks
+        stacks = x.new_zeros(len(owners), channels).index_copy_(0, to_tensors(rows, x.device), x)
+        weights = self.blocks.weight.to(self._dtype).view(-1, places, channels).permute(1, 2, 0)
+        products = stacks.view(places, height, channels).bmm(weights).flatten(0, 1).float()
+        sums = products.new_zeros(count * self._rows * self._columns, products.shape[1])
+        return sums.index_add_(0, to_tensors(owners, x.device), products).relu_().view(count, -1)
 
     def _find(self, images: np.ndarray, changed: np.ndarray) -> tuple[np.ndarray, Tensor]:
         """The ids and values of the patches that hold the `changed` pixels."""
@@ -170,7 +179,12 @@ def _distinct(ids: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
     return distinct, rank[ids]
 
 
-def _spread(rows: Tensor, places: np.ndarray, count: int) -> Tensor:
-    """`count` rows of zeros, but for `rows` at `places`."""
-    index = torch.from_numpy(places).to(rows.device)
-    return rows.new_zeros(count, rows.shape[1]).index_copy_(0, index, rows)
+def _stack_rows(groups: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+    """Each item's row when `count` groups are stacked at one height each, and that height."""
+    sizes = np.bincount(groups, minlength=count)
+    height = int(sizes.max())
+    padding_before = np.arange(count) * height - (sizes.cumsum() - sizes)
+    rows = np.empty_like(groups)
+    order = groups.astype(np.int16).argsort(kind="stable")  # A radix sort, at this width.
+    rows[order] = np.arange(len(groups)) + padding_before.repeat(sizes)
+    return rows, height

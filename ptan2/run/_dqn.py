@@ -52,6 +52,8 @@ class DQNConfig(RunConfig):
     """What replay keeps of Atari screens. patches, for --pixels patches, is quickest on a CPU."""
     warmup: int = 1000
     """Random steps before the first update."""
+    warmup_hold: int = 1
+    """Steps that each of those random actions is kept for, on average."""
     steps_per_update: float = 2
     """Env steps per update."""
     updates_per_collect: int = 1
@@ -63,7 +65,7 @@ class DQNConfig(RunConfig):
     # These also cover the fields that the scripts add, so that each need not check its own.
     _RULES: ClassVar[Rules] = {
         _checks.count: "batch_size replay_size updates_per_collect target_period n_steps atoms"
-        " eps_steps beta_steps eps_knee_steps",
+        " warmup_hold eps_steps beta_steps eps_knee_steps",
         _checks.fraction: "gamma eps_start eps_final eps_knee beta tau",
         _checks.positive: "lr adam_eps steps_per_update grad_clip",
         _checks.non_negative: "alpha sigma0 one_step_weight",

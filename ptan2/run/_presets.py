@@ -14,6 +14,7 @@ DQN_PRESETS: Presets = {
     "MountainCar-v0": dict(
         steps=400_000, pass_mark=-120.0, pass_margin=12, n_envs=4, lr=1e-3, batch_size=128,
         steps_per_update=4, target_period=100, eps_steps=20_000, n_steps=5, v_min=-100.0, v_max=0.0,
+        warmup=20_000, warmup_hold=20,
     ),
     "LunarLander-v3": dict(
         steps=600_000, pass_margin=35, eval_every=10_000, eval_from=50.0, n_envs=8, lr=1e-3,

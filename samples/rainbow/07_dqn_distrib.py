@@ -38,7 +38,8 @@ def main(run: DQNRun[Config]) -> None:
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
     selector = actions.EpsilonGreedyActionSelector()
-    player = agent.DQNAgent(net, selector, run.device)
+    policy = agent.DQNAgent(net, selector, run.device)
+    player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
     source = experience.ExperienceSourceFirstLast(
         run.make_envs(), player, cfg.gamma, env_seed=run.env_seed
     )

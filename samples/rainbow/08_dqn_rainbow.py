@@ -46,8 +46,8 @@ def main(run: DQNRun[Config]) -> None:
     target = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
-    greedy = agent.DQNAgent(net, actions.ArgmaxActionSelector(), run.device)
-    player = agent.RandomWarmup(greedy, run.action_space, cfg.warmup)
+    policy = agent.DQNAgent(net, actions.ArgmaxActionSelector(), run.device)
+    player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
     source = experience.ExperienceSourceFirstLast(
         run.make_envs(), player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )

@@ -42,7 +42,8 @@ def main(run: DQNRun[Config]) -> None:
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
     selector = actions.EpsilonGreedyActionSelector()
-    player = agent.DQNAgent(net, selector, run.device)
+    policy = agent.DQNAgent(net, selector, run.device)
+    player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
     # The one line that moves the envs and the acting to a second process.
     source = distributed.ProcessSource(
         run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
