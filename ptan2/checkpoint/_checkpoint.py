@@ -58,12 +58,14 @@ class Checkpoint:
         self._old_handlers: dict[signal.Signals, Any] = {}
 
     def save(self) -> None:
-        """Write the file now. A net with NaN in it is refused, to keep the last good one."""
+        """Write the file now. A net that has diverged is refused, to keep the last good one."""
         started = time.monotonic()
         for name, part in self._parts.items():
             weights = part.parameters() if isinstance(part, torch.nn.Module) else ()
-            if any(weight.isnan().any() for weight in weights):
-                raise DivergedError(f"The weights of {name!r} contain NaN, so nothing was saved.")
+            if any(weight.requires_grad and not weight.isfinite().all() for weight in weights):
+                raise DivergedError(
+                    f"The weights of {name!r} are not finite, so nothing was saved."
+                )
         try:
             parts = {name: _state_of(part) for name, part in self._parts.items()}
             write(self.path, {"parts": parts, "generators": GlobalGenerators().state_dict()})

@@ -53,6 +53,7 @@ def read(path: PathLike) -> Any:
     except (
         zipfile.BadZipFile,
         EOFError,
+        OSError,
         LookupError,
         TypeError,
         ValueError,

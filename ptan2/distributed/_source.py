@@ -12,7 +12,7 @@ import numpy as np
 from torch import nn
 
 from ptan2 import _checks
-from ptan2._state import pack, unpack
+from ptan2._state import pack, restore, state_of, unpack
 from ptan2.agent import CPU_DEVICE, BaseAgent
 from ptan2.collect._player import RESTART_WARNING, EpisodeLog
 from ptan2.distributed._actor import Actor, Chunk, acting_core
@@ -146,6 +146,7 @@ class ProcessSource(EpisodeLog):
         chunks = [(chunk.records, chunk.episodes, chunk.env_steps) for chunk in self._chunks]
         return {
             "actor": actor,
+            "agent": state_of(self.agent),
             "env_steps": self.env_steps,
             "requested": self._requested,
             "in_flight": pack((chunks, self._ready, self.total_rewards, self.total_steps)),
@@ -154,6 +155,7 @@ class ProcessSource(EpisodeLog):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.close()
         self._actor_state = state["actor"]
+        restore(self.agent, state["agent"])
         self.env_steps, self._requested = state["env_steps"], state["requested"]
         chunks, self._ready, self.total_rewards, self.total_steps = unpack(state["in_flight"])
         self._chunks = deque(Chunk(*chunk) for chunk in chunks)

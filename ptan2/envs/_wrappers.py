@@ -53,8 +53,8 @@ class BufferWrapper(Wrapper):
         self.observation_space = spaces.Box(low, high, dtype=box.dtype)
         self.buffer: deque[np.ndarray] = deque(maxlen=self._count)
 
-    def reset(self, **kwargs: Any) -> ResetResult:
-        observation, info = self.env.reset(**kwargs)
+    def reset(self, *, seed: int | None = None, options: Any = None) -> ResetResult:
+        observation, info = self.env.reset(seed=seed, options=options)
         self.buffer.extend([self._padding(observation)] * self._count)
         return self.observation(observation), info
 

@@ -31,7 +31,7 @@ DQN_PRESETS: Presets = {
     ),
     "pong": dict(
         steps=600_000, pass_mark=18.0, pass_margin=0.7, eval_every=10_000, eval_from=8.0,
-        atoms=31, v_min=-3.0, v_max=3.0,
+        atoms=11, v_min=-2.5, v_max=2.5,
     ),
     "ram": dict(pixels="conv", hidden=(256, 256)),
 }  # fmt: skip

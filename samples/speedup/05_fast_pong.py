@@ -1,7 +1,8 @@
 """Pong from pixels in minutes on two cores: one acts while the other learns.
 
-The agent is a double, dueling, n-step DQN with prioritized replay, on `nets.PatchEncoder`.
-Nothing in it knows the game: try --env Breakout.
+The agent is a double, dueling, n-step DQN with prioritized replay, which needs fewer steps.
+The actor packs each screen into its changed patches, so the learner's `nets.PatchEncoder` does
+not look for them again at each replay. Nothing in it knows the game: try --env Breakout.
 """
 
 from dataclasses import dataclass
@@ -44,7 +45,6 @@ def main(run: DQNRun[Config]) -> None:
     selector = actions.EpsilonGreedyActionSelector()
     policy = agent.DQNAgent(net, selector, run.device)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    # The one line that moves the envs and the acting to a second process.
     source = distributed.ProcessSource(
         run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )

@@ -1,0 +1,1 @@
+"""The works of benchmark.py, one to a module."""

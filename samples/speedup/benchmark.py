@@ -1,0 +1,54 @@
+"""Time ptan2 and its installed peers on the same work. Run it on an idle machine.
+
+The peers: pip install ".[peers]" && pip install --no-deps ptan==0.8.1
+"""
+
+import argparse
+import importlib.metadata
+import os
+import platform
+
+import torch
+from bench import atari, collecting, learning, memory, prioritized, scaling
+from bench.harness import PEERS, Options, installed
+
+WORKS = {
+    "prioritized": prioritized.run,
+    "collect": collecting.run,
+    "dqn": learning.run,
+    "scaling": scaling.run,
+    "frames": memory.sampling,
+    "memory": memory.run,
+    "ladder": atari.ladder,
+    "pong": atari.pong,
+}
+# These take minutes each.
+ON_REQUEST = ("memory", "ladder", "pong")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    listed = f"any of {', '.join(WORKS)}, or all (default: all but {', '.join(ON_REQUEST)})"
+    parser.add_argument("works", nargs="*", help=listed)
+    parser.add_argument("--repeats", type=int, default=5, help="rounds of each (default: 5)")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
+    parser.add_argument("--runs", help="keep the Pong runs in this folder")
+    args = parser.parse_args()
+    if unknown := set(args.works) - {*WORKS, "all"}:
+        parser.error(f"there is no work called {unknown.pop()!r}")
+    if args.repeats < 1 or not args.scale > 0:
+        parser.error("--repeats and --scale must be above 0")
+
+    torch.set_num_threads(1)
+    names = ["ptan2", "torch", "numpy", *filter(installed, PEERS)]
+    print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in names))
+    print(f"Python {platform.python_version()}, {os.cpu_count()} CPUs, {platform.machine()}")
+    if missing := [name for name in PEERS if not installed(name)]:
+        print(f"Left out, as they are not installed: {', '.join(missing)}. See --help.")
+    for name, work in WORKS.items():
+        if name in args.works or "all" in args.works or not (args.works or name in ON_REQUEST):
+            work(Options(args.repeats, args.scale, args.runs))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A package, so that worker processes and `module:Id` find the toys."""

@@ -1,0 +1,70 @@
+"""Running our scripts: in this process where that will do, since importing torch is slow."""
+
+import csv
+import json
+import runpy
+import subprocess
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+from ptan2 import checkpoint
+from ptan2.cli import main
+from tests.toys import plain
+
+ROOT = Path(__file__).parent.parent
+
+
+def sample(pattern):
+    (path,) = (ROOT / "samples").glob(f"{pattern}*")
+    return path
+
+
+def words(*parts):
+    """A string is split at its spaces, and a path is one word."""
+    return [word for p in parts for word in (p.split() if isinstance(p, str) else [str(p)])]
+
+
+def ptan2(*args):
+    main(words(*args))
+
+
+def run_script(path, *args):
+    with mock.patch.object(sys, "argv", words(path, *args)):
+        return runpy.run_path(str(path), run_name="__main__")
+
+
+def start(*args):
+    """Python in a process group of its own, as a shell would start it."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen([sys.executable, *words(*args)], start_new_session=True, **pipes)
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def result(folder):
+    return json.loads((folder / "result.json").read_text())
+
+
+def rows(folder, name="episodes.csv"):
+    """A log without its header and its last column, which is time."""
+    if not (folder / name).exists():
+        return []
+    return [row[:-1] for row in csv.reader((folder / name).read_text().splitlines())][1:]
+
+
+def part(folder, name):
+    return checkpoint.read(folder / "checkpoint.ptan2")["parts"][name]
+
+
+def outcome(folder):
+    """All that must be the same in two runs of one seed."""
+    logs = (rows(folder), rows(folder, "evaluations.csv"), result(folder)["eval_mean"])
+    return logs, plain(part(folder, "net")), plain(checkpoint.read(folder / "policy.ptan2"))

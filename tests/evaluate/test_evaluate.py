@@ -1,0 +1,82 @@
+import imageio_ffmpeg
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageSequence
+from torch import nn
+
+from ptan2 import nets
+from ptan2.errors import InputError
+from ptan2.evaluate import Policy, load_policy, play_episodes, watch
+from tests.toys import ENV_KINDS, Always, Toy, many
+
+
+class Lasting(Toy):
+    def __init__(self, length):
+        super().__init__()
+        self.length = length
+
+    def step(self, action):
+        self.t += 1
+        return 0, 1.0, self.t == self.length, False, {}
+
+
+@pytest.mark.parametrize("kind", ENV_KINDS)
+def test_short_games_are_not_favoured_and_endless_ones_are_cut(kind):
+    env = many(kind, [lambda n=n: Lasting(n) for n in (1, 9, -1)])
+    assert sorted(play_episodes(env, Always(), 5, max_steps=50)) == [1, 1, 9, 9, 50]
+
+
+def pushing_left():
+    net = nn.Linear(4, 2)
+    net.load_state_dict({"weight": torch.zeros(2, 4), "bias": torch.tensor([1.0, 0.0])})
+    return Policy(net, {"env_id": "CartPole-v1"})
+
+
+def test_a_saved_policy_needs_none_of_its_code_and_has_no_noise(tmp_path):
+    head = nets.Dueling(nets.NoisyLinear(8, 5), nets.NoisyLinear(8, 10))
+    net = nets.Categorical(nn.Sequential(nets.MLP(4, (8,), layer_norm=True), head), 5, -1, 3)
+    Policy(net, {"env_id": "CartPole-v1"}).save(tmp_path / "policy.ptan2")
+    policy, x = load_policy(tmp_path), torch.randn(9, 4)
+    assert head.value.noisy
+    nets.set_noise(net, False)
+    assert torch.equal(policy.net(x), net(x))
+    assert policy(x[0].numpy()) == net(x)[0].argmax()
+
+
+def test_a_net_of_the_users_own_is_filled_in(tmp_path):
+    class Own(nn.Linear):
+        pass
+
+    Policy(net := Own(4, 2), {"env_id": "CartPole-v1"}).save(tmp_path / "p")
+    with pytest.raises(InputError, match="pass net="):
+        load_policy(tmp_path / "p")
+    assert torch.equal(load_policy(tmp_path / "p", net=Own(4, 2)).net.weight, net.weight)
+
+
+def test_code_that_came_with_a_run_folder_is_never_imported(tmp_path, monkeypatch):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "bundled.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    Policy(nn.Linear(1, 1), {"env_id": "run.bundled:X-v0"}).save(tmp_path / "run" / "policy.ptan2")
+    with pytest.raises(InputError, match="inside the run folder"):
+        load_policy(tmp_path / "run")
+
+
+def test_videos_have_a_frame_for_each_step(tmp_path):
+    gif, mp4 = (watch(pushing_left(), tmp_path / name) for name in ("a b.gif", "-y é.mp4"))
+    with Image.open(gif.video) as image:
+        durations = [frame.info["duration"] for frame in ImageSequence.Iterator(image)]
+        assert sum(durations) == 20 * gif.scores[0]  # Equal frames in a row are merged.
+        assert len(np.unique(image)) > 2
+    assert imageio_ffmpeg.count_frames_and_secs(mp4.video)[0] == mp4.scores[0]
+    with pytest.raises(InputError, match=r"\.gif or \.mp4"):
+        watch(pushing_left(), tmp_path / "a.avi")
+
+
+def test_a_window_and_no_display_give_the_same_game(monkeypatch):
+    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+    monkeypatch.setenv("DISPLAY", ":0")  # SDL's dummy driver stands in for it.
+    in_a_window = watch(pushing_left())
+    monkeypatch.delenv("DISPLAY")
+    assert watch(pushing_left()) == in_a_window

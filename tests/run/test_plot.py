@@ -1,0 +1,52 @@
+import json
+
+import pytest
+from PIL import Image
+
+from ptan2.errors import InputError
+from ptan2.run import plot, read_episodes
+from tests.commands import ptan2
+
+HEADER = "episode,step,reward,length,seconds\n"
+
+
+def folder(path, rewards, **settings):
+    path.mkdir()
+    config = {"format_version": 1, "script": "a.py", "settings": {"env": "E-v0", **settings}}
+    (path / "config.json").write_text(json.dumps(config))
+    lines = (f"{i},{100 * i},{reward},1,{60 * i}\n" for i, reward in enumerate(rewards, 1))
+    (path / "episodes.csv").write_text(HEADER + "".join(lines))
+    return path
+
+
+def test_seeds_share_a_median_line_and_other_settings_do_not(tmp_path):
+    runs = [folder(tmp_path / str(s), [0, 2 * s], seed=s, lr=1) for s in (1, 2, 9)]
+    runs.append(folder(tmp_path / "other", [5, 7], seed=1, lr=2))
+    (axes,) = plot(runs, smooth=2).axes
+    assert [text.get_text() for text in axes.get_legend().texts] == ["a, lr=1 (3 seeds)", "a, lr=2"]
+    assert [line.get_xydata()[-1].tolist() for line in axes.lines] == [[200, 2], [200, 6]]
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == 9
+    assert plot(runs, x="time").axes[0].lines[0].get_xdata()[-1] == 2
+
+
+def test_the_command_writes_a_picture_whatever_the_runs_name(tmp_path):
+    ptan2("plot", folder(tmp_path / "a", [1, 2], name=r"_$\bad{$"), "--out", tmp_path / "c.png")
+    with Image.open(tmp_path / "c.png") as picture:
+        assert len(picture.getcolors(10**6)) > 10
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("tail", ["", "\r\n", "2,20,"])
+def test_a_log_is_read_while_it_is_written_or_after_an_editor_saved_it(tmp_path, encoding, tail):
+    (tmp_path / "episodes.csv").write_bytes(f"{HEADER}1,10,-2.5,10,1\r\n{tail}".encode(encoding))
+    assert read_episodes(tmp_path)["reward"].tolist() == [-2.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(HEADER + "1,2,x,4,5\n", "Line 2"), ("a,b\n", "no 'episode' column"), (HEADER, "No episode")],
+)
+def test_a_bad_log_names_its_fault(tmp_path, text, cause):
+    (folder(tmp_path / "a", []) / "episodes.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        plot([tmp_path / "a"])
