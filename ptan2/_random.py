@@ -20,6 +20,10 @@ class Random:
         if seed is not None:
             self._own = np.random.default_rng(_checks.count("seed", seed, minimum=0))
 
+    def number(self) -> float:
+        """One float in [0, 1)."""
+        return np.random.random() if self._own is None else self._own.random()
+
     def uniform(self, size: int | tuple[int, ...]) -> np.ndarray:
         """Floats in [0, 1)."""
         return np.random.random(size) if self._own is None else self._own.random(size)

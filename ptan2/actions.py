@@ -60,6 +60,10 @@ class EpsilonGreedyActionSelector(ActionSelector):
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         actions = self.selector(scores)
+        if len(actions) == 1:  # The same draws as below, without the cost of arrays.
+            if self._random.number() < self._epsilon:
+                actions[0] = int(self._random.number() * len(scores[0]))
+            return actions
         (explorers,) = (self._random.uniform(len(actions)) < self._epsilon).nonzero()
         if len(explorers):
             actions[explorers] = self._random.integers(len(scores[0]), len(explorers))

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -101,20 +101,21 @@ class NNAgent(BaseAgent):
             agent_states = [None] * len(states if isinstance(batched, str) else batched)
         with torch.set_grad_enabled(False):
             if self.preprocessor is not None:
-                states = _nest.map_leaves(self._for_model, self.preprocessor(states))
+                states = self._for_model(self.preprocessor(states))
             scores, agent_states = self._net_filter(self.model(states), agent_states)
         if scores.dtype is torch.bfloat16:  # NumPy has no such dtype.
             scores = scores.float()
         return self.action_selector(scores.numpy(force=True)), agent_states
 
-    def _for_model(self, leaf: Any) -> Any:
-        if not isinstance(leaf, Tensor):
-            return leaf
-        if leaf.dtype is torch.float64 and isinstance(self.model, nn.Module):
+    def _for_model(self, inputs: Any) -> Any:
+        if not isinstance(inputs, Tensor):
+            nested = isinstance(inputs, Mapping | tuple)
+            return _nest.map_leaves(self._for_model, inputs) if nested else inputs
+        if inputs.dtype is torch.float64 and isinstance(self.model, nn.Module):
             weight = next(self.model.parameters(), None)
             if weight is not None and weight.dtype is torch.float64:
-                return leaf.to(self.device)
-        return to_tensors(leaf, self.device)
+                return inputs.to(self.device)
+        return to_tensors(inputs, self.device)
 
     def state_dict(self) -> dict[str, Any]:
         return {"selector": state_of(self.action_selector)}

@@ -19,14 +19,14 @@ def pick_device(device: Device = "auto") -> torch.device:
     """The named device, checked to exist. "auto" is CUDA, else Apple's MPS, else the CPU."""
     present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
     if device == "auto":
-        return torch.device(next((kind for kind, count in present.items() if count), "cpu"))
+        device = next((kind for kind, count in present.items() if count), "cpu")
     try:
         chosen = torch.device(device)
     except RuntimeError:
         raise InputError(f"Unknown device {device!r}: use auto, cpu, cuda[:N] or mps.") from None
     if chosen.type != "cpu" and (chosen.index or 0) >= present.get(chosen.type, 0):
         raise InputError(f"The device {str(device)!r} is not available on this machine.")
-    return chosen
+    return _CPU if chosen.type == "cpu" else chosen
 
 
 def fast_dtype(device: Device) -> torch.dtype:
@@ -48,6 +48,8 @@ def to_tensors(nest: Any, device: Device = "cpu") -> Any:
     """
     if isinstance(nest, np.ndarray):
         tensor = torch.from_numpy(nest.astype(np.float32) if nest.dtype.char == "d" else nest)
+        if device is _CPU or device == "cpu":  # The usual case, and quicker than asking torch.
+            return tensor
     elif isinstance(nest, torch.Tensor):
         tensor = nest.float() if nest.dtype is torch.float64 else nest
     elif isinstance(nest, dict | tuple):
@@ -55,7 +57,7 @@ def to_tensors(nest: Any, device: Device = "cpu") -> Any:
     else:
         return nest
     if tensor.is_cpu:
-        if device == "cpu" or device == _CPU:
+        if device is _CPU:
             return tensor
         if torch.device(device).type == "cuda":
             return tensor.pin_memory().to(device, non_blocking=True)

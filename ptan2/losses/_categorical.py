@@ -14,7 +14,7 @@ def categorical_projection(
     Each atom moves, and its mass is shared by the two atoms around where it lands: the nearer
     gets more. Mass that leaves the support stays on its edge. [B, Z], [B], [B], [Z] → [B, Z].
     """
-    one_per_sample(len(probs), rewards=rewards, discounts=discounts)
+    one_per_sample(probs, rewards=rewards, discounts=discounts)
     last = len(support) - 1
     moved = rewards.unsqueeze(1) + discounts.unsqueeze(1) * support
     position = ((moved - support[0]) * (last / (support[-1] - support[0]))).clamp(0, last)

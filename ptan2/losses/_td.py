@@ -9,10 +9,12 @@ from ptan2.errors import InputError
 
 def of_actions(values: Tensor, actions: Tensor) -> Tensor:
     """Each row's entry for its action: [B, A] gives [B], and [B, A, Z] gives [B, Z]."""
-    one_per_sample(len(values), actions=actions)
+    one_per_sample(values, actions=actions)
+    if actions.dtype is not torch.int64:
+        actions = actions.long()
     if values.dim() == 2:
-        return values.gather(1, actions.long().unsqueeze(1)).squeeze(1)
-    return values[torch.arange(len(values), device=values.device), actions.long()]
+        return values.gather(1, actions.view(-1, 1)).view(-1)
+    return values[torch.arange(len(values), device=values.device), actions]
 
 
 def q_target(rewards: Tensor, discounts: Tensor, next_q: Tensor) -> Tensor:
@@ -20,7 +22,7 @@ def q_target(rewards: Tensor, discounts: Tensor, next_q: Tensor) -> Tensor:
 
     Rewards and discounts are [B]; the Q-values are [B, A]. Mnih et al. 2015.
     """
-    one_per_sample(len(next_q), rewards=rewards, discounts=discounts)
+    one_per_sample(next_q, rewards=rewards, discounts=discounts)
     return rewards + discounts * next_q.amax(dim=1)
 
 
@@ -31,14 +33,14 @@ def double_q_target(
 
     Rewards and discounts are [B]; the Q-values are [B, A]. Van Hasselt et al. 2016.
     """
-    one_per_sample(len(next_target), rewards=rewards, discounts=discounts)
+    one_per_sample(next_target, rewards=rewards, discounts=discounts)
     return rewards + discounts * of_actions(next_target, next_online.argmax(dim=1))
 
 
 def td_error(q: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
     """target - Q(state, action), for `q` of [B, A]. No gradient flows into the targets."""
-    one_per_sample(len(q), targets=targets)
-    return targets.detach() - of_actions(q, actions)
+    one_per_sample(q, targets=targets)
+    return (targets.detach() if targets.requires_grad else targets) - of_actions(q, actions)
 
 
 def huber(errors: Tensor, delta: float = 1.0) -> Tensor:
@@ -51,8 +53,9 @@ def squared(errors: Tensor) -> Tensor:
     return errors.square()
 
 
-def one_per_sample(size: int, **tensors: Tensor) -> None:
+def one_per_sample(batch: Tensor, **tensors: Tensor) -> None:
     """A [B, 1] among [B]s would silently broadcast to [B, B] and train on nonsense."""
+    size = batch.shape[0]
     for name, tensor in tensors.items():
         if tensor.shape != (size,):
             raise InputError(f"{name} must have shape [{size}], not {list(tensor.shape)}.")

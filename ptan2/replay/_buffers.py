@@ -85,7 +85,7 @@ class ExperienceReplayBuffer:
         size = self._size_for(batch_size)
         if size <= batch_size:
             return list(self.buffer)
-        picker = random.Random(self._random.uniform(1).item())
+        picker = random.Random(self._random.number())
         return [self.buffer[slot] for slot in picker.sample(range(size), batch_size)]
 
     def sample_batch(

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from bench.harness import Options, cartpole_net, check, compare, installed
 from bench.prioritized import ptan_tensors
-from ptan2 import actions, agent, experience, ignite, losses, replay
+from ptan2 import actions, agent, experience, ignite, losses, nets, replay
 
 BATCH, WARMUP, CAPACITY, GAMMA, RATE, EPSILON, SYNC = 64, 100, 10_000, 0.99, 1e-3, 0.1, 100
 
@@ -50,7 +50,7 @@ def descend(optimizer: Any, loss: Tensor) -> None:
 
 
 def ours(updates: int) -> Setup:
-    net = cartpole_net()
+    net = nets.MLP(4, (128, 128), 2)
     target, optimizer = agent.TargetNet(net), torch.optim.Adam(net.parameters(), RATE, fused=True)
     player = agent.DQNAgent(net, actions.EpsilonGreedyActionSelector(EPSILON))
     source = experience.ExperienceSourceFirstLast(gym.make("CartPole-v1"), player, GAMMA)
