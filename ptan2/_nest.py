@@ -12,6 +12,10 @@ from ptan2.errors import InputError
 _IMMUTABLE = (int, float, str, bytes, np.generic, type(None))
 
 
+class Batched(tuple[Any, ...]):
+    """A vector env's tuple of arrays, as opposed to a tuple with an observation for each env."""
+
+
 def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     """Apply `function` to the matching leaves of nests that have one structure."""
     if isinstance(first, np.ndarray):
@@ -35,6 +39,13 @@ def leaves(nest: Any) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, nest)
     return found
+
+
+def equal(first: Any, second: Any) -> bool:
+    def same(a: Any, b: Any) -> bool:
+        return a is b or (torch.equal if isinstance(a, torch.Tensor) else np.array_equal)(a, b)
+
+    return first is second or all(leaves(map_leaves(same, first, second)))
 
 
 def snapshot(value: Any) -> Any:

@@ -16,6 +16,7 @@ _PLAIN = (type(None), bool, int, float, str, bytes)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 # A smaller array is copied, since torch.save gives each tensor a file entry of its own.
 _SHARE_BYTES = 4096
+_LONG_LIST = 64
 
 
 def pack(value: Any) -> Any:
@@ -70,6 +71,8 @@ def _pack(value: Any, seen: dict[int, tuple[Any, Any]]) -> Any:
         return value
     if isinstance(value, torch.Tensor):
         return value.detach()
+    if kind is list and len(value) >= _LONG_LIST and not all(type(x) is bytes for x in value):
+        return _pack_by_kind(value, seen)
     if kind in (list, tuple):
         return kind(_pack(item, seen) for item in value)
     if kind is dict and _KIND not in value and all(type(key) is str for key in value):
@@ -112,6 +115,85 @@ def _pack_array(value: Any, seen: dict[int, tuple[Any, Any]]) -> dict[str, Any]:
     return {_KIND: kind, "dtype": array.dtype.str, "shape": array.shape, "data": data}
 
 
+def _pack_by_kind(items: list[Any], seen: dict[int, tuple[Any, Any]]) -> dict[str, Any]:
+    """A long list as a few arrays. Item by item, a buffer would take many times its own memory."""
+    kinds: dict[Any, int] = {}
+    order = np.fromiter((kinds.setdefault(_kind_of(x), len(kinds)) for x in items), np.int32)
+    groups: list[list[Any]] = [[] for _ in kinds]
+    for item, group in zip(items, order.data, strict=True):
+        groups[group].append(item)
+    packed = [_pack_group(*pair, seen) for pair in zip(kinds, groups, strict=True)]
+    return {_KIND: "list", "order": _pack_array(order, seen), "groups": packed}
+
+
+def _kind_of(item: Any) -> tuple[Any, ...]:
+    kind = type(item)
+    if kind is np.ndarray or isinstance(item, np.generic):
+        if item.dtype.kind in "biuf" and item.nbytes < _SHARE_BYTES:
+            return ("arrays" if kind is np.ndarray else "scalars"), item.dtype, item.shape
+    elif kind is float:
+        return ("floats",)
+    elif kind is tuple:
+        return "tuples", len(item)
+    elif kind is dict and all(type(key) is str for key in item):
+        return "dicts", tuple(item)
+    elif isinstance(item, Experience | ExperienceFirstLast):
+        return "records", kind
+    return ("nones" if item is None else "others",)
+
+
+def _pack_group(kind: tuple[Any, ...], items: list[Any], seen: dict[int, Any]) -> list[Any]:
+    """[kind, how to rebuild the items, their content]."""
+    match kind:
+        case ("nones",):
+            return ["nones", len(items), None]
+        case ("floats",) | ("scalars", _, _):
+            return [kind[0], None, _pack_array(np.array(items), seen)]
+        case ("arrays", _, _):
+            ids = np.fromiter(map(id, items), np.uint64)
+            _, firsts, which = np.unique(ids, return_index=True, return_inverse=True)
+            # In the order of first use, so that the result does not depend on addresses.
+            distinct = np.array([items[i] for i in np.sort(firsts).data])
+            which = firsts.argsort().argsort()[which]
+            return ["arrays", _pack_array(which, seen), _pack_array(distinct, seen)]
+        case ("tuples", _):
+            return ["tuples", len(items), _pack([x for item in items for x in item], seen)]
+        case ("dicts", keys):
+            values = [x for item in items for x in item.values()]
+            return ["dicts", (len(items), keys), _pack(values, seen)]
+        case ("records", record):
+            names = tuple(field.name for field in dataclasses.fields(record))
+            values = [getattr(item, name) for item in items for name in names]
+            return ["records", (record.__qualname__, names), _pack(values, seen)]
+    return ["others", None, [_pack(item, seen) for item in items]]
+
+
+def _unpack_group(kind: str, layout: Any, content: Any) -> Iterator[Any]:
+    match kind:
+        case "nones":
+            return iter([None] * layout)
+        case "floats":
+            content = content.tolist()
+        case "arrays":
+            distinct = [content[i, ...].copy() for i in range(len(content))]
+            return (distinct[i] for i in layout)
+        case "tuples":
+            return map(tuple, _split(content, layout))
+        case "dicts":
+            return (dict(zip(layout[1], row, strict=True)) for row in _split(content, layout[0]))
+        case "records":
+            record, names = record_type(layout[0]), layout[1]
+            rows = _split(content, len(content) // len(names))
+            return (make_record(record, dict(zip(names, row, strict=True))) for row in rows)
+    items: Iterator[Any] = iter(content)
+    return items
+
+
+def _split(values: list[Any], count: int) -> Iterator[list[Any]]:
+    width = len(values) // count
+    return (values[i * width : (i + 1) * width] for i in range(count))
+
+
 def _unpack(value: Any, copy: bool, seen: dict[int, Any]) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_unpack(item, copy, seen) for item in value)
@@ -122,6 +204,9 @@ def _unpack(value: Any, copy: bool, seen: dict[int, Any]) -> Any:
             return {key: _unpack(item, copy, seen) for key, item in value.items()}
         case "empty bytes":
             return b""
+        case "list":
+            groups = [_unpack_group(*group) for group in _unpack(value["groups"], copy, seen)]
+            return [next(groups[i]) for i in _unpack(value["order"], copy, seen).tolist()]
         case "dict":
             return dict(_unpack(value["items"], copy, seen))
         case "OrderedDict":

@@ -42,8 +42,15 @@ CPU_DEVICE = torch.device("cpu")
 
 
 def default_states_preprocessor(states: States) -> Any:
-    """Observations as one tensor of the same dtype, or as a dict or tuple of such tensors."""
-    batch = _nest.stack(states) if isinstance(states, list) else states
+    """Observations as one tensor of the same dtype, or as a dict or tuple of such tensors.
+
+    A tuple of plain numbers, as Blackjack has, counts as a vector.
+    """
+    batch: Any = states
+    if isinstance(states, list | tuple) and not isinstance(states, _nest.Batched):
+        batch = _nest.stack(states)
+    if isinstance(batch, tuple) and all(isinstance(x, np.ndarray) and x.ndim == 1 for x in batch):
+        batch = np.stack(batch, axis=1)
     return _nest.map_leaves(_as_tensor, batch)
 
 
@@ -97,8 +104,8 @@ class NNAgent(BaseAgent):
         self, states: States, agent_states: AgentStates | None = None
     ) -> tuple[np.ndarray, AgentStates]:
         if agent_states is None:
-            batched = _nest.leaves(states)[0] if isinstance(states, dict | tuple) else states
-            agent_states = [None] * len(states if isinstance(batched, str) else batched)
+            rows = _nest.leaves(states)[0] if isinstance(states, dict) else states
+            agent_states = [None] * len(rows)
         with torch.set_grad_enabled(False):
             if self.preprocessor is not None:
                 states = self._for_model(self.preprocessor(states))

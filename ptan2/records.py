@@ -119,6 +119,10 @@ def _row_of(record: Any) -> dict[str, Any]:
         discount = -np.inf if record.last_state is None else np.nan
     if next_state is None:
         next_state = record.state if record.last_state is None else record.last_state
+    elif record.last_state is not None and not _nest.equal(record.last_state, next_state):
+        raise InputError(
+            "This record's last_state and next_state differ. When you edit one, set the other too."
+        )
     row = {
         "state": record.state,
         "action": record.action,

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -41,3 +41,8 @@ def test_further_fields_become_extras():
 def test_states_of_different_shapes_are_refused():
     with pytest.raises(InputError, match="different shapes"):
         Batch.from_records([record(0, np.ones(2)), record(1, np.ones(3))])
+
+
+def test_a_half_edited_record_is_refused():
+    with pytest.raises(InputError, match="last_state and next_state differ"):
+        Batch.from_records([replace(record(1), last_state=np.zeros(2))])

@@ -32,7 +32,7 @@ class Checkpoint:
                     break
 
     Entering loads the file if there is one. Inside, Ctrl-C and SIGTERM only set `stop_signal`,
-    so that state is never saved in the middle of an update; a second Ctrl-C interrupts at
+    so that state is never saved in the middle of an update; a second signal interrupts at
     once. Leaving saves, unless an exception is the reason.
 
     Args:
@@ -54,7 +54,8 @@ class Checkpoint:
         self.stop_signal: signal.Signals | None = None
         self._parts = dict(parts)
         self._seconds = _checks.non_negative("seconds", seconds)
-        self._due = time.monotonic() + seconds
+        self._due = 0.0  # The first poll saves, so that a part or path that cannot is found early.
+        self._proven = False
         self._old_handlers: dict[signal.Signals, Any] = {}
 
     def save(self) -> None:
@@ -69,6 +70,7 @@ class Checkpoint:
         try:
             parts = {name: _state_of(part) for name, part in self._parts.items()}
             write(self.path, {"parts": parts, "generators": GlobalGenerators().state_dict()})
+            self._proven = True
         finally:
             now = time.monotonic()
             self._due = now + max(self._seconds, _WORK_PER_SAVE * (now - started))
@@ -92,13 +94,21 @@ class Checkpoint:
                     f"{name!r} in {self.path} does not match this run: {cause}"
                 ) from error
         GlobalGenerators().load_state_dict(saved["generators"])
+        self._due, self._proven = time.monotonic() + self._seconds, True
+
+    def save_soon(self) -> None:
+        """Make the next `poll` save."""
+        self._due = 0.0
 
     def poll(self) -> bool:
         """Call this between updates. It saves if that is due, and says whether to stop."""
         if time.monotonic() >= self._due and self.stop_signal is None:
             try:
                 self.save()
-            except OSError as error:  # Stopping would lose all that was learned since the last.
+            except OSError as error:
+                if not self._proven:
+                    raise
+                # Stopping now would lose all that was learned since the last save.
                 warnings.warn(f"Could not save {self.path}, and will retry: {error}", stacklevel=2)
         return self.stop_signal is not None
 
@@ -131,8 +141,8 @@ class Checkpoint:
         if self.stop_signal is None:
             self.stop_signal, self._signalled = signal.Signals(number), now
         # `timeout` and some shells deliver one Ctrl-C twice, so a second one must come later.
-        elif number == signal.SIGINT and now - self._signalled > 0.2:
-            raise KeyboardInterrupt
+        elif now - self._signalled > 0.2:
+            raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
 
 def _state_of(part: Any) -> Any:
@@ -145,7 +155,27 @@ def _restore(part: Any, state: Any) -> None:
     if isinstance(part, np.random.Generator):
         part.bit_generator.state = state
     elif isinstance(part, dict):
-        part.clear()
-        part.update(state)
+        _refill(part, state)
     else:
         part.load_state_dict(state)
+
+
+def _refill(old: Any, new: Any) -> Any:
+    """`new`, held in `old` where it can be: an optimizer, say, may refer to that very tensor."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        items = {key: _refill(old.get(key), value) for key, value in new.items()}
+        old.clear()
+        old.update(items)
+    elif isinstance(old, list) and isinstance(new, list):
+        old[:] = [*map(_refill, old, new), *new[len(old) :]]
+    elif isinstance(old, torch.Tensor) and _alike(old, new):
+        old.detach().copy_(new)
+    elif isinstance(old, np.ndarray) and _alike(old, new) and old.flags.writeable:
+        old[...] = new
+    else:
+        return new
+    return old
+
+
+def _alike(old: Any, new: Any) -> bool:
+    return isinstance(old, type(new)) and (old.shape, old.dtype) == (new.shape, new.dtype)

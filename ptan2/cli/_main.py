@@ -1,7 +1,6 @@
 """Subcommands and their arguments."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -11,7 +10,7 @@ from ptan2.cli._train import train_from_flags
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy, watch
 from ptan2.run import plot
-from ptan2.run._flags import plain_errors
+from ptan2.run._flags import find_modules_here, plain_errors
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,8 +20,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(args: Sequence[str] | None = None) -> None:
     args = list(sys.argv[1:] if args is None else args)
-    # As under `python`, so that `module:Id` finds a module in the current folder.
-    sys.path.append(os.getcwd())
+    find_modules_here()
     if args[:1] == ["train"]:
         train_from_flags(args[1:])
         return

@@ -19,6 +19,8 @@ _DESCRIPTION = "ptan2 train ENV --agent NAME: train a DQN agent on any env with 
 def train_from_flags(args: Sequence[str]) -> None:
     if args and not args[0].startswith("-"):
         args = ["--env", *args]
+    elif len(args) > 2 and args[0] == "--agent" and not args[2].startswith("-"):
+        args = [*args[:2], "--env", *args[2:]]
     with DQNRun.from_flags(TrainConfig, _DESCRIPTION, args, script="ptan2 train") as run:
         train(run)
 

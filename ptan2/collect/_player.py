@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from ptan2 import _checks
+from ptan2 import _checks, _nest
 from ptan2._state import pack, restore, state_of, unpack
 from ptan2.agent import BaseAgent
 from ptan2.collect._steppers import Row
@@ -84,6 +84,8 @@ class Player(EpisodeLog):
         observations, waiting = self._stepper.observations, self._stepper.waiting
         if isinstance(observations, list):
             observations = observations.copy()  # Agents are free to change the list.
+        elif type(observations) is tuple:
+            observations = _nest.Batched(observations)
         if isinstance(waiting, range):
             actions, states = self.agent(observations, self.agent_states)
             self.agent_states = [None] * len(waiting) if states is None else list(states)

@@ -43,7 +43,10 @@ class VectorStepper(Stepper):
         return self._resetting
 
     def reset(self, seed: int | None) -> None:
-        self._observe(self._env.reset(seed=seed)[0])
+        observations, info = self._env.reset(seed=seed)
+        if isinstance(info, list):
+            raise InputError("A vector env's info must be a dict. Leave DictInfoToList out.")
+        self._observe(observations)
         self._resetting = np.zeros(self.count, bool)
 
     def step(self, actions: Any) -> list[Row]:

@@ -1,12 +1,15 @@
 """The acting side: it plays its own envs with its own copy of the agent."""
 
+import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import cloudpickle
 import torch
+from torch import nn
 
 from ptan2._random import GlobalGenerators, seed_globals
 from ptan2.collect import ExperienceSourceFirstLast
@@ -26,16 +29,33 @@ def acting_core(agent: Any) -> Any:
     return agent
 
 
+def nets_of(agent: Any) -> nn.ModuleList:
+    """Every net that would be sent along with `agent`, even from inside a lambda."""
+    found: dict[nn.Module, None] = {}
+
+    class Finder(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> int | None:
+            if not isinstance(value, nn.Module):
+                return None
+            found[value] = None
+            return 0  # Look no further inside it.
+
+    Finder(io.BytesIO()).dump(agent)
+    return nn.ModuleList(found)
+
+
 class Actor:
-    def __init__(self, make_env: Callable[[], Any], agent: Any, seed: int, **options: Any) -> None:
+    def __init__(
+        self, make_env: Callable[[], Any], agent: Any, nets: nn.Module, seed: int, **options: Any
+    ) -> None:
         torch.set_num_threads(1)  # The other cores are the learner's.
         seed_globals(seed)
-        self._core = acting_core(agent)
+        self._core, self._nets = acting_core(agent), nets
         self._source = ExperienceSourceFirstLast(make_env(), agent, **options)
 
     def collect(self, count: int, weights: dict[str, Any] | None, epsilon: float | None) -> Chunk:
         if weights is not None:
-            self._core.model.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
+            self._nets.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
         if epsilon is not None:
             self._core.action_selector.epsilon = epsilon
         before = self._source.env_steps

@@ -1,21 +1,20 @@
 """The learning side: a source whose records are made in another process."""
 
 import contextlib
-import copy
 import functools
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+import cloudpickle
 import numpy as np
-from torch import nn
 
 from ptan2 import _checks
 from ptan2._state import pack, restore, state_of, unpack
 from ptan2.agent import CPU_DEVICE, BaseAgent
 from ptan2.collect._player import RESTART_WARNING, EpisodeLog
-from ptan2.distributed._actor import Actor, Chunk, acting_core
+from ptan2.distributed._actor import Actor, Chunk, acting_core, nets_of
 from ptan2.distributed._worker import Worker
 from ptan2.errors import InputError, WorkerError
 
@@ -28,8 +27,9 @@ class ProcessSource(EpisodeLog):
 
     The actor makes a chunk of records for each that is used, so it waits for a slow learner,
     and a seed fixes the run. Each request carries the agent's current ε, and every
-    `sync_every` records its weights. The process starts with the first record, by `spawn`: a
-    script needs its `if __name__ == "__main__":`. It ends with `close`, or with this process.
+    `sync_every` records the weights of its nets; no other change to it gets there. The process
+    starts with the first record, by `spawn`, so a script needs `if __name__ == "__main__":`.
+    It ends with `close`, or with this process.
 
     Args:
         make_env: Returns anything that a source takes. It is called in the other process.
@@ -101,17 +101,19 @@ class ProcessSource(EpisodeLog):
             self.total_steps.append(steps)
 
     def _start(self) -> Worker:
-        agent = copy.deepcopy(self.agent)
-        core = acting_core(agent)
-        if isinstance(getattr(core, "model", None), nn.Module):
-            core.model, core.device = core.model.cpu(), CPU_DEVICE
+        self._nets = nets_of(self.agent)
+        # Not deepcopy, which would leave a lambda holding the learner's own net.
+        agent, nets = cloudpickle.loads(cloudpickle.dumps((self.agent, self._nets)))
+        if hasattr(core := acting_core(agent), "device"):
+            core.device = CPU_DEVICE
         options: dict[str, Any] = dict(self._options)
         if options["env_seed"] is None:
             seed = int(np.random.randint(2**31))
         else:
             seed = options["env_seed"] = options["env_seed"] + self.env_steps
         worker = Worker(
-            "ptan2-actor", functools.partial(Actor, self._make_env, agent, seed, **options)
+            "ptan2-actor",
+            functools.partial(Actor, self._make_env, agent, nets.cpu(), seed, **options),
         )
         if self._actor_state is not None:
             worker.call("load_state_dict", self._actor_state)
@@ -121,10 +123,8 @@ class ProcessSource(EpisodeLog):
 
     def _request(self, worker: Worker) -> None:
         core, weights = acting_core(self.agent), None
-        if self._requested % self._sync_chunks == 0 and isinstance(
-            getattr(core, "model", 0), nn.Module
-        ):
-            weights = {k: v.numpy(force=True) for k, v in core.model.state_dict().items()}
+        if self._requested % self._sync_chunks == 0:
+            weights = {k: v.numpy(force=True) for k, v in self._nets.state_dict().items()}
         epsilon = getattr(getattr(core, "action_selector", None), "epsilon", None)
         worker.call("collect", self._chunk_size, weights, epsilon)
         self._requested += 1

@@ -2,9 +2,9 @@
 
 They put three keys in a step's `info`:
 
-- `raw_reward`: what the step adds to the game's score.
-- `shaped_reward`: what the wrapper returned in its place.
-- `life_lost`: the episode has ended for the learner alone, and the game goes on.
+- `ptan2_raw_reward`: what the step adds to the game's score.
+- `ptan2_shaped_reward`: what the wrapper returned in its place.
+- `ptan2_life_lost`: the episode has ended for the learner alone, and the game goes on.
 """
 
 from collections.abc import Mapping
@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-RAW_REWARD = "raw_reward"
-SHAPED_REWARD = "shaped_reward"
-LIFE_LOST = "life_lost"
+RAW_REWARD = "ptan2_raw_reward"
+SHAPED_REWARD = "ptan2_shaped_reward"
+LIFE_LOST = "ptan2_life_lost"
 
 
 def score_of(reward: Any, info: Mapping[str, Any]) -> Any:

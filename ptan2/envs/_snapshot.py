@@ -51,6 +51,7 @@ def snapshot(env: Any) -> list[dict[str, Any]] | None:
             "layer": type(layer).__name__,
             "own": pack(layer.state_dict()) if _saves_itself(layer) else None,
             "attributes": pack({k: v for k, v in vars(layer).items() if k in _attributes(layer)}),
+            "spaces": pack([space._np_random for space in _action_spaces(layer)]),
         }
         for layer in layers
     ]
@@ -63,6 +64,8 @@ def restore(env: Any, states: list[dict[str, Any]]) -> None:
     for layer, state in zip(layers, states, strict=True):
         saved = unpack(state["attributes"])
         vars(layer).update({name: saved[name] for name in _attributes(layer) if name in saved})
+        for space, generator in zip(_action_spaces(layer), unpack(state["spaces"]), strict=True):
+            space._np_random = generator
         if _saves_itself(layer):
             layer.load_state_dict(unpack(state["own"]))
 
@@ -74,6 +77,15 @@ def _layers(env: Any) -> Iterator[Any]:
     elif isinstance(env, SyncVectorEnv):
         for inner in env.envs:
             yield from _layers(inner)
+
+
+def _action_spaces(layer: Any) -> list[Any]:
+    """Agents may draw from their generators, with `env.action_space.sample()`."""
+    found = [getattr(layer, name, None) for name in ("action_space", "single_action_space")]
+    for space in found:  # It grows by each compound space's items.
+        if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+            found += space.values() if isinstance(space, gym.spaces.Dict) else space.spaces
+    return [space for space in found if isinstance(space, gym.Space)]
 
 
 def _name(layer: Any) -> str:

@@ -12,7 +12,7 @@ def play_episodes(
     env: Any,
     agent: BaseAgent,
     episodes: int,
-    seed: int = 0,
+    seed: int | None = 0,
     max_steps: int = 27_000,
 ) -> list[float]:
     """The scores of `episodes` whole games. `env` is anything that a source takes.
@@ -20,12 +20,14 @@ def play_episodes(
     Each env plays a fixed share of them, since taking the first to finish would favour short
     games. A game that reaches `max_steps` counts with the score that it has by then, so an
     agent that is stuck cannot hang the run. The global generators are left as they were.
+    For an env whose `reset` takes no seed, pass `seed=None`.
     """
     _checks.count("episodes", episodes)
     scores: list[float] = []
-    with separate_globals(seed):
+    with separate_globals(seed or 0):
         while len(scores) < episodes:
-            games = _Games(env, agent, seed + 1000 * len(scores), episodes - len(scores), max_steps)
+            env_seed = None if seed is None else seed + 1000 * len(scores)
+            games = _Games(env, agent, env_seed, episodes - len(scores), max_steps)
             while games.step():
                 pass
             scores += games.scores
@@ -33,7 +35,9 @@ def play_episodes(
 
 
 class _Games(Player):
-    def __init__(self, env: Any, agent: BaseAgent, seed: int, episodes: int, limit: int) -> None:
+    def __init__(
+        self, env: Any, agent: BaseAgent, seed: int | None, episodes: int, limit: int
+    ) -> None:
         super().__init__(env, agent, seed)
         count = len(self.agent_states)
         self._owed = [len(range(i, episodes, count)) for i in range(count)]

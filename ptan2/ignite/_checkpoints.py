@@ -10,14 +10,15 @@ from ptan2._files import PathLike
 from ptan2._state import pack, unpack
 from ptan2.checkpoint import Checkpoint
 from ptan2.errors import InputError
-from ptan2.ignite._events import on_exit
+from ptan2.ignite._events import on_end, on_exit
 
 
 class Checkpointer(Checkpoint):
     """Resumes from `path` when it is attached, and saves on a timer, on a signal and at the end.
 
     The engine's counters and scalar metrics are saved with `parts`. SIGINT or SIGTERM ends the
-    run after the current iteration, and is then found in `stop_signal`.
+    run after the current iteration, and is then found in `stop_signal`. An engine has no
+    iterations during a warm-up, so then it takes a second signal to quit at once.
     """
 
     def __init__(self, path: PathLike, parts: Mapping[str, Any], seconds: float = 60) -> None:
@@ -30,7 +31,7 @@ class Checkpointer(Checkpoint):
         if self.path.exists():
             self.load()
         engine.add_event_handler(Events.STARTED, self._start, counters)
-        engine.add_event_handler(Events.COMPLETED, self.save)
+        on_end(engine, self.save)
         on_exit(engine, self._release_signals)
 
     def _start(self, engine: Engine, counters: "_Counters") -> None:

@@ -45,6 +45,7 @@ class EndOfEpisodeHandler:
         self._min_episodes = _checks.count("min_episodes", min_episodes, minimum=0)
         self._episode = 0
         self._averages: dict[str, Any] = {}
+        self._just_loaded = False
         self._best_avg_reward: Any = None
 
     def attach(self, engine: Engine) -> None:
@@ -72,8 +73,13 @@ class EndOfEpisodeHandler:
                 engine.fire_event(EpisodeEvents.BEST_REWARD_REACHED)
 
     def _update_smoothed_metrics(self, engine: Engine, reward: Any, steps: int) -> None:
+        # The metrics hold the averages, so that a program can restart one by deleting it.
+        old, self._just_loaded = (
+            self._averages if self._just_loaded else engine.state.metrics,
+            False,
+        )
         for name, value in (("avg_reward", reward), ("avg_steps", steps)):
-            self._averages[name] = _smooth(self._averages.get(name), value, self._alpha)
+            self._averages[name] = _smooth(old.get(name), value, self._alpha)
         engine.state.metrics.update(self._averages)
 
     def state_dict(self) -> dict[str, Any]:
@@ -85,7 +91,7 @@ class EndOfEpisodeHandler:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._episode, self._averages = state["episode"], unpack(state["averages"])
-        self._best_avg_reward = unpack(state["best"])
+        self._best_avg_reward, self._just_loaded = unpack(state["best"]), True
 
 
 class EpisodeFPSHandler:

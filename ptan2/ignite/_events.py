@@ -67,9 +67,20 @@ def loss_of(output: Any) -> Any:
     return loss if isinstance(loss, float) or getattr(loss, "shape", None) == () else None
 
 
+def on_end(engine: Engine, handler: Callable[[], None]) -> None:
+    """Call `handler` when a run ends in order, even by `terminate(skip_completed=True)`."""
+
+    def unless_it_completes() -> None:
+        if engine.should_terminate == "skip_completed":
+            handler()
+
+    engine.add_event_handler(Events.COMPLETED, handler)
+    engine.add_event_handler(Events.TERMINATE, unless_it_completes)
+
+
 def on_exit(engine: Engine, cleanup: Callable[[], None]) -> None:
     """Call `cleanup` when the engine's run ends, by an exception too."""
-    engine.add_event_handler(Events.COMPLETED, cleanup)
+    on_end(engine, cleanup)
     if not engine.has_event_handler(_clean_up, Events.EXCEPTION_RAISED):
         engine.add_event_handler(Events.EXCEPTION_RAISED, _clean_up)
     vars(engine).setdefault("_ptan2_cleanups", []).append(cleanup)

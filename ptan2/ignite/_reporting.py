@@ -73,6 +73,7 @@ class TensorBoard:
 
     def __init__(self, writer: PathLike | Any, source: Any = None, every: int = 100) -> None:
         self._folder = os.fspath(writer) if isinstance(writer, str | os.PathLike) else None
+        self._purge_step: int | None = None
         self._writer: Any = writer if self._folder is None else None
         self._clock = clock(source)
         self._every = _checks.count("every", every)
@@ -80,6 +81,7 @@ class TensorBoard:
     def attach(self, engine: Engine) -> None:
         register(engine, EpisodeEvents)
         register(engine, EvaluationEvents)
+        engine.add_event_handler(Events.EPOCH_STARTED, self._note_resume)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._log_training)
         engine.add_event_handler(EpisodeEvents.EPISODE_COMPLETED, self._log_episode)
         engine.add_event_handler(EvaluationEvents.EVALUATION_COMPLETED, self._log_evaluation)
@@ -94,6 +96,10 @@ class TensorBoard:
         if self._folder is not None and self._writer is not None:
             self._writer.close()
             self._writer = None
+
+    def _note_resume(self, engine: Engine) -> None:
+        """A crashed run may have logged steps past its checkpoint. TensorBoard will hide them."""
+        self._purge_step = self._clock(engine) + 1 if engine.state.iteration else None
 
     def _log_episode(self, engine: Engine) -> None:
         self._log(
@@ -114,7 +120,7 @@ class TensorBoard:
         if self._writer is None:
             from torch.utils.tensorboard import SummaryWriter  # Slow to import.
 
-            self._writer = SummaryWriter(self._folder)
+            self._writer = SummaryWriter(self._folder, purge_step=self._purge_step)
         for name, value in values.items():
             if isinstance(value, Real) or getattr(value, "shape", None) == ():
                 number = value.item() if hasattr(value, "item") else value

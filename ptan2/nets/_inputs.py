@@ -50,6 +50,8 @@ class Concat(Layer):
         self.out_features = sum(encoder.out_features for encoder in encoders)
 
     def forward(self, x: Any) -> Tensor:
+        if isinstance(x, Tensor):  # Agents make a tuple of numbers into a vector.
+            x = x.unbind(1)
         pairs = zip(self._keys, self.encoders, strict=True)
         return torch.cat([encoder(x[key]) for key, encoder in pairs], dim=1)
 

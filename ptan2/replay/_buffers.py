@@ -181,9 +181,11 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
 
     @property
     def priorities(self) -> np.ndarray:
-        """A copy of each filled slot's priority. With alpha = 0 they are all 1."""
+        """Each filled slot's priority, read-only. With alpha = 0 they are all 1."""
         self._enter_new_records()
-        return self._tree.weights[: len(self)] ** (1 / self._alpha if self._alpha else 1)
+        values = self._tree.weights[: len(self)] ** (1 / self._alpha if self._alpha else 1)
+        values.flags.writeable = False
+        return values
 
     def sample(self, batch_size: int, beta: float = 0.4) -> Any:
         """(records, indices, importance weights) of `batch_size` independent draws."""

@@ -19,6 +19,7 @@ class BatchStream:
         steps_per_update: Records to collect per batch: 4 as in DQN, or 0.5 for two batches each.
         updates_per_collect: Collect for this many batches at once, then yield them in a row.
         beta: For a prioritized buffer: a number, or a schedule over the records collected.
+        gamma: For records without a discount of their own; see `Batch.from_records`.
     """
 
     def __init__(
@@ -31,13 +32,14 @@ class BatchStream:
         updates_per_collect: int = 1,
         beta: float | Schedule = 0.4,
         device: Device = "cpu",
+        gamma: float | None = None,
     ) -> None:
         self.buffer = buffer
         self._batch_size = _checks.count("batch_size", batch_size)
         self._warmup = _checks.count("warmup", warmup, minimum=0)
         self._steps_per_update = _checks.positive("steps_per_update", steps_per_update)
         self._updates_per_collect = _checks.count("updates_per_collect", updates_per_collect)
-        self._beta = beta
+        self._beta, self._gamma = beta, gamma
         self._device = pick_device(device)
         if buffer.experience_source_iter is None:
             raise InputError("A BatchStream needs a buffer that has a source.")
@@ -59,9 +61,11 @@ class BatchStream:
             self._batches += 1
             if isinstance(self.buffer, PrioritizedReplayBuffer):
                 beta = self._beta(self._collected) if callable(self._beta) else self._beta
-                yield self.buffer.sample_batch(self._batch_size, self._device, beta=beta)
+                yield self.buffer.sample_batch(
+                    self._batch_size, self._device, beta=beta, gamma=self._gamma
+                )
             else:
-                yield self.buffer.sample_batch(self._batch_size, self._device)
+                yield self.buffer.sample_batch(self._batch_size, self._device, gamma=self._gamma)
 
     def _collect(self, count: int) -> bool:
         try:

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import difflib
 import io
+import json
+import os
 import re
 import sys
 import warnings
@@ -12,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
 import tyro
 
 from ptan2.errors import DivergedError, InputError, WorkerError
@@ -22,7 +25,7 @@ from ptan2.run._folder import read_config
 Config = TypeVar("Config", bound=RunConfig)
 
 # These do not change what is learned from each step, so a resumed run may set them anew.
-_FREE = {"resume", "play", "video", "steps", "minutes", "device", "threads", "progress"}
+_FREE = {"out", "resume", "play", "video", "steps", "minutes", "device", "threads", "progress"}
 _FREE |= {"checkpoint_seconds", "pass_mark", "pass_margin"}
 _NO_STEP_LIMIT = 10**9
 
@@ -36,21 +39,38 @@ def parse(kind: type[Config], args: Sequence[str], script: str, description: str
     else:
         env = _value_of("--env", args) or kind().env
         default = kind.for_env(env, **({"ram": True} if "--ram" in args else {}))
-    if _value_of("--minutes", args) and not folder:
+    if _value_of("--minutes", args) and (not folder or _steps_spent(Path(folder), default)):
         default.steps = _NO_STEP_LIMIT
     if folder and _value_of("--steps", args):
         default.minutes = None
     config = _run_tyro(kind, default, args, script, description)
     if folder:
-        if config.out and Path(config.out).resolve() == Path(folder).resolve():
-            config.out = None
-        for name, value in vars(config).items():
-            if name not in _FREE and value != getattr(default, name):
+        if config.out and Path(config.out).resolve() != Path(folder).resolve():
+            raise InputError(f"The run stays in {folder}. To branch off, copy that folder.")
+        for name, value in fixed_settings(config).items():
+            if value != getattr(default, name) and not (config.play and name == "seed"):
                 raise InputError(
                     f"--{name.replace('_', '-')} is {getattr(default, name)!r} in {folder}, "
                     f"and cannot change to {value!r}. Start a new run."
                 )
     return config
+
+
+def fixed_settings(config: RunConfig) -> dict[str, Any]:
+    return {name: value for name, value in vars(config).items() if name not in _FREE}
+
+
+def find_modules_here() -> None:
+    """Let `module:Id` name a module in the current folder, wherever the script is."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
+
+def _steps_spent(folder: Path, config: RunConfig) -> bool:
+    try:
+        return bool(json.loads((folder / "result.json").read_bytes())["steps"] >= config.steps)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def step_limit(config: RunConfig) -> int | None:
@@ -67,6 +87,15 @@ def plain_errors() -> Iterator[None]:
     except (InputError, DivergedError, WorkerError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(2 if isinstance(error, InputError) else 1) from None
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(
+            error, MemoryError | torch.OutOfMemoryError
+        ) and "allocate memory" not in str(error):
+            raise
+        print(
+            "error: Out of memory. Lower --batch-size, --hidden or --replay-size.", file=sys.stderr
+        )
+        raise SystemExit(1) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     finally:
@@ -118,5 +147,6 @@ def _run_tyro(
             raise
         # tyro draws a box around its message. Keep the words.
         text = re.sub(r"\x1b\[[\d;]*m|[\u2500-\u257f]", " ", printed.getvalue())
-        raise InputError(" ".join(text.partition("For full helptext")[0].split())) from None
+        words = " ".join(text.partition("For full helptext")[0].split())
+        raise InputError(re.sub(r"^(.+) \1", r"\1", words)) from None
     return config  # type: ignore[no-any-return]

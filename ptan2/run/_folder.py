@@ -96,7 +96,7 @@ class Folder:
             elif log.stat().st_size > self._sizes[log.name]:
                 os.truncate(log, self._sizes[log.name])
         for name, header in _HEADERS.items():
-            if not (self.path / name).exists():
+            if not (self.path / name).exists() or not (self.path / name).stat().st_size:
                 (self.path / name).write_bytes(f"{header}\n".encode())
 
     def _logs(self) -> list[Path]:

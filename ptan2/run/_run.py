@@ -58,6 +58,7 @@ class Run(Generic[Config]):
     ) -> Iterator[Self]:
         """Parse the command line. Inside the block, bad input exits with one line of text."""
         with _flags.plain_errors():
+            _flags.find_modules_here()
             script = script or Path(sys.argv[0]).name
             args = sys.argv[1:] if args is None else args
             yield cls(_flags.parse(config_type, args, script, description), script)
@@ -86,7 +87,9 @@ class Run(Generic[Config]):
         """
         config = self.config
         if config.play:
-            playback = watch(load_policy(config.play, self.device, net), config.video)
+            playback = watch(
+                load_policy(config.play, self.device, net), config.video, seed=config.seed
+            )
             print(playback)
             return {"scores": playback.scores}
         label = config.name or Path(self._script).stem

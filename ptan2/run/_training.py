@@ -11,13 +11,13 @@ import numpy as np
 from ignite.engine import Engine
 from torch import nn
 
-from ptan2 import envs, ignite
-from ptan2.errors import DivergedError, WorkerError
+from ptan2 import _checks, envs, ignite
+from ptan2.errors import DivergedError, InputError, WorkerError
 from ptan2.evaluate import Policy
 from ptan2.evaluate._policy import POLICY_FILE
 from ptan2.replay import BatchStream
 from ptan2.run._config import RunConfig
-from ptan2.run._flags import step_limit
+from ptan2.run._flags import fixed_settings, step_limit
 from ptan2.run._folder import CHECKPOINT, EPISODES, EVALUATIONS, Folder
 from ptan2.run._judge import Judge
 
@@ -59,9 +59,8 @@ class Training:
             ignite.ProgressBar(source, step_limit(config)).attach(engine)
         engine.add_event_handler(ignite.EpisodeEvents.EPISODE_COMPLETED, self._log_episode)
         engine.add_event_handler(ignite.EvaluationEvents.EVALUATION_COMPLETED, self._log_evaluation)
-        engine.add_event_handler(ignite.EvaluationEvents.BEST_EVALUATION_REACHED, self._save_policy)
 
-        parts = {"net": self._net, **parts, "source": source}
+        parts = {"settings": _SameSettings(config), "net": self._net, **parts, "source": source}
         if isinstance(batches, BatchStream):
             parts |= {"batches": batches, "buffer": batches.buffer}
         parts |= {
@@ -72,9 +71,14 @@ class Training:
             "logs": self._folder,
         }
         path = self._folder.path / CHECKPOINT
+        if not path.exists() and (self._folder.path / POLICY_FILE).exists():
+            raise InputError(f"{self._folder.path} has lost its {CHECKPOINT}, so it cannot go on.")
         self._checkpointer = _Checkpointer(path, parts, config.checkpoint_seconds)
         self._checkpointer.before, self._checkpointer.after = self._board.flush, self._save_policy
         self._checkpointer.attach(engine)
+        # Policy and checkpoint go together, or a resume would put an older best over the newer.
+        best = ignite.EvaluationEvents.BEST_EVALUATION_REACHED
+        engine.add_event_handler(best, self._checkpointer.save_soon)
 
     def run(self, engine: Engine, batches: Iterable[Any]) -> dict[str, Any]:
         self._folder.rewind()
@@ -96,6 +100,9 @@ class Training:
             steps = self._source.env_steps
             _say(f"Saved at step {steps:,}. Go on with --resume {shlex.quote(str(path))}")
             raise SystemExit(128 + stop_signal)
+        if self._source.env_steps == steps and (reason := self._stopper.reason):
+            flag = "pass-mark" if reason == "eval_reward" else reason
+            _say(f"This run has reached its --{flag} already. Raise that to train further.")
         return self._finish(engine)
 
     def _watching_warm_up(self, engine: Engine, batches: Iterable[Any]) -> Iterator[Any]:
@@ -151,6 +158,8 @@ class Training:
 
     def _log_episode(self, engine: Engine) -> None:
         state: Any = engine.state
+        if np.ndim(state.episode_reward):
+            raise InputError(f"{self._config.env} gives arrays as rewards, not single numbers.")
         row = (state.episode, self._source.env_steps, state.episode_reward, state.episode_steps)
         self._folder.log(EPISODES, *row, round(self._stopper.seconds, 2))
 
@@ -158,6 +167,20 @@ class Training:
         step = self._last_evaluation["step"] = self._source.env_steps
         reward = engine.state.metrics["eval_reward"]
         self._folder.log(EVALUATIONS, step, reward, round(self._stopper.seconds, 2))
+
+
+class _SameSettings:
+    """Another run's checkpoint may well have the same shapes. This part refuses it."""
+
+    def __init__(self, config: RunConfig) -> None:
+        self._settings = fixed_settings(config)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._settings
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            _checks.same(name, value, self._settings.get(name))
 
 
 class _Checkpointer(ignite.Checkpointer):

@@ -1,4 +1,6 @@
 import signal
+import tracemalloc
+from collections import defaultdict
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +12,7 @@ from ptan2 import actions, agent, experience, losses, nets, replay
 from ptan2._random import seed_globals
 from ptan2.checkpoint import Checkpoint
 from ptan2.errors import DivergedError, InputError
-from tests.toys import DEVICES, plain
+from tests.toys import DEVICES, Always, plain
 
 
 def own_loop(path, seed, device, interrupt_at=None):
@@ -53,7 +55,8 @@ def test_a_full_disk_keeps_the_old_checkpoint_and_the_run(tmp_path):
     resource = pytest.importorskip("resource")
     part = {"values": np.zeros(3)}
     checkpoint = Checkpoint(tmp_path / "state", {"part": part}, seconds=0)
-    Checkpoint(checkpoint.path, {"part": part}).save()
+    checkpoint.save()
+    checkpoint.save_soon()
     part["values"], limits = np.ones(10**6), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
     try:
@@ -89,3 +92,35 @@ def test_mismatched_parts_are_named(tmp_path, parts, cause):
     Checkpoint(tmp_path / "state", {"net": nn.Linear(1, 1)}).save()
     with pytest.raises(InputError, match=cause):
         Checkpoint(tmp_path / "state", parts).load()
+
+
+def test_a_dicts_tensors_and_containers_are_refilled_in_place(tmp_path):
+    Checkpoint(tmp_path / "s", {"d": {"t": torch.ones(1), "q": {(0, 1): 2.0}, "log": [3]}}).save()
+    tensor, table, log = torch.zeros(1, requires_grad=True), defaultdict(float), []
+    Checkpoint(tmp_path / "s", {"d": {"t": tensor, "q": table, "log": log}}).load()
+    assert (tensor.item(), table[0, 1], table["new"], log) == (1, 2, 0, [3])
+
+
+def test_what_cannot_be_saved_is_found_at_the_first_poll(tmp_path):
+    with pytest.raises(TypeError, match="complex"):
+        Checkpoint(tmp_path / "state", {"part": {"x": 1j}}).poll()
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match="file"):
+        Checkpoint(tmp_path / "file" / "state", {}).poll()
+
+
+def test_saving_a_list_of_small_records_does_not_double_the_memory(tmp_path):
+    player = agent.RandomWarmup(Always(), gym.spaces.Discrete(2), 10**6)
+    source = experience.ExperienceSourceFirstLast(gym.make("CartPole-v1"), player, 0.9, 3)
+    buffer = experience.ExperienceReplayBuffer(source, 10_000)
+    checkpoint = Checkpoint(tmp_path / "state", {"buffer": buffer})
+    tracemalloc.start()
+    buffer.populate(10_000)
+    before = tracemalloc.get_traced_memory()[0]
+    checkpoint.save()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * before
+    records = plain(buffer.buffer)
+    checkpoint.load()
+    assert plain(buffer.buffer) == records

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from ptan2._state import pack, unpack
 from ptan2.checkpoint import read, write
 from ptan2.errors import InputError
 from tests.toys import plain, record
@@ -87,3 +88,16 @@ def test_a_newer_file_asks_for_an_upgrade(file):
         archive.writestr("state.json", json.dumps({"format": "ptan2", "version": 99}))
     with pytest.raises(InputError, match=r"version 99.*Upgrade"):
         read(file)
+
+
+def test_a_long_list_keeps_each_items_type_and_place(file):
+    def items():
+        shared = np.random.rand(2)
+        yield from (None, 1, 2.5, True, "a", b"", np.int8(3), np.array(4), np.ones(600), (), {})
+        yield from ((shared, {"k": shared}), [np.float32(5)], {6: 7}, record(random.randrange(9)))
+
+    mixed = [item for _ in range(70) for item in items()]
+    random.shuffle(mixed)
+    write(file, pack(mixed))
+    loaded = unpack(read(file))
+    assert (plain(loaded), list(map(type, loaded))) == (plain(mixed), list(map(type, mixed)))

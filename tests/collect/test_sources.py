@@ -248,3 +248,29 @@ def test_a_users_env_joins_in_with_two_methods(saved):
     assert copy.pop_rewards_steps() == [(10, 4)]
     with pytest.raises(InputError, match="env count of 1, but this one has 2"):
         ExperienceSourceFirstLast([Saving(), Saving()], Always(), 0.5).load_state_dict(saved(copy))
+
+
+def test_the_action_spaces_generator_is_saved(saved):
+    class Sampling(Always):
+        def __call__(self, states, agent_states):
+            return [self.action.sample()], agent_states
+
+    def make():
+        env = gym.make("CartPole-v1")
+        return ExperienceSourceFirstLast(env, Sampling(env.action_space), 0.9)
+
+    original, copy = make(), make()
+    take(original, 5)
+    copy.load_state_dict(saved(original))
+    assert plain(take(copy, 50)) == plain(take(original, 50))
+
+
+@pytest.mark.parametrize("kind", ENV_KINDS)
+def test_a_tuple_of_numbers_reaches_the_net_as_a_vector(kind):
+    seen = []
+    player = agent.DQNAgent(lambda x: seen.append(x) or x[:, :2], actions.ArgmaxActionSelector())
+    env = many(kind, [lambda: gym.make("Blackjack-v1")] * 2)
+    states = tuple(e.state for e in take(ExperienceSourceFirstLast(env, player, 1), 2))
+    assert (
+        seen[0].tolist() == agent.float32_preprocessor(states).tolist() == list(map(list, states))
+    )

@@ -57,3 +57,15 @@ def test_an_envs_error_arrives_with_its_traceback():
 def test_an_env_in_place_of_its_maker_is_refused():
     with pytest.raises(InputError, match="function that makes the env"):
         ProcessSource(Toy(), Always(), 0.5)
+
+
+def test_a_net_inside_a_lambda_is_kept_in_sync():
+    net = nn.Linear(4, 2)
+    net.bias.data[0] = 100
+    player = agent.DQNAgent(lambda x: net(x), actions.ArgmaxActionSelector())
+    with ProcessSource(
+        lambda: gym.make("CartPole-v1"), player, 0.9, chunk_size=8, sync_every=8
+    ) as source:
+        assert {e.action for e in take(source, 16)} == {0}
+        net.bias.data[1] = 200
+        assert {e.action for e in take(source, 60)[30:]} == {1}

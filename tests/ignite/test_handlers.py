@@ -1,5 +1,6 @@
 import itertools
 import random
+import signal
 import threading
 import time
 
@@ -230,3 +231,32 @@ def test_handlers_work_in_any_order_and_resume(seed, tmp_path):
         3,
         0.5,
     ]
+
+
+def test_a_crashed_runs_later_steps_are_not_logged_twice(tmp_path):
+    def make(process):
+        handlers = (ignite.TensorBoard(tmp_path, every=1), ignite.Checkpointer(tmp_path / "s", {}))
+        return engine_with(*handlers, process=process)
+
+    with pytest.raises(ZeroDivisionError):
+        run(make(lambda _, i: 1 / (4 - i)), 9)
+    time.sleep(1)  # Event files are ordered by the second in their names.
+    run(make(lambda *_: 0.5), 5)
+    logged = EventAccumulator(str(tmp_path)).Reload().Scalars("train/loss")
+    assert [event.step for event in logged] == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_run_that_skips_its_completion_is_saved_and_frees_the_signals(tmp_path):
+    part, handler = {"last": 0}, signal.getsignal(signal.SIGTERM)
+    checkpointer = ignite.Checkpointer(tmp_path / "s", {"part": part})
+    engine = engine_with(checkpointer, process=lambda _, i: part.update(last=i))
+    engine.add_event_handler(Events.ITERATION_COMPLETED(once=4), lambda: engine.terminate(True))
+    run(engine, 9)
+    checkpointer.load()
+    assert (part["last"], signal.getsignal(signal.SIGTERM)) == (3, handler)
+
+
+def test_deleting_an_average_restarts_it():
+    engine = engine_with(ignite.EndOfEpisodeHandler(Scores(10, 0)))
+    engine.add_event_handler(Events.ITERATION_STARTED, lambda: engine.state.metrics.clear())
+    assert run(engine, 2).metrics["avg_reward"] == 0

@@ -94,7 +94,7 @@ def test_records_of_four_values_stay_so(make):
 @pytest.mark.parametrize(
     ("misfit", "cause"),
     [
-        (record(1, np.ones((2, 3), np.uint8), next_state=np.ones((2, 4))), r"shape \(2, 4\)"),
+        (record(1, np.ones((2, 3), np.uint8), last_state=np.ones((2, 4))), r"shape \(2, 4\)"),
         (record(1, np.full((2, 3), 0.5)), "dtype float64"),
         (record(1, np.ones((2, 3), np.uint8), reward=np.ones(2)), "reward has shape"),
         (record(1, np.ones((2, 3), np.uint8), action="left"), "action has dtype"),

@@ -135,11 +135,11 @@ gym.register("Poisoned-v0", Poisoned)
 def test_a_nan_stops_the_run_at_its_step_and_keeps_the_checkpoint(tmp_path, capsys, agent):
     flags = "--steps 600 --v-min 0 --v-max 1 --agent"
     ptan2("train Poisoned-v0", SMALL, flags, agent, "--out", tmp_path)
-    before = plain(part(tmp_path, "net"))
     with pytest.raises(SystemExit, match="1"), pytest.warns(UserWarning, match="restart"):
         ptan2("train --steps 9000 --resume", tmp_path)
     assert "diverged at step 1" in capsys.readouterr().err
-    assert plain(part(tmp_path, "net")) == before
+    assert 600 <= part(tmp_path, "source")["env_steps"] < 1300
+    assert all(weight.isfinite().all() for weight in part(tmp_path, "net").values())
 
 
 def test_a_run_in_format_1_opens_whole(tmp_path):
@@ -153,3 +153,19 @@ def test_a_run_in_format_1_opens_whole(tmp_path):
     assert rows(folder)[: len(episodes)] == episodes
     assert result(folder)["steps"] > summary["steps"]
     assert load_policy(ROOT / "tests/fixtures/run-v1")([0.0] * 4) in (0, 1)
+
+
+def test_a_missing_or_another_runs_checkpoint_is_refused(tmp_path, capsys):
+    for seed in "01":
+        ptan2("train", SMALL, "--steps 100 --seed", seed, "--out", tmp_path / seed)
+    episodes = rows(tmp_path / "0")
+    (tmp_path / "0/checkpoint.ptan2").replace(tmp_path / "1/checkpoint.ptan2")
+    assert "has lost its checkpoint" in refusal(capsys, ptan2, "train --resume", tmp_path / "0")
+    assert "seed 0, but this one has 1" in refusal(capsys, ptan2, "train --resume", tmp_path / "1")
+    assert rows(tmp_path / "0") == episodes
+
+
+def test_minutes_lift_a_step_budget_that_is_spent(tmp_path):
+    ptan2("train", SMALL, "--steps 100 --out", tmp_path)
+    ptan2(f"train --minutes {(result(tmp_path)['wall_seconds'] + 2) / 60} --resume", tmp_path)
+    assert result(tmp_path)["steps"] > 100

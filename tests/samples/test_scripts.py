@@ -74,3 +74,12 @@ def test_an_experiments_table_is_rebuilt_from_its_runs(tmp_path):
     assert re.fullmatch(r"(?s)a\n.*\.png\)\n\n<!-- end -->\nb\n", page.read_text())
     assert "\nold\n" not in page.read_text()
     assert (tmp_path / "figures" / "envs-cartpole.png").exists()
+
+
+def test_a_sample_finds_an_env_module_in_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my_envs.py").write_text(
+        "import gymnasium as g\ng.register('Mine-v0', 'tests.toys:Toy')"
+    )
+    run_script(sample("rainbow/01"), BRIEF, "--env my_envs:Mine-v0 --steps 120 --out run")
+    assert result(tmp_path / "run")["eval_mean"] == 10
