@@ -12,7 +12,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import torch
 import tyro
@@ -106,13 +107,24 @@ def _saved_config(kind: type[Config], folder: Path, script: str) -> Config:
     saved = read_config(folder)
     if saved["script"] != script:
         raise InputError(f"The run in {folder} was made by {saved['script']}, not by {script}.")
-    defaults, settings = vars(kind()), saved["settings"]
+    hints, settings = get_type_hints(kind), saved["settings"]
     for name, value in settings.items():
-        if name not in defaults:
+        if name not in hints:
             raise InputError(f"The run in {folder} has a setting that {script} lacks: {name}.")
         settings[name] = tuple(value) if isinstance(value, list) else value
+        if not _fits(settings[name], hints[name]):
+            raise InputError(f"The config.json in {folder} is damaged: {name} cannot be {value!r}.")
     refuse_code_in(folder, settings["env"])
     return kind(**settings | dict.fromkeys(("out", "resume", "play", "video")))
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    origin, options = get_origin(hint), get_args(hint)
+    if origin is Literal:
+        return value in options
+    if origin in (UnionType, Union):
+        return any(_fits(value, option) for option in options)
+    return isinstance(value, int | float if hint is float else origin or hint)
 
 
 def _value_of(flag: str, args: Sequence[str]) -> str | None:

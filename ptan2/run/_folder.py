@@ -139,8 +139,10 @@ def read_episodes(folder: PathLike) -> dict[str, np.ndarray]:
     data = path.read_bytes()
     utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
-    reader = csv.DictReader(io.StringIO(text, newline=None), skipinitialspace=True)
-    if missing := [name for name in names if name not in (reader.fieldnames or ())]:
+    separator = max(",;\t", key=text[:100].count)  # A spreadsheet may have saved it again.
+    reader = csv.DictReader(io.StringIO(text, newline=None), delimiter=separator)
+    reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
+    if missing := [name for name in names if name not in reader.fieldnames]:
         raise InputError(
             f"{path} has no {missing[0]!r} column. Its header must be {_HEADERS[EPISODES]}."
         )

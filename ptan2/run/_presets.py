@@ -18,8 +18,8 @@ DQN_PRESETS: Presets = {
     ),
     "LunarLander-v3": dict(
         steps=600_000, pass_margin=35, eval_every=10_000, eval_from=50.0, n_envs=8, lr=1e-3,
-        batch_size=128, steps_per_update=4, target_period=200, eps_steps=30_000, n_steps=5,
-        v_min=-200.0, v_max=200.0,
+        batch_size=128, steps_per_update=4, target_period=200, eps_steps=30_000, n_steps=8,
+        gamma=0.995, layer_norm=True, v_min=-200.0, v_max=250.0,
     ),
     "atari": dict(
         steps=1_000_000, eval_every=50_000, n_envs=8, clip_reward=True, episodic_life=True,

@@ -50,3 +50,11 @@ def test_a_bad_log_names_its_fault(tmp_path, text, cause):
     (folder(tmp_path / "a", []) / "episodes.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         plot([tmp_path / "a"])
+
+
+@pytest.mark.parametrize("separator", [";", "\t", " , "])
+def test_a_log_is_read_after_a_spreadsheet_saved_it(tmp_path, separator):
+    (tmp_path / "episodes.csv").write_text(
+        f"{HEADER.title()}1,9,-2.5,9,1\n".replace(",", separator)
+    )
+    assert read_episodes(tmp_path)["reward"].tolist() == [-2.5]

@@ -169,3 +169,20 @@ def test_minutes_lift_a_step_budget_that_is_spent(tmp_path):
     ptan2("train", SMALL, "--steps 100 --out", tmp_path)
     ptan2(f"train --minutes {(result(tmp_path)['wall_seconds'] + 2) / 60} --resume", tmp_path)
     assert result(tmp_path)["steps"] > 100
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"gamma": 0.99', '"gamma": null', "gamma cannot be None"),
+        ('"n_envs": 2', '"n_envs": "2"', "n_envs cannot be '2'"),
+        ('"pixels": "conv"', '"pixels": "Conv"', "pixels cannot be 'Conv'"),
+        ('"gamma"', '"gama"', "lacks: gama"),
+        ('"format_version": 1', '"format_version": 2', "Upgrade"),
+        ("}", "", "damaged"),
+    ],
+)
+def test_a_spoilt_config_names_its_fault(tmp_path, capsys, old, new, cause):
+    text = (ROOT / "tests/fixtures/run-v1/config.json").read_text()
+    (tmp_path / "config.json").write_text(text.replace(old, new))
+    assert cause in refusal(capsys, ptan2, "train --resume", tmp_path)
