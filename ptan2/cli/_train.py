@@ -1,6 +1,5 @@
 """`ptan2 train`: every DQN agent, from the same public parts as the samples."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +30,9 @@ def train(run: DQNRun[TrainConfig]) -> None:
     target = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
-    selector = actions.EpsilonGreedyActionSelector(epsilon=0.0)
+    selector = (
+        actions.ArgmaxActionSelector() if features.noisy else actions.EpsilonGreedyActionSelector()
+    )
     player = agent.RandomWarmup(
         agent.DQNAgent(net, selector, run.device), run.action_space, cfg.warmup, cfg.warmup_hold
     )
@@ -48,17 +49,34 @@ def train(run: DQNRun[TrainConfig]) -> None:
         buffer,
         beta=schedules.Linear(cfg.beta, 1.0, cfg.beta_steps) if cfg.importance_weights else 0.0,
     )
-    losses_of = _categorical_losses if features.categorical else _td_losses
+    penalty = losses.huber if cfg.loss == "huber" else losses.squared
+
+    @torch.no_grad()
+    def targets_for(rewards: Tensor, discounts: Tensor, next_states: Any) -> Tensor:
+        frozen = target.target_model
+        next_out = frozen.logits(next_states) if features.categorical else frozen(next_states)
+        chooser = net(next_states) if cfg.double else None
+        if features.categorical:
+            return losses.categorical_target(rewards, discounts, next_out, net.support, chooser)
+        if chooser is None:
+            return losses.q_target(rewards, discounts, next_out)
+        return losses.double_q_target(rewards, discounts, chooser, next_out)
+
+    def losses_and_priorities(out: Tensor, taken: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        if features.categorical:
+            divergences = losses.categorical_loss(out, taken, targets)
+            return divergences, divergences
+        errors = losses.td_error(out, taken, targets)
+        return penalty(errors), errors.abs()
 
     def update(engine: Engine, batch: Batch) -> Tensor:
+        targets = targets_for(batch.rewards, batch.discounts, batch.next_states)
         out = net.logits(batch.states) if features.categorical else net(batch.states)
-        against = functools.partial(losses_of, cfg, net, target.target_model, out, batch.actions)
-        sample_losses, priorities = against(batch.rewards, batch.discounts, batch.next_states)
+        sample_losses, priorities = losses_and_priorities(out, batch.actions, targets)
         if cfg.one_step_weight:
-            first = (
-                batch.extras[f"one_step_{name}"] for name in ("reward", "discount", "next_state")
-            )
-            sample_losses = sample_losses + cfg.one_step_weight * against(*first)[0]
+            first = [batch.extras[f"one_step_{x}"] for x in ("reward", "discount", "next_state")]
+            one_step, _ = losses_and_priorities(out, batch.actions, targets_for(*first))
+            sample_losses = sample_losses + cfg.one_step_weight * one_step
         loss = (batch.weights * sample_losses).mean()
         optimizer.zero_grad()
         loss.backward()
@@ -81,43 +99,6 @@ def train(run: DQNRun[TrainConfig]) -> None:
     run.train(engine, batches, source, net, target=target, optimizer=optimizer)
 
 
-def _td_losses(
-    cfg: TrainConfig,
-    net: nn.Module,
-    target_net: nn.Module,
-    q: Tensor,
-    taken: Tensor,
-    rewards: Tensor,
-    discounts: Tensor,
-    next_states: Any,
-) -> tuple[Tensor, Tensor]:
-    """Each sample's loss and priority."""
-    with torch.no_grad():
-        next_q = target_net(next_states)
-        chooser = net(next_states) if cfg.double else next_q
-        targets = losses.double_q_target(rewards, discounts, chooser, next_q)
-    errors = losses.td_error(q, taken, targets)
-    return (losses.huber if cfg.loss == "huber" else losses.squared)(errors), errors.abs()
-
-
-def _categorical_losses(
-    cfg: TrainConfig,
-    net: nets.Categorical,
-    target_net: nets.Categorical,
-    logits: Tensor,
-    taken: Tensor,
-    rewards: Tensor,
-    discounts: Tensor,
-    next_states: Any,
-) -> tuple[Tensor, Tensor]:
-    with torch.no_grad():
-        chooser = net(next_states) if cfg.double else None
-        next_logits = target_net.logits(next_states)
-        targets = losses.categorical_target(rewards, discounts, next_logits, net.support, chooser)
-    divergences = losses.categorical_loss(logits, taken, targets)
-    return divergences, divergences
-
-
 def _make_net(run: DQNRun[TrainConfig]) -> Any:
     cfg, features = run.config, AGENTS[run.config.agent]
     encoder = run.make_encoder()
@@ -128,13 +109,16 @@ def _make_net(run: DQNRun[TrainConfig]) -> Any:
             return nets.NoisyLinear(encoder.out_features, outputs, cfg.sigma0)
         return nn.Linear(encoder.out_features, outputs)
 
-    head = linear(run.action_count)
-    body = nn.Sequential(encoder, nets.Dueling(linear(1), head) if features.dueling else head)
-    return (
-        nets.Categorical(body, cfg.atoms, *run.support(cfg.v_min, cfg.v_max))
-        if features.categorical
-        else body
-    )
+    count = run.action_count
+    head: nn.Module
+    if features.dueling:
+        head = nets.Dueling(value=linear(1), advantage=linear(count))
+    else:
+        head = linear(count)
+    body = nn.Sequential(encoder, head)
+    if features.categorical:
+        return nets.Categorical(body, cfg.atoms, *run.support(cfg.v_min, cfg.v_max))
+    return body
 
 
 def _epsilon_schedule(cfg: TrainConfig) -> schedules.Schedule:

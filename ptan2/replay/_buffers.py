@@ -210,34 +210,43 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
         Given the indices of a draw, it skips the slots that have been overwritten since. Given
         bare integers, it always applies.
         """
-        slots, values = _flat(idxes), _flat(priorities).astype(np.float64)
+        slots, values = _flat(idxes), _flat(priorities).astype(np.float64, copy=False)
         if len(slots) != len(values):
             raise InputError(f"Got {len(slots)} indices but {len(values)} priorities.")
-        drawn_at = getattr(idxes, "writes", None)
-        _check_priorities(values)
-        if len(slots) and (slots.dtype.kind not in "iu" or not _all_below(slots, len(self))):
+        if not len(slots):
+            return
+        (lowest, highest), (first, last) = _extremes(values), _extremes(slots)
+        if not 0 <= lowest <= highest < np.inf:
+            raise _refusal(values)
+        if type(first) is not int or first < 0 or last >= len(self.buffer):
             raise InputError(f"Indices must be whole numbers from 0 to {len(self) - 1}.")
+        drawn_at = getattr(idxes, "writes", None)
         if drawn_at is not None and drawn_at != self._writes:
             writes_ago = (self.pos - 1 - slots) % self.capacity
             unchanged = writes_ago >= self._writes - drawn_at
             slots, values = slots[unchanged], values[unchanged]
-        if len(slots):
-            self._enter_new_records()
-            self._max_priority = max(self._max_priority, values.item(values.argmax()))
-            self._tree.set(slots, np.maximum(values, _MIN_PRIORITY, out=values) ** self._alpha)
+            highest = float(values.max(initial=0))
+        if lowest < _MIN_PRIORITY:
+            values = np.maximum(values, _MIN_PRIORITY)
+        self._enter_new_records()
+        self._max_priority = max(self._max_priority, highest)
+        self._tree.set(slots, values**self._alpha)
 
     def _pick(self, batch_size: int, beta: float) -> tuple[np.ndarray, np.ndarray]:
         size = self._size_for(batch_size)
         if not 0 <= beta < np.inf:
             raise InputError(f"beta must be a finite number of at least 0, not {beta!r}.")
         self._enter_new_records()
-        slots = np.minimum(self._tree.find(self._random.uniform(batch_size)), size - 1)
+        slots = self._tree.find(self._random.uniform(batch_size))
+        if slots.item(slots.argmax()) >= size:
+            slots = np.minimum(slots, size - 1)
         chances = self._tree.weights[slots]
-        return slots, ((chances.item(chances.argmin()) / chances) ** beta).astype(np.float32)
+        return slots, ((chances[chances.argmin(), ...] / chances) ** beta).astype(np.float32)
 
     def _enter_new_records(self) -> None:
         """Priorities enter the tree when it is next used, in one call and not one per record."""
-        if new := min(self._writes - self._writes_in_tree, self.capacity):
+        if self._writes != self._writes_in_tree:
+            new = min(self._writes - self._writes_in_tree, self.capacity)
             slots = np.arange(self.pos - new, self.pos) % self.capacity
             self._tree.set(slots, self._max_priority**self._alpha)
             self._writes_in_tree = self._writes
@@ -270,28 +279,23 @@ class _DrawList(list[int]):
 
 
 def _flat(values: Any) -> np.ndarray:
-    if isinstance(values, list | tuple) and values and isinstance(values[0], torch.Tensor):
-        values = torch.stack(list(values))
-    if isinstance(values, torch.Tensor):
-        values = (values.float() if values.dtype is torch.bfloat16 else values).numpy(force=True)
+    if not isinstance(values, np.ndarray):
+        if isinstance(values, list | tuple) and values and isinstance(values[0], torch.Tensor):
+            values = torch.stack(list(values))
+        if isinstance(values, torch.Tensor):
+            values = values.float() if values.dtype is torch.bfloat16 else values
+            values = values.numpy(force=True)
     return np.asarray(values).ravel()
 
 
-def _all_below(slots: np.ndarray, size: int) -> bool:
-    return bool(slots.item(slots.argmin()) >= 0 and slots.item(slots.argmax()) < size)
-
-
-def _check_priorities(values: np.ndarray) -> None:
+def _extremes(values: np.ndarray) -> tuple[Any, Any]:
     # argmin and argmax stop at a NaN, and are much quicker than min and max on short arrays.
-    for i in (values.argmin(), values.argmax()) if len(values) else ():
-        value = values.item(i)
-        if -np.inf < value < 0:
-            raise InputError(
-                f"priorities[{i}] is {value}. Pass the error's absolute value; "
-                "no priority was changed."
-            )
-        if not 0 <= value < np.inf:
-            raise DivergedError(
-                f"priorities[{i}] is {value}. The loss has probably diverged; "
-                "no priority was changed."
-            )
+    return values.item(values.argmin()), values.item(values.argmax())
+
+
+def _refusal(priorities: np.ndarray) -> ValueError:
+    i = np.flatnonzero(~np.isfinite(priorities) | (priorities < 0))[0]
+    what, outcome = f"priorities[{i}] is {priorities[i]}.", "no priority was changed."
+    if np.isfinite(priorities[i]):
+        return InputError(f"{what} Pass the error's absolute value; {outcome}")
+    return DivergedError(f"{what} The loss has probably diverged; {outcome}")

@@ -5,7 +5,7 @@ import torch
 
 from ptan2.cli._settings import AGENTS
 from ptan2.evaluate import load_policy
-from tests.commands import part, ptan2, result, rows
+from tests.commands import outcome, part, ptan2, result, rows, run_script, sample
 from tests.toys import DEVICES, plain
 
 TOY = "--steps 4000 --warmup 200 --eval-every 200 --hidden 32 --lr 3e-3 --batch-size 32"
@@ -141,3 +141,11 @@ def test_bad_input_is_one_line_and_leaves_nothing(flags, cause, tmp_path, monkey
 def test_the_presets_pass(env, tmp_path):
     ptan2("train", env, "--out", tmp_path)
     assert result(tmp_path)["passed"]
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pong"])
+def test_rainbow_is_the_samples_agent_to_the_last_bit(env, tmp_path):
+    flags = "--steps 400 --warmup 300 --eval-episodes 1 --device cpu --no-progress --out"
+    ptan2("train", env, flags, tmp_path / "command")
+    run_script(sample("rainbow/08"), "--env", env, flags, tmp_path / "sample")
+    assert outcome(tmp_path / "command") == outcome(tmp_path / "sample")
