@@ -14,7 +14,7 @@ from ptan2 import _checks, _nest
 from ptan2._random import Random
 from ptan2._state import pack, restore, state_of, unpack
 from ptan2.actions import ActionSelector, ProbabilityActionSelector
-from ptan2.devices import Device, pick_device, to_tensors
+from ptan2.devices import Device, _to_numpy, pick_device, to_tensors
 from ptan2.errors import InputError
 
 __all__ = [
@@ -46,6 +46,10 @@ def default_states_preprocessor(states: States) -> Any:
 
     A tuple of plain numbers, as Blackjack has, counts as a vector.
     """
+    if type(states) is list and len(states) == 1:  # One env: worth a short cut, as it is common.
+        (state,) = states
+        if type(state) is np.ndarray and state.dtype.kind in "biuf":
+            return torch.from_numpy(state[None].copy())
     batch: Any = states
     if isinstance(states, list | tuple) and not isinstance(states, _nest.Batched):
         batch = _nest.stack(states)
@@ -110,9 +114,7 @@ class NNAgent(BaseAgent):
             if self.preprocessor is not None:
                 states = self._for_model(self.preprocessor(states))
             scores, agent_states = self._net_filter(self.model(states), agent_states)
-        if scores.dtype is torch.bfloat16:  # NumPy has no such dtype.
-            scores = scores.float()
-        return self.action_selector(scores.numpy(force=True)), agent_states
+        return self.action_selector(_to_numpy(scores)), agent_states
 
     def _for_model(self, inputs: Any) -> Any:
         if not isinstance(inputs, Tensor):

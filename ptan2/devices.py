@@ -62,3 +62,10 @@ def to_tensors(nest: Any, device: Device = "cpu") -> Any:
         if torch.device(device).type == "cuda":
             return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def _to_numpy(tensor: torch.Tensor) -> np.ndarray:
+    if tensor.dtype is torch.bfloat16:  # NumPy has no such dtype.
+        tensor = tensor.float()
+    # Forcing costs four more calls into torch, even where there is nothing to force.
+    return tensor.numpy(force=tensor.requires_grad or not tensor.is_cpu)

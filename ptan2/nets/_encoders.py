@@ -33,13 +33,14 @@ class MLP(Layer):
         self.out_features = sizes[-1] if out_features is None else int(out_features)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.norms is None:
-            for layer in self.layers:
+        layers, norms, out = self.layers, self.norms, self.out  # A module's attributes are slow.
+        if norms is None:
+            for layer in layers:
                 x = layer(x).relu_()
         else:
-            for layer, norm in zip(self.layers, self.norms, strict=True):
+            for layer, norm in zip(layers, norms, strict=True):
                 x = norm(layer(x)).relu_()
-        return x if self.out is None else self.out(x)
+        return x if out is None else out(x)
 
 
 class ConvEncoder(Layer):

@@ -14,8 +14,6 @@ from ptan2.devices import to_tensors
 from ptan2.errors import InputError
 from ptan2.nets._blueprint import Layer
 
-# How much of a pixel's mean over the stacked frames is taken away, to leave mostly its motion.
-_STILL_SHARE = 0.85
 # A patch is scaled to about this length, unless its own, in grey levels, is as faint as the floor.
 _LENGTH, _FLOOR = 4.0, 32.0
 # With more of the screen changed than this, finding the changes costs more than it saves.
@@ -36,6 +34,8 @@ class PatchEncoder(Layer):
 
     Args:
         shape: [C, H, W]. Sides are padded with background to a multiple of `patch * block`.
+        still: How much of a pixel's mean over the frames is kept. At 0 the net sees only motion,
+            so it cannot be distracted by a score on the screen, nor see what stands still.
         bfloat16: Multiply in bfloat16, which pays where `devices.fast_dtype` says so. Weights
             and the output stay float32.
     """
@@ -48,6 +48,7 @@ class PatchEncoder(Layer):
         patch: int = 5,
         block: int = 5,
         channels: Sequence[int] = (32, 64),
+        still: float = 0.15,
         bfloat16: bool = False,
     ) -> None:
         super().__init__()
@@ -56,6 +57,7 @@ class PatchEncoder(Layer):
         depth, height, width = shape
         self._patch, self._block = _checks.count("patch", patch), _checks.count("block", block)
         self._rows, self._columns = (math.ceil(side / (patch * block)) for side in (height, width))
+        self._still = _checks.fraction("still", still)
         self._dtype = torch.bfloat16 if bfloat16 else torch.float32
         self.patches = nn.Linear(depth * patch**2, channels[0], bias=False)
         self.blocks = nn.Linear(block**2 * channels[0], channels[1], bias=False)
@@ -131,7 +133,9 @@ class PatchEncoder(Layer):
         values = np.zeros(len(ids) * width, np.float32)
         difference = np.subtract(images.take(changed), background.take(pixel), dtype=np.float32)
         values[rows * width + self._offset_of[pixel]] = difference
-        return ids, self._normalise(torch.from_numpy(values.reshape(-1, width)))
+        patches = self._normalise(torch.from_numpy(values.reshape(-1, width))).numpy()
+        visible = patches.any(axis=1)
+        return ids[visible], torch.from_numpy(patches[visible])
 
     def _unpack(self, packed: list[bytes]) -> tuple[np.ndarray, Tensor]:
         rows = np.frombuffer(bytearray().join(packed), np.int16).reshape(
@@ -144,7 +148,7 @@ class PatchEncoder(Layer):
 
     def _normalise(self, patches: Tensor) -> Tensor:
         frames = patches.view(len(patches), len(self.background), self._patch**2)
-        moving = frames.sub(frames.sum(1, keepdim=True), alpha=_STILL_SHARE / frames.shape[1])
+        moving = frames.sub(frames.sum(1, keepdim=True), alpha=(1 - self._still) / frames.shape[1])
         moving = moving.flatten(1)
         lengths: Tensor = torch.linalg.vector_norm(moving, dim=1, keepdim=True)
         return moving.mul_(_LENGTH / (lengths + _FLOOR))

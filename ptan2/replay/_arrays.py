@@ -20,6 +20,9 @@ class Column:
         array = _as_array(example)
         self.name, self.shape, self.dtype = name, array.shape, array.dtype
         self.values = np.empty(0)
+        # Further numbers of the example's own type fit as they are, with no array made of them.
+        plain = isinstance(example, float | np.number) and not self.dtype.hasobject
+        self._scalar_type = type(example) if plain else None
 
     def example(self) -> Any:
         """A value from which this column can be made again."""
@@ -33,6 +36,8 @@ class Column:
         self.values = np.zeros((capacity, *self.shape), self.dtype)
 
     def check(self, value: Any) -> Any:
+        if type(value) is self._scalar_type:
+            return value
         if self.dtype.hasobject:
             return _nest.snapshot(value)
         array = value if type(value) is np.ndarray else _as_array(value)
@@ -50,7 +55,7 @@ class Column:
         return not dtype.hasobject and (widens or np.can_cast(dtype, self.dtype))
 
     def write(self, slot: int, value: Any, overwrite: bool) -> None:
-        if not self.dtype.hasobject and value.dtype != self.dtype:
+        if type(value) is np.ndarray and value.dtype != self.dtype and not self.dtype.hasobject:
             # A first reward of 0 must not make a later 0.5 into 0.
             self.dtype = np.promote_types(self.dtype, value.dtype)
             self.values = self.values.astype(self.dtype, copy=False)

@@ -11,7 +11,7 @@ import torch
 from ptan2 import _checks
 from ptan2._random import Random
 from ptan2._state import pack, unpack
-from ptan2.devices import Device
+from ptan2.devices import Device, _to_numpy
 from ptan2.errors import DivergedError, InputError
 from ptan2.records import Batch, _batch_of, _stack_records
 from ptan2.replay._arrays import ArrayStorage, check_fits
@@ -283,8 +283,7 @@ def _flat(values: Any) -> np.ndarray:
         if isinstance(values, list | tuple) and values and isinstance(values[0], torch.Tensor):
             values = torch.stack(list(values))
         if isinstance(values, torch.Tensor):
-            values = values.float() if values.dtype is torch.bfloat16 else values
-            values = values.numpy(force=True)
+            values = _to_numpy(values)
     return np.asarray(values).ravel()
 
 

@@ -44,6 +44,8 @@ class DQNConfig(RunConfig):
     """Normalise each fully connected layer."""
     pixels: Literal["conv", "patches"] = "conv"
     """The encoder for images: the Nature DQN's convolutions, or the much cheaper patches."""
+    still: float = 0.15
+    """How much the patch encoder sees of what does not move. 0 is motion only."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """What the patch encoder multiplies in. auto is bfloat16 on a GPU that has it."""
     replay_size: int = 100_000
@@ -66,7 +68,7 @@ class DQNConfig(RunConfig):
     _RULES: ClassVar[Rules] = {
         _checks.count: "batch_size replay_size updates_per_collect target_period n_steps atoms"
         " warmup_hold eps_steps beta_steps eps_knee_steps",
-        _checks.fraction: "gamma eps_start eps_final eps_knee beta tau",
+        _checks.fraction: "gamma eps_start eps_final eps_knee beta tau still",
         _checks.positive: "lr adam_eps steps_per_update grad_clip",
         _checks.non_negative: "alpha sigma0 one_step_weight",
         whole: "warmup",
@@ -145,7 +147,7 @@ class DQNRun(Run[Config]):
         # On a CPU most patches are skipped, which leaves too little arithmetic to gain on.
         pays = self.device.type != "cpu" and fast_dtype(self.device) is torch.bfloat16
         bfloat16 = pays if config.precision == "auto" else config.precision == "bfloat16"
-        encoder = nets.PatchEncoder(space.shape or (), bfloat16=bfloat16)
+        encoder = nets.PatchEncoder(space.shape or (), still=config.still, bfloat16=bfloat16)
         encoder.fit_background(np.stack([record.state for record in self._random_play()[::4]]))
         return encoder
 

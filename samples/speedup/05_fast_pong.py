@@ -6,6 +6,7 @@ not look for them again at each replay. Nothing in it knows the game: try --env 
 """
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from ignite.engine import Engine
@@ -29,6 +30,9 @@ class Config(DQNConfig):
     """How strongly priorities count."""
     beta: float = 0.5
     """How much of the sampling bias the weights undo."""
+
+    # A net that sees still things clearly learns each score's digits by heart, and the game later.
+    presets: ClassVar[dict[str, Any]] = {"atari": {"still": 0.03}}
 
 
 def main(run: DQNRun[Config]) -> None:

@@ -57,6 +57,14 @@ def test_bfloat16_is_close_and_returns_float32(busy, device):
     )
 
 
+def test_with_motion_only_a_still_thing_is_invisible_and_free():
+    encoder, images = scene(0.002, still=0)
+    encoder.background[:] = encoder.background[0].clone()
+    images[:] = images[:, :1]
+    assert encoder.pack(images) == [b""] * 6
+    assert not encoder(torch.from_numpy(images)).any()
+
+
 def test_it_compiles_to_one_graph():
     encoder, images = scene(0.002)
     compiled = torch.compile(encoder, fullgraph=True, backend="eager")
