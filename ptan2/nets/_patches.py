@@ -34,8 +34,8 @@ class PatchEncoder(Layer):
 
     Args:
         shape: [C, H, W]. Sides are padded with background to a multiple of `patch * block`.
-        still: How much of a pixel's mean over the frames is kept. At 0 the net sees only motion,
-            so it cannot be distracted by a score on the screen, nor see what stands still.
+        still: How much of a pixel's mean over the frames is kept. With much more than the
+            default, a net learns a score's digits by heart. At 0 it sees only motion.
         bfloat16: Multiply in bfloat16, which pays where `devices.fast_dtype` says so. Weights
             and the output stay float32.
     """
@@ -48,7 +48,7 @@ class PatchEncoder(Layer):
         patch: int = 5,
         block: int = 5,
         channels: Sequence[int] = (32, 64),
-        still: float = 0.15,
+        still: float = 0.03,
         bfloat16: bool = False,
     ) -> None:
         super().__init__()

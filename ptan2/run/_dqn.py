@@ -44,7 +44,7 @@ class DQNConfig(RunConfig):
     """Normalise each fully connected layer."""
     pixels: Literal["conv", "patches"] = "conv"
     """The encoder for images: the Nature DQN's convolutions, or the much cheaper patches."""
-    still: float = 0.15
+    still: float = 0.03
     """How much the patch encoder sees of what does not move. 0 is motion only."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """What the patch encoder multiplies in. auto is bfloat16 on a GPU that has it."""
@@ -68,9 +68,9 @@ class DQNConfig(RunConfig):
     _RULES: ClassVar[Rules] = {
         _checks.count: "batch_size replay_size updates_per_collect target_period n_steps atoms"
         " warmup_hold eps_steps beta_steps eps_knee_steps",
-        _checks.fraction: "gamma eps_start eps_final eps_knee beta tau still",
+        _checks.fraction: "gamma eps_start eps_final eps_knee beta tau still keep",
         _checks.positive: "lr adam_eps steps_per_update grad_clip",
-        _checks.non_negative: "alpha sigma0 one_step_weight",
+        _checks.non_negative: "alpha sigma0 one_step_weight weight_decay",
         whole: "warmup",
     }
 

@@ -1,12 +1,13 @@
 """Pong from pixels in minutes on two cores: one acts while the other learns.
 
 The agent is a double, dueling, n-step DQN with prioritized replay, which needs fewer steps.
-The actor packs each screen into its changed patches, so the learner's `nets.PatchEncoder` does
-not look for them again at each replay. Nothing in it knows the game: try --env Breakout.
+It plays with a running average of the weights: a learning rate that is quick also makes the net
+jitter, and at each moment the jitter loses a few rallies. The actor packs each screen into its
+changed patches, so the learner's `nets.PatchEncoder` does not look for them again at each replay.
+Nothing in it knows the game: try --env Breakout.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 from ignite.engine import Engine
@@ -30,9 +31,10 @@ class Config(DQNConfig):
     """How strongly priorities count."""
     beta: float = 0.5
     """How much of the sampling bias the weights undo."""
-
-    # A net that sees still things clearly learns each score's digits by heart, and the game later.
-    presets: ClassVar[dict[str, Any]] = {"atari": {"still": 0.03}}
+    weight_decay: float = 0.3
+    """AdamW's. It wears away what was learned by heart from a few games."""
+    keep: float = 0.96
+    """The share of the average that is kept when, every 8 updates, the net is blended in."""
 
 
 def main(run: DQNRun[Config]) -> None:
@@ -43,11 +45,13 @@ def main(run: DQNRun[Config]) -> None:
         advantage=nn.Linear(encoder.out_features, run.action_count),
     )
     net = nn.Sequential(encoder, head).to(run.device)
-    target = agent.TargetNet(net)
-    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
+    target, average = agent.TargetNet(net), agent.TargetNet(net)
+    optimizer = torch.optim.AdamW(
+        net.parameters(), cfg.lr, eps=cfg.adam_eps, weight_decay=cfg.weight_decay, fused=True
+    )
 
     selector = actions.EpsilonGreedyActionSelector()
-    policy = agent.DQNAgent(net, selector, run.device)
+    policy = agent.DQNAgent(average.target_model, selector, run.device)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
     source = distributed.ProcessSource(
         run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
@@ -72,9 +76,11 @@ def main(run: DQNRun[Config]) -> None:
 
     engine = Engine(update)
     ignite.TargetSync(target, every=cfg.target_period).attach(engine)
+    ignite.TargetSync(average, every=8, alpha=cfg.keep).attach(engine)
     epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
     ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
-    run.train(engine, batches, source, net, target=target, optimizer=optimizer)
+    parts = {"learner": net, "target": target, "optimizer": optimizer}
+    run.train(engine, batches, source, average.target_model, **parts)
 
 
 if __name__ == "__main__":

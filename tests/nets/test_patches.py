@@ -25,7 +25,7 @@ def scene(busy, **options):
 
 def as_convolutions(encoder, images):
     x = F.pad(torch.from_numpy(images).float() - encoder.background, (0, 5, 0, 5))
-    x = x - 0.85 * x.mean(dim=1, keepdim=True)
+    x = x - 0.97 * x.mean(dim=1, keepdim=True)
     lengths = F.conv2d(x.square(), torch.ones(1, 4, 5, 5), stride=5).sqrt()
     x = F.conv2d(x, encoder.patches.weight.view(32, 4, 5, 5), stride=5) * 4 / (lengths + 32)
     x = F.conv2d(x.relu(), encoder.blocks.weight.view(64, 5, 5, 32).permute(0, 3, 1, 2), stride=5)
