@@ -47,12 +47,12 @@ EXPERIMENTS = {
     "cartpole": Experiment(rainbow() | {"06_own_engine": "tour/06_own_engine.py"}, 3, None),
     "presets": Experiment({env: f"train {env}" for env in PRESETS}, 3, None),
     "rainbow-pong": Experiment({"08_dqn_rainbow": "rainbow/08_dqn_rainbow.py --env Pong"}, 1),
-    "chapter-8": Experiment(rainbow("--env Pong --steps 120000 --eval-from 99"), 1),
+    "chapter-8": Experiment(rainbow("--env Pong --steps 100000 --eval-from 99"), 1),
     "breakout": Experiment(
         {"Breakout": "speedup/05_fast_pong.py --env Breakout --steps 100000"}, 1
     ),
     "envs-cartpole": Experiment(env_counts("CartPole-v1"), 3, "costs"),
-    "envs-lunarlander": Experiment(env_counts("LunarLander-v3"), 2, "costs"),
+    "envs-lunarlander": Experiment(env_counts("LunarLander-v3"), 1, "costs"),
 }
 
 

@@ -14,20 +14,23 @@ def play_episodes(
     episodes: int,
     seed: int | None = 0,
     max_steps: int = 27_000,
+    patience: int | None = None,
 ) -> list[float]:
     """The scores of `episodes` whole games. `env` is anything that a source takes.
 
     Each env plays a fixed share of them, since taking the first to finish would favour short
-    games. A game that reaches `max_steps` counts with the score that it has by then, so an
-    agent that is stuck cannot hang the run. The global generators are left as they were.
-    For an env whose `reset` takes no seed, pass `seed=None`.
+    games. A game that reaches `max_steps`, or goes `patience` steps with no reward, counts with
+    the score that it has by then, so an agent that is stuck cannot hang the run. The global
+    generators are left as they were. For an env whose `reset` takes no seed, pass `seed=None`.
     """
     _checks.count("episodes", episodes)
+    _checks.count("max_steps", max_steps)
+    patience = max_steps if patience is None else _checks.count("patience", patience)
     scores: list[float] = []
     with separate_globals(seed or 0):
         while len(scores) < episodes:
             env_seed = None if seed is None else seed + 1000 * len(scores)
-            games = _Games(env, agent, env_seed, episodes - len(scores), max_steps)
+            games = _Games(env, agent, env_seed, episodes - len(scores), max_steps, patience)
             while games.step():
                 pass
             scores += games.scores
@@ -36,19 +39,24 @@ def play_episodes(
 
 class _Games(Player):
     def __init__(
-        self, env: Any, agent: BaseAgent, seed: int | None, episodes: int, limit: int
+        self, env: Any, agent: BaseAgent, seed: int | None, episodes: int, limit: int, patience: int
     ) -> None:
         super().__init__(env, agent, seed)
         count = len(self.agent_states)
         self._owed = [len(range(i, episodes, count)) for i in range(count)]
-        self._limit = _checks.count("max_steps", limit)
+        self._limit, self._patience = limit, patience
+        self._rewarded_at = [0] * count
         self.scores: list[float] = []
 
     def step(self) -> bool:
         """Step every env, and say whether any game is still to be finished."""
+        before = self._scores.copy()
         self._tick()
         for env, length in enumerate(self._lengths):
-            if length >= self._limit and self._owed[env]:
+            if length == 0 or self._scores[env] != before[env]:
+                self._rewarded_at[env] = length
+            stuck = length >= min(self._limit, self._rewarded_at[env] + self._patience)
+            if stuck and self._owed[env]:
                 self._game_over(env)
                 self._owed[env] = 0  # It cannot be reset alone. Its other games come later.
         return any(self._owed)

@@ -10,6 +10,8 @@ from ptan2.evaluate import Policy, play_episodes
 from ptan2.run._config import RunConfig, seed_for
 
 _LONGEST_ATARI_GAME = 27_000
+# A greedy agent in a deterministic game can fall into a loop, such as a rally that never ends.
+_ATARI_PATIENCE = 1500
 # For envs that have no time limit of their own, such as CliffWalking.
 _LONGEST_EPISODE = 2000
 
@@ -22,6 +24,7 @@ class Judge:
     ) -> None:
         self._config, self._env_options, self._device = config, env_options, device
         self._envs: Any = None
+        self._patience = _ATARI_PATIENCE if envs.is_atari(config.env) else None
         self.pass_mark = config.pass_mark
         if envs.is_atari(config.env):
             # An emulator is slow to start, so fewer of them play more games each.
@@ -39,7 +42,9 @@ class Judge:
         episodes, seed = self._config.eval_episodes, seed_for(self._config, purpose)
         if self._envs is None:
             self._envs = envs.make_many(count=min(self._count, episodes), **self._env_options)
-        return play_episodes(self._envs, policy.agent, episodes, seed, self.max_steps)
+        return play_episodes(
+            self._envs, policy.agent, episodes, seed, self.max_steps, self._patience
+        )
 
     def close(self) -> None:
         for env in self._envs if isinstance(self._envs, list) else filter(None, [self._envs]):

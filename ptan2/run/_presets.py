@@ -30,7 +30,7 @@ DQN_PRESETS: Presets = {
         sigma0=0.1, atoms=51, v_min=-10.0, v_max=10.0,
     ),
     "pong": dict(
-        steps=600_000, pass_mark=18.0, pass_margin=0.7, eval_every=10_000, eval_from=12.0,
+        steps=600_000, pass_mark=18.0, pass_margin=0.7, eval_every=15_000, eval_from=15.0,
         atoms=11, v_min=-2.5, v_max=2.5,
     ),
     "ram": dict(pixels="conv", hidden=(256, 256)),

@@ -27,6 +27,19 @@ def test_short_games_are_not_favoured_and_endless_ones_are_cut(kind):
     assert sorted(play_episodes(env, Always(), 5, max_steps=50)) == [1, 1, 9, 9, 50]
 
 
+class Stalling(Lasting):
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, float(self.t in (4, 9, 15)), *rest
+
+
+@pytest.mark.parametrize("kind", ENV_KINDS)
+@pytest.mark.parametrize(("patience", "score"), [(3, 0), (4, 1), (5, 2), (6, 3)])
+def test_a_game_is_cut_when_its_rewards_stop(kind, patience, score):
+    env = many(kind, [lambda: Stalling(16), lambda: Stalling(-1)])
+    assert play_episodes(env, Always(), 4, patience=patience) == [score] * 4
+
+
 def pushing_left():
     net = nn.Linear(4, 2)
     net.load_state_dict({"weight": torch.zeros(2, 4), "bias": torch.tensor([1.0, 0.0])})
