@@ -35,8 +35,11 @@ def state_of(part: Any) -> Any:
 
 
 def restore(part: Any, state: Any) -> None:
-    if state is not None:
-        part.load_state_dict(state)
+    if state is None:
+        return
+    if not hasattr(part, "load_state_dict"):
+        raise InputError(f"There is saved state for the {type(part).__name__}, which keeps none.")
+    part.load_state_dict(state)
 
 
 def record_type(name: str) -> type:

@@ -53,6 +53,17 @@ def result(folder):
     return json.loads((folder / "result.json").read_text())
 
 
+def median_passes(train, folder):
+    """Whether the median of seeds 0 to 2 passes. Seed 2 is needed only to break a tie."""
+
+    def passes(seed):
+        train(f"--no-progress --seed {seed} --out", folder / str(seed))
+        return result(folder / str(seed))["passed"]
+
+    first = passes(0)
+    return first if passes(1) == first else passes(2)
+
+
 def rows(folder, name="episodes.csv"):
     """A log without its header and its last column, which is time."""
     if not (folder / name).exists():

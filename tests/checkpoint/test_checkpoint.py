@@ -124,3 +124,12 @@ def test_saving_a_list_of_small_records_does_not_double_the_memory(tmp_path):
     records = plain(buffer.buffer)
     checkpoint.load()
     assert plain(buffer.buffer) == records
+
+
+def test_state_for_a_selector_that_keeps_none_is_refused(tmp_path):
+    def saver(selector):
+        return Checkpoint(tmp_path / "c", {"agent": agent.DQNAgent(nn.Identity(), selector)})
+
+    saver(actions.EpsilonGreedyActionSelector()).save()
+    with pytest.raises(InputError, match=r"'agent' .* does not match.*ArgmaxActionSelector"):
+        saver(actions.ArgmaxActionSelector()).load()

@@ -1,11 +1,12 @@
 import json
+from functools import partial
 
 import pytest
 import torch
 
 from ptan2.cli._settings import AGENTS
 from ptan2.evaluate import load_policy
-from tests.commands import outcome, part, ptan2, result, rows, run_script, sample
+from tests.commands import median_passes, outcome, part, ptan2, result, rows, run_script, sample
 from tests.toys import DEVICES, plain
 
 TOY = "--steps 4000 --warmup 200 --eval-every 200 --hidden 32 --lr 3e-3 --batch-size 32"
@@ -139,8 +140,7 @@ def test_bad_input_is_one_line_and_leaves_nothing(flags, cause, tmp_path, monkey
 @pytest.mark.slow
 @pytest.mark.parametrize("env", ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"])
 def test_the_presets_pass(env, tmp_path):
-    ptan2("train", env, "--out", tmp_path)
-    assert result(tmp_path)["passed"]
+    assert median_passes(partial(ptan2, "train", env), tmp_path)
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pong"])

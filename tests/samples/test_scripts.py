@@ -1,9 +1,9 @@
 import re
-from statistics import median
+from functools import partial
 
 import pytest
 
-from tests.commands import ROOT, outcome, part, result, run_script, sample, start
+from tests.commands import ROOT, median_passes, outcome, part, result, run_script, sample, start
 from tests.toys import DEVICES, plain
 
 SCRIPTS = sorted(path for path in ROOT.glob("samples/**/*.py") if path.parent.name != "bench")
@@ -42,9 +42,8 @@ def test_every_trainer_trains_resumes_exactly_and_plays(script, device, tmp_path
     "script", [*sorted(ROOT.glob("samples/rainbow/0*")), sample("tour/06")], ids=name
 )
 def test_the_median_of_three_seeds_passes_cartpole(script, tmp_path):
-    for seed in range(3):
-        run_script(script, f"--no-progress --seed {seed} --out", tmp_path / str(seed))
-    assert median(result(folder)["eval_mean"] for folder in tmp_path.iterdir()) >= 475
+    assert median_passes(partial(run_script, script), tmp_path)
+    assert result(tmp_path / "0")["pass_mark"] == 475
 
 
 @pytest.mark.slow
