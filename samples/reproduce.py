@@ -107,9 +107,10 @@ def publish(name: str, results: Results, docs: Path) -> None:
         else:
             plot([run["folder"] for runs in results.values() for run in runs], picture)
         text += f"\n\n![{name}](figures/{picture.name})"
-    block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    block = re.compile(rf"(<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     for page in docs.glob("*.md"):
-        page.write_text(block.sub(lambda _: f"\n{text}\n\n", page.read_text("utf-8")), "utf-8")
+        new = block.sub(lambda match: f"{match[1]}\n{text}\n\n", page.read_text("utf-8"))
+        page.write_text(new, "utf-8")
 
 
 def main() -> None:

@@ -63,14 +63,16 @@ def test_the_benchmark_runs_and_finds_the_work_equal():
     assert len(re.findall(r"^\| ptan2.*\| 1\.00 \|$", output, re.MULTILINE)) == 7
 
 
-def test_an_experiments_table_is_rebuilt_from_its_runs(tmp_path):
+@pytest.mark.parametrize("old", ["old\n", ""])
+def test_an_experiments_table_is_rebuilt_from_its_runs(tmp_path, old):
     for count in (1, 2, 4, 8, 16):
         out = tmp_path / "envs-cartpole" / f"{count}-0"
         run_script(sample("rainbow/01"), BRIEF, "--n-envs 1 --steps 120 --out", out)
-    (page := tmp_path / "page.md").write_text("a\n<!-- envs-cartpole -->\nold\n<!-- end -->\nb\n")
+    rest = "<!-- end -->\nb\n<!-- another -->\n<!-- end -->\n"
+    (page := tmp_path / "page.md").write_text(f"a\n<!-- envs-cartpole -->\n{old}{rest}")
     run_script(sample("reproduce"), "envs-cartpole --seeds 1 --runs", tmp_path, "--docs", tmp_path)
     assert f"| 16 | 0 of 1 | {result(out)['eval_mean']:.1f} |" in page.read_text()
-    assert re.fullmatch(r"(?s)a\n.*\.png\)\n\n<!-- end -->\nb\n", page.read_text())
+    assert re.fullmatch(rf"(?s)a\n.*\.png\)\n\n{rest}", page.read_text())
     assert "\nold\n" not in page.read_text()
     assert (tmp_path / "figures" / "envs-cartpole.png").exists()
 
