@@ -52,7 +52,7 @@ EXPERIMENTS = {
         {"Breakout": "speedup/05_fast_pong.py --env Breakout --steps 100000"}, 1
     ),
     "envs-cartpole": Experiment(env_counts("CartPole-v1"), 3, "costs"),
-    "envs-lunarlander": Experiment(env_counts("LunarLander-v3"), 1, "costs"),
+    "envs-lunarlander": Experiment(env_counts("LunarLander-v3"), 2, "costs"),
 }
 
 
