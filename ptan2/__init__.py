@@ -17,9 +17,13 @@ from ptan2 import (
     experience,
     losses,
     nets,
+    noise,
+    optim,
     records,
     replay,
+    returns,
     schedules,
+    tabular,
 )
 from ptan2._version import __version__ as __version__
 
@@ -41,10 +45,14 @@ __all__ = [
     "ignite",
     "losses",
     "nets",
+    "noise",
+    "optim",
     "records",
     "replay",
+    "returns",
     "run",
     "schedules",
+    "tabular",
 ]
 
 

@@ -28,6 +28,10 @@ class Random:
         """Floats in [0, 1)."""
         return np.random.random(size) if self._own is None else self._own.random(size)
 
+    def normal(self, size: tuple[int, ...]) -> np.ndarray:
+        """Floats of mean 0 and variance 1."""
+        return (np.random if self._own is None else self._own).standard_normal(size)
+
     def integers(self, high: int, size: int) -> np.ndarray:
         """Integers in [0, high). For small sizes this beats NumPy's own several times over."""
         scaled: np.ndarray = self.uniform(size) * high

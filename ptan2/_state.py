@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from ptan2.errors import InputError
-from ptan2.records import Experience, ExperienceFirstLast
+from ptan2.records import Experience, ExperienceFirstLast, Rollout
 
 _KIND = "__ptan2__"
+_RECORDS = (Experience, ExperienceFirstLast, Rollout)
 _PLAIN = (type(None), bool, int, float, str, bytes)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 # A smaller array is copied, since torch.save gives each tensor a file entry of its own.
@@ -44,9 +45,7 @@ def restore(part: Any, state: Any) -> None:
 
 def record_type(name: str) -> type:
     """Find a record class among those that are already defined. Nothing is imported."""
-    found = [
-        kind for kind in _record_types(Experience, ExperienceFirstLast) if kind.__qualname__ == name
-    ]
+    found = [kind for kind in _record_types(*_RECORDS) if kind.__qualname__ == name]
     if not found:
         raise InputError(f"The saved state holds {name} records. Define that class before loading.")
     return found[-1]
@@ -92,7 +91,7 @@ def _pack(value: Any, seen: dict[int, tuple[Any, Any]]) -> Any:
         return seen[id(value)][1]
     if kind is np.random.Generator:
         return {_KIND: "generator", "state": _pack(value.bit_generator.state, seen)}
-    if isinstance(value, Experience | ExperienceFirstLast):
+    if isinstance(value, _RECORDS):
         values = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
         return {_KIND: "record", "type": kind.__qualname__, "values": _pack(values, seen)}
     raise TypeError(

@@ -1,9 +1,11 @@
 """Records, sources and buffers under one name, as PTAN has them."""
 
 from ptan2.collect import (
+    EpisodeSource,
     ExperienceSource,
     ExperienceSourceFirstLast,
     ExperienceSourceRollouts,
+    RolloutSource,
     VectorExperienceSourceFirstLast,
 )
 from ptan2.common._legacy import (
@@ -12,11 +14,12 @@ from ptan2.common._legacy import (
     discount_with_dones,
     vector_rewards,
 )
-from ptan2.records import Batch, Experience, ExperienceFirstLast
+from ptan2.records import Batch, Experience, ExperienceFirstLast, Rollout
 from ptan2.replay import ExperienceReplayBuffer, PrioritizedReplayBuffer
 
 __all__ = [
     "Batch",
+    "EpisodeSource",
     "Experience",
     "ExperienceFirstLast",
     "ExperienceReplayBuffer",
@@ -26,6 +29,8 @@ __all__ = [
     "ExperienceSourceRollouts",
     "PrioReplayBufferNaive",
     "PrioritizedReplayBuffer",
+    "Rollout",
+    "RolloutSource",
     "VectorExperienceSourceFirstLast",
     "discount_with_dones",
     "vector_rewards",

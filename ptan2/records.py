@@ -13,7 +13,7 @@ from ptan2 import _checks, _nest
 from ptan2.devices import Device, to_tensors
 from ptan2.errors import InputError
 
-__all__ = ["Batch", "Experience", "ExperienceFirstLast", "ExperienceWithOneStep"]
+__all__ = ["Batch", "Experience", "ExperienceFirstLast", "ExperienceWithOneStep", "Rollout"]
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,45 @@ class Batch:
         if not records:
             raise InputError("Cannot make a Batch of no records.")
         return _batch_of(_stack_records(records), np.arange(len(records)), None, device, gamma)
+
+
+@dataclass(slots=True, eq=False)
+class Rollout:
+    """Steps in the order that they were taken, as tensors of [time, env, ...], or of [time, ...].
+
+    Attributes:
+        discounts: γ, or 0 where the episode terminated. A time limit does not zero it.
+        next_states: The observation that each step reached, at an episode's end too.
+        ended: The row after this one belongs to another episode.
+        valid: False where a vector env spent the tick on a reset. Such a row is no step, and
+            has `ended` set and a reward and discount of 0.
+    """
+
+    states: Any
+    actions: Any
+    rewards: Tensor
+    discounts: Tensor
+    next_states: Any
+    ended: Tensor
+    valid: Tensor
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def flat(self, column: Any) -> Any:
+        """The rows of `column` that are steps, with time and env as one axis."""
+        return _nest.map_leaves(lambda leaf: leaf[self.valid], column)
+
+    def to(self, device: Device) -> "Rollout":
+        return Rollout(*to_tensors(tuple(getattr(self, f.name) for f in fields(self)), device))
+
+    @classmethod
+    def join(cls, rollouts: Sequence["Rollout"]) -> "Rollout":
+        """One after another in time."""
+        if not rollouts:
+            raise InputError("Cannot join no rollouts.")
+        columns = ([getattr(rollout, f.name) for rollout in rollouts] for f in fields(cls))
+        return cls(*(_nest.map_leaves(lambda *parts: torch.cat(parts), *c) for c in columns))
 
 
 _OWN_FIELDS = frozenset(f.name for f in fields(ExperienceFirstLast))

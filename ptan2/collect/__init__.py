@@ -1,5 +1,6 @@
 """From envs and an agent to records: a stepper, an n-step window per env, and a source."""
 
+from ptan2.collect._on_policy import EpisodeSource, RolloutSource
 from ptan2.collect._rollouts import ExperienceSourceRollouts
 from ptan2.collect._sources import (
     ExperienceSource,
@@ -8,8 +9,10 @@ from ptan2.collect._sources import (
 )
 
 __all__ = [
+    "EpisodeSource",
     "ExperienceSource",
     "ExperienceSourceFirstLast",
     "ExperienceSourceRollouts",
+    "RolloutSource",
     "VectorExperienceSourceFirstLast",
 ]

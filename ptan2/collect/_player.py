@@ -1,6 +1,7 @@
 """An agent playing envs: the base of every source."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from ptan2 import _checks, _nest
@@ -18,6 +19,11 @@ class EpisodeLog:
     def __init__(self) -> None:
         self.total_rewards: list[Any] = []
         self.total_steps: list[int] = []
+
+    def _log_episodes(self, episodes: Iterable[tuple[Any, int]]) -> None:
+        for reward, steps in episodes:
+            self.total_rewards.append(reward)
+            self.total_steps.append(steps)
 
     def pop_total_rewards(self) -> list[Any]:
         """The scores of the games that have finished since the last pop."""
@@ -61,12 +67,8 @@ class Player(EpisodeLog):
 
     def _tick(self) -> list[Row]:
         """Step the envs once, and return the rows that are transitions."""
-        stepper = self._stepper
-        if not self._started:
-            stepper.reset(self._seed)
-            self._started = True
         scores, lengths, transitions = self._scores, self._lengths, []
-        for row in stepper.step(self._act()):
+        for row in self._stepper.step(self._act()):
             _, _, _, _, _, ended, i, valid, score, life_lost = row
             if ended or not valid:
                 self.agent_states[i] = self.agent.initial_state()
@@ -81,6 +83,9 @@ class Player(EpisodeLog):
         return transitions
 
     def _act(self) -> Any:
+        if not self._started:
+            self._stepper.reset(self._seed)
+            self._started = True
         observations, waiting = self._stepper.observations, self._stepper.waiting
         if isinstance(observations, list):
             observations = observations.copy()  # Agents are free to change the list.

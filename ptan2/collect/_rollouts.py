@@ -1,14 +1,16 @@
-"""Fixed-length rollouts with bootstrapped returns, as A2C uses them."""
+"""PTAN's rollouts for A2C, which come with their returns. `RolloutSource` is quicker."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 
 from ptan2 import _checks, _nest
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player
 from ptan2.collect._steppers import Step
+from ptan2.returns import discounted
 
 
 class ExperienceSourceRollouts(Player):
@@ -60,9 +62,8 @@ class ExperienceSourceRollouts(Player):
         ]
         reached = [steps[i].next_state for i in cuts]
         _, values = self.agent(reached, [self.agent.initial_state() for _ in cuts])
-        bootstraps = dict(zip(cuts, values, strict=True))
-        returns, following = np.zeros(len(steps), np.float32), 0.0
-        for i, step in reversed(list(enumerate(steps))):
-            following = 0.0 if step.terminated else bootstraps.get(i, following)
-            returns[i] = following = step.reward + self.gamma * following
-        return returns
+        next_values, ended = torch.zeros(len(steps)), torch.zeros(len(steps), dtype=torch.bool)
+        next_values[cuts], ended[cuts] = torch.tensor([float(value) for value in values]), True
+        rewards = torch.tensor([float(step.reward) for step in steps])
+        discounts = torch.tensor([0.0 if step.terminated else self.gamma for step in steps])
+        return discounted(rewards, discounts, ended, next_values).numpy()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gymnasium.vector import VectorEnv
 
-from ptan2._nest import snapshot
+from ptan2._nest import snapshot, stack
 from ptan2.envs import _snapshot
 from ptan2.envs._scores import LIFE_LOST, score_of
 from ptan2.errors import InputError
@@ -62,6 +62,10 @@ class Stepper(ABC):
     @abstractmethod
     def step(self, actions: Any) -> list[Row]:
         """Take one action for each waiting env."""
+
+    def step_arrays(self, actions: Any) -> Step:
+        """`step`, as one `Step` whose fields are arrays over the envs. Use only one of the two."""
+        return Step(*map(stack, zip(*self.step(actions), strict=True)))
 
     def snapshot_envs(self) -> list[Any] | None:
         states = [_snapshot.snapshot(env) for env in self.envs]

@@ -5,14 +5,14 @@ SAME_STEP  the ending step returns the new episode's observation, and the last i
 DISABLED   the ending step returns the last observation, and resetting is left to us
 """
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import iterate
 
-from ptan2._nest import snapshot
-from ptan2.collect._steppers import ListStepper, Row, Stepper
+from ptan2._nest import map_leaves, snapshot, stack
+from ptan2.collect._steppers import ListStepper, Row, Step, Stepper
 from ptan2.envs._scores import LIFE_LOST, vector_info, vector_scores
 from ptan2.errors import InputError
 
@@ -22,6 +22,18 @@ def stepper_for(env: Any) -> Stepper:
         return ListStepper(env)
     partial = getattr(env.unwrapped, "batch_size", env.num_envs) < env.num_envs
     return _PartialStepper(env) if partial else VectorStepper(env)
+
+
+class _Outcome(NamedTuple):
+    reached: Any
+    finals: dict[int, Any]
+    """The last observations of the envs whose place in `reached` is their next episode's."""
+    rewards: np.ndarray
+    terminated: np.ndarray
+    ended: np.ndarray
+    scores: np.ndarray
+    life_lost: np.ndarray
+    info: dict[str, Any]
 
 
 class VectorStepper(Stepper):
@@ -59,28 +71,52 @@ class VectorStepper(Stepper):
         columns = (states, kept_actions, rewards, reached, terminated, ended)
         return list(zip(*columns, self.waiting, valid.tolist(), scores, life_lost, strict=True))
 
+    def step_arrays(self, actions: Any) -> Step:
+        states, valid = self.observations, ~self._resetting
+        actions = stack(actions) if isinstance(actions, list) else actions
+        kept_actions = snapshot(actions)
+        reached, finals, rewards, terminated, ended, scores, life_lost, _ = self._move(actions)
+        if finals:
+            reached = snapshot(reached)
+            for i, final in finals.items():
+                map_leaves(lambda column, value, i=i: column.__setitem__(i, value), reached, final)
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._resetting = ended
+        transition: Any = (states, kept_actions, rewards, reached, terminated, ended)
+        return Step._make((*transition, self.waiting, valid, scores, life_lost))
+
     def restore_envs(self, states: list[Any], observations: Any, resetting: Any) -> None:
         super().restore_envs(states, observations, resetting)
         self._observe(observations)
         self._resetting = resetting
 
-    def _advance(self, actions: Any) -> tuple[tuple[list[Any], ...], dict[str, Any]]:
+    def _move(self, actions: Any) -> _Outcome:
         observations, rewards, terminated, truncated, info = self._step_env(actions)
-        reached = self._observe(observations)
-        rewards, ended = np.array(rewards), np.logical_or(terminated, truncated)
-        life_lost = np.zeros(len(ended), bool)
-        if ended.any():
+        reached = self.observations = snapshot(observations)
+        rewards, terminated = np.array(rewards), np.array(terminated, bool)
+        ended = np.logical_or(terminated, truncated)
+        life_lost, finals = np.zeros(len(ended), bool), {}
+        if np.count_nonzero(ended):
             life_lost = vector_info(info, LIFE_LOST, life_lost)
             if self._mode is AutoresetMode.SAME_STEP:
-                reached = list(reached)
-                for i in ended.nonzero()[0]:
-                    reached[i] = snapshot(info["final_obs"][i])
+                finals = {i: snapshot(info["final_obs"][i]) for i in ended.nonzero()[0]}
             elif self._mode is AutoresetMode.DISABLED:
-                self._observe(self._env.reset(options={"reset_mask": ended.copy()})[0])
+                mask = {"reset_mask": ended.copy()}
+                self.observations = snapshot(self._env.reset(options=mask)[0])
         scores = vector_scores(rewards, info)
+        return _Outcome(reached, finals, rewards, terminated, ended, scores, life_lost, info)
+
+    def _advance(self, actions: Any) -> tuple[tuple[list[Any], ...], dict[str, Any]]:
+        """`_move`, with each array as a list of rows."""
+        batch, finals, rewards, terminated, ended, scores, life_lost, info = self._move(actions)
+        space = self._env.observation_space
+        self._states = _rows(space, self.observations)
+        reached = self._states.copy() if batch is self.observations else _rows(space, batch)
+        for i, final in finals.items():
+            reached[i] = final
         reward_rows = rewards.tolist() if rewards.ndim == 1 else list(rewards)
         score_rows = reward_rows if scores is rewards else list(scores)
-        flags = (np.asarray(terminated, bool).tolist(), ended.tolist())
+        flags = (terminated.tolist(), ended.tolist())
         return (reward_rows, reached, *flags, score_rows, life_lost.tolist()), info
 
     def _step_env(self, actions: Any) -> Any:
@@ -94,10 +130,9 @@ class VectorStepper(Stepper):
         finally:
             core.envs = envs
 
-    def _observe(self, observations: Any) -> list[Any]:
+    def _observe(self, observations: Any) -> None:
         self.observations = snapshot(observations)
         self._states = _rows(self._env.observation_space, self.observations)
-        return self._states
 
     def _split_actions(self, actions: Any) -> tuple[Any, list[Any]]:
         """The actions as the env takes them, and one for each row."""
@@ -141,6 +176,9 @@ class _PartialStepper(VectorStepper):
                 (state, action, reward, reached, terminated, ended, i, valid, score, life_lost)
             )
         return rows
+
+    def step_arrays(self, actions: Any) -> Step:
+        raise InputError("Rollouts need every env to step at once. Leave ALE's batch_size out.")
 
 
 class _KeepsItsLast:

@@ -48,7 +48,6 @@ class Actor:
     def __init__(
         self, make_env: Callable[[], Any], agent: Any, nets: nn.Module, seed: int, **options: Any
     ) -> None:
-        torch.set_num_threads(1)  # The other cores are the learner's.
         seed_globals(seed)
         self._core, self._nets = acting_core(agent), nets
         self._source = ExperienceSourceFirstLast(make_env(), agent, **options)

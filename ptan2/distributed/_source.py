@@ -5,7 +5,7 @@ import functools
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -15,14 +15,14 @@ from ptan2._state import pack, restore, state_of, unpack
 from ptan2.agent import CPU_DEVICE, BaseAgent
 from ptan2.collect._player import RESTART_WARNING, EpisodeLog
 from ptan2.distributed._actor import Actor, Chunk, acting_core, nets_of
-from ptan2.distributed._worker import Worker
+from ptan2.distributed._worker import Closing, Worker
 from ptan2.errors import InputError, WorkerError
 
 # Chunks that the actor may be ahead by. It works on one while the learner uses the other.
 _AHEAD = 2
 
 
-class ProcessSource(EpisodeLog):
+class ProcessSource(EpisodeLog, Closing):
     """`ExperienceSourceFirstLast`, with the envs and a CPU copy of the agent in a second process.
 
     The actor makes a chunk of records for each that is used, so it waits for a slow learner,
@@ -81,12 +81,6 @@ class ProcessSource(EpisodeLog):
             self._worker.close()
         self._worker, self._unanswered = None, 0
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def _next_chunk(self) -> None:
         worker = self._worker = self._worker or self._start()
         while self._unanswered + len(self._chunks) <= _AHEAD:
@@ -96,9 +90,7 @@ class ProcessSource(EpisodeLog):
         chunk = self._chunks.popleft()
         self._ready.extend(chunk.records)
         self.env_steps += chunk.env_steps
-        for reward, steps in chunk.episodes:
-            self.total_rewards.append(reward)
-            self.total_steps.append(steps)
+        self._log_episodes(chunk.episodes)
 
     def _start(self) -> Worker:
         self._nets = nets_of(self.agent)

@@ -9,15 +9,31 @@ import signal
 import threading
 import traceback
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
-from typing import Any
+from typing import Any, Self
 
 import cloudpickle
 import lz4.block
+import torch
 
 from ptan2.errors import WorkerError
+
+
+class Closing(ABC):
+    """An owner of workers, which a `with` block closes."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End its processes."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
 
 class Worker:
@@ -88,6 +104,7 @@ def _end(process: Any, pipe: Any) -> None:
 
 def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    torch.set_num_threads(1)  # The other cores are for the learner and the other workers.
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     # Threads keep both directions of the pipe moving, so neither process blocks the other.

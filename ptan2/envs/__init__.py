@@ -5,6 +5,7 @@ from ptan2.envs._atari_vector import AtariGames
 from ptan2.envs._make import is_atari, make, make_many
 from ptan2.envs._wrappers import (
     BufferWrapper,
+    ClipActions,
     ClipReward,
     ImageToPyTorch,
     MapObservations,
@@ -15,6 +16,7 @@ from ptan2.envs._wrappers import (
 __all__ = [
     "AtariGames",
     "BufferWrapper",
+    "ClipActions",
     "ClipReward",
     "ImageToPyTorch",
     "MapObservations",

@@ -13,11 +13,19 @@ from gymnasium.vector import VectorEnv
 from ptan2 import _checks
 from ptan2.envs._atari import wrap_atari
 from ptan2.envs._atari_vector import AtariGames
-from ptan2.envs._wrappers import ClipReward, Env, ZeroBasedActions
+from ptan2.envs._wrappers import ClipActions, ClipReward, Env, ZeroBasedActions
 from ptan2.errors import InputError
 
 _ALE = "ale_py.env:AtariEnv"
-_EXTRAS = {"box2d": "box2d", "pygame": "play"}
+_EXTRAS = {"box2d": "box2d", "pygame": "play", "mujoco": "mujoco", "imageio": "mujoco"}
+
+gym.register(
+    "ptan2/FrozenLakeNotSlippery-v1",
+    "gymnasium.envs.toy_text.frozen_lake:FrozenLakeEnv",
+    reward_threshold=0.95,
+    max_episode_steps=100,
+    kwargs={"is_slippery": False},
+)
 
 
 def is_atari(env_id: str) -> bool:
@@ -47,7 +55,7 @@ def make(
     """One env, from a Gymnasium id, a `module:Id` or an Atari game's name.
 
     Atari games get `wrap_atari`, to which `episodic_life`, `ram` and `size` apply. Discrete
-    actions are numbered from 0.
+    actions are numbered from 0, and continuous ones are clipped to their bounds.
     """
     if atari := atari_options(env_id):
         ALEInterface.setLoggerMode(LoggerMode.Error)
@@ -59,6 +67,8 @@ def make(
     env = _make_registered(env_id, {"render_mode": render_mode} if render_mode else {})
     if isinstance(env.action_space, spaces.Discrete) and env.action_space.start != 0:
         env = ZeroBasedActions(env)
+    if isinstance(env.action_space, spaces.Box):
+        env = ClipActions(env)
     return ClipReward(env) if clip_reward else env
 
 

@@ -104,6 +104,20 @@ class ZeroBasedActions(gym.ActionWrapper[Any, Any, Any]):
         return action + self._start
 
 
+class ClipActions(gym.ActionWrapper[Any, Any, Any]):
+    """Keeps continuous actions within their bounds. The records hold what the agent chose."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        if not isinstance(env.action_space, spaces.Box):
+            raise InputError(f"This wrapper needs Box actions, not {env.action_space}.")
+        self._box = env.action_space
+
+    def action(self, action: Any) -> Any:
+        box = self._box
+        return np.asarray(np.minimum(np.maximum(action, box.low), box.high), box.dtype)
+
+
 class MapObservations(VectorWrapper):
     """A vector env whose observations go through `function`, from a batch to a list of rows.
 

@@ -1,4 +1,4 @@
-"""A trained Q-net with what is needed to use it: its architecture, and how to make its env."""
+"""A trained net with what is needed to use it: its architecture, and how to make its env."""
 
 import copy
 import importlib.machinery
@@ -10,8 +10,7 @@ from torch import nn
 
 from ptan2 import checkpoint, envs
 from ptan2._files import PathLike
-from ptan2.actions import ArgmaxActionSelector
-from ptan2.agent import DQNAgent
+from ptan2.agent import GreedyAgent
 from ptan2.devices import Device, pick_device
 from ptan2.errors import InputError
 from ptan2.nets import _blueprint, set_noise
@@ -20,29 +19,36 @@ POLICY_FILE = "policy.ptan2"
 
 
 class Policy:
-    """Acts greedily with a copy of `net`, in eval mode and without noise.
+    """Acts as a `GreedyAgent` with a copy of `net`, in eval mode and without noise.
 
     Attributes:
         agent: The same policy for a source or `play_episodes`.
         env_options: The arguments of `envs.make` that give the observations it was trained on.
     """
 
-    def __init__(self, net: nn.Module, env_options: dict[str, Any], device: Device = "cpu") -> None:
+    def __init__(
+        self,
+        net: nn.Module,
+        env_options: dict[str, Any],
+        device: Device = "cpu",
+        continuous: bool = False,
+    ) -> None:
         self.net = copy.deepcopy(net).to(pick_device(device)).eval()
         set_noise(self.net, False)
-        self.agent = DQNAgent(self.net, ArgmaxActionSelector(), device)
+        self.agent = GreedyAgent(self.net, continuous, device)
         self.env_options = env_options
 
-    def __call__(self, observation: Any) -> int:
-        """The action for one observation."""
-        return int(self.agent([observation])[0][0])
+    def __call__(self, observation: Any) -> Any:
+        """The action for one observation: an int, or an array if actions are continuous."""
+        action = self.agent([observation])[0][0]
+        return action if self.agent.continuous else action.tolist()
 
     def make_env(self, render_mode: str | None = None) -> Any:
         return envs.make(**self.env_options, render_mode=render_mode)
 
     def save(self, path: PathLike) -> None:
         saved = {
-            "acting": "greedy",
+            "acting": "continuous" if self.agent.continuous else "greedy",
             "blueprint": _blueprint.describe(self.net),
             "weights": self.net.state_dict(),
             "env": self.env_options,
@@ -65,6 +71,8 @@ def load_policy(path: PathLike, device: Device = "cpu", net: nn.Module | None = 
     saved = checkpoint.read(path)
     if not isinstance(saved, dict) or saved.keys() != {"acting", "blueprint", "weights", "env"}:
         raise InputError(f"{path} is a ptan2 file, but not a policy.")
+    if saved["acting"] not in ("greedy", "continuous"):
+        raise InputError(f"{path} acts in an unknown way, {saved['acting']!r}. Upgrade ptan2.")
     refuse_code_in(path.parent, saved["env"]["env_id"])
     if net is None and saved["blueprint"] is None:
         raise InputError(
@@ -77,7 +85,7 @@ def load_policy(path: PathLike, device: Device = "cpu", net: nn.Module | None = 
     except RuntimeError as error:
         cause = " ".join(str(error).split())
         raise InputError(f"The weights in {path} do not match this net: {cause}") from error
-    return Policy(net, saved["env"], device)
+    return Policy(net, saved["env"], device, saved["acting"] == "continuous")
 
 
 def refuse_code_in(folder: Path, env_id: str) -> None:

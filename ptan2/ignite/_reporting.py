@@ -67,16 +67,27 @@ class TensorBoard:
 
     Args:
         writer: A folder, or a `SummaryWriter` of your own, which is flushed and left open.
+        every_steps: Also write each time this many steps have passed, for long iterations.
     """
 
     _EPISODE = ("reward", "steps", "avg_reward", "avg_steps")
 
-    def __init__(self, writer: PathLike | Any, source: Any = None, every: int = 100) -> None:
+    def __init__(
+        self,
+        writer: PathLike | Any,
+        source: Any = None,
+        every: int = 100,
+        every_steps: int | None = None,
+    ) -> None:
         self._folder = os.fspath(writer) if isinstance(writer, str | os.PathLike) else None
         self._purge_step: int | None = None
         self._writer: Any = writer if self._folder is None else None
         self._clock = clock(source)
         self._every = _checks.count("every", every)
+        self._every_steps = (
+            2**63 if every_steps is None else _checks.count("every_steps", every_steps)
+        )
+        self._periods = 0
 
     def attach(self, engine: Engine) -> None:
         register(engine, EpisodeEvents)
@@ -100,6 +111,7 @@ class TensorBoard:
     def _note_resume(self, engine: Engine) -> None:
         """A crashed run may have logged steps past its checkpoint. TensorBoard will hide them."""
         self._purge_step = self._clock(engine) + 1 if engine.state.iteration else None
+        self._periods = self._clock(engine) // self._every_steps
 
     def _log_episode(self, engine: Engine) -> None:
         self._log(
@@ -110,7 +122,8 @@ class TensorBoard:
         self._log(engine, "evaluation", {"reward": engine.state.metrics["eval_reward"]})
 
     def _log_training(self, engine: Engine) -> None:
-        if engine.state.iteration % self._every == 0:
+        before, self._periods = self._periods, self._clock(engine) // self._every_steps
+        if engine.state.iteration % self._every == 0 or self._periods > before:
             output, elsewhere = engine.state.output, (*self._EPISODE, "eval_reward")
             values = {k: v for k, v in engine.state.metrics.items() if k not in elsewhere}
             values |= output if isinstance(output, dict) else {"loss": loss_of(output)}

@@ -4,17 +4,50 @@ B is the batch size, A the number of actions and Z the number of atoms. Every ta
 `reward + discount * value(next_state)`, so endings and n-step windows need no flags.
 """
 
-from ptan2.losses._categorical import categorical_loss, categorical_projection, categorical_target
-from ptan2.losses._td import double_q_target, huber, of_actions, q_target, squared, td_error
+from ptan2.losses._categorical import (
+    categorical_divergence,
+    categorical_loss,
+    categorical_projection,
+    categorical_target,
+)
+from ptan2.losses._policy import (
+    deterministic_policy_loss,
+    entropy,
+    policy_gradient,
+    ppo_clip,
+    soft_policy_loss,
+    soft_target,
+    surrogate,
+    temperature_loss,
+)
+from ptan2.losses._td import (
+    double_q_target,
+    huber,
+    of_actions,
+    q_target,
+    squared,
+    td_error,
+    value_target,
+)
 
 __all__ = [
+    "categorical_divergence",
     "categorical_loss",
     "categorical_projection",
     "categorical_target",
+    "deterministic_policy_loss",
     "double_q_target",
+    "entropy",
     "huber",
     "of_actions",
+    "policy_gradient",
+    "ppo_clip",
     "q_target",
+    "soft_policy_loss",
+    "soft_target",
     "squared",
+    "surrogate",
     "td_error",
+    "temperature_loss",
+    "value_target",
 ]

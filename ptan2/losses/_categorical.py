@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ptan2.errors import InputError
 from ptan2.losses._td import of_actions, one_per_sample
 
 
@@ -42,12 +43,21 @@ def categorical_target(
 
 
 def categorical_loss(logits: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
-    """KL(target ‖ prediction) for the actions taken. [B, A, Z], [B], [B, Z] → [B].
+    """`categorical_divergence` for the actions taken. [B, A, Z], [B], [B, Z] → [B]."""
+    return categorical_divergence(of_actions(logits, actions), targets)
+
+
+def categorical_divergence(logits: Tensor, targets: Tensor) -> Tensor:
+    """KL(target ‖ prediction). [B, Z], [B, Z] → [B].
 
     It has the gradient of the cross-entropy but falls to 0, so it also serves as a priority.
     """
+    if logits.shape != targets.shape:
+        raise InputError(
+            f"Logits of {list(logits.shape)} do not fit targets of {list(targets.shape)}."
+        )
     targets = targets.detach()
-    log_probs = of_actions(logits, actions).log_softmax(dim=1)
+    log_probs = logits.log_softmax(dim=1)
     divergence = (torch.xlogy(targets, targets) - targets * log_probs).sum(dim=1)
     # Rounding can leave it just below 0. Lift the value and leave the gradient alone.
     return divergence - divergence.detach().clamp(max=0)

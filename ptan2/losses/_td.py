@@ -17,6 +17,12 @@ def of_actions(values: Tensor, actions: Tensor) -> Tensor:
     return values[torch.arange(len(values), device=values.device), actions]
 
 
+def value_target(rewards: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor:
+    """Bootstrap from one value per sample, such as DDPG's Q of the actor's action. All [B]."""
+    one_per_sample(rewards, rewards=rewards, discounts=discounts, next_values=next_values)
+    return rewards + discounts * next_values
+
+
 def q_target(rewards: Tensor, discounts: Tensor, next_q: Tensor) -> Tensor:
     """Bootstrap from the best next action.
 

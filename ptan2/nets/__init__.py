@@ -1,18 +1,28 @@
-"""Layers to build Q-nets from: an encoder for the observations, and then a head."""
+"""Layers to build nets from: an encoder for the observations, and then a head."""
 
+from ptan2.nets._actor_critic import ActorCritic
 from ptan2.nets._choose import encoder_for
 from ptan2.nets._encoders import MLP, ConvEncoder
 from ptan2.nets._heads import Categorical, Dueling
 from ptan2.nets._noisy import NoisyLinear, set_noise
+from ptan2.nets._normalize import Normalizer, RewardNormalizer
 from ptan2.nets._patches import PatchEncoder
+from ptan2.nets._policies import DeterministicPolicy, DiscretePolicy, GaussianPolicy, SquashedPolicy
 
 __all__ = [
     "MLP",
+    "ActorCritic",
     "Categorical",
     "ConvEncoder",
+    "DeterministicPolicy",
+    "DiscretePolicy",
     "Dueling",
+    "GaussianPolicy",
     "NoisyLinear",
+    "Normalizer",
     "PatchEncoder",
+    "RewardNormalizer",
+    "SquashedPolicy",
     "encoder_for",
     "set_noise",
 ]

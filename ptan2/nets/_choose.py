@@ -16,6 +16,7 @@ def encoder_for(
     hidden: Sequence[int] = (128, 128),
     layer_norm: bool = False,
     pixels: Any = None,
+    tanh: bool = False,
 ) -> Chain:
     """A module from observations of `space` to features, [B, encoder.out_features].
 
@@ -24,7 +25,7 @@ def encoder_for(
     as a `PatchEncoder`, takes the place of the first stage.
     """
     inputs = _inputs_for(space) if pixels is None else pixels
-    return Chain(inputs, MLP(inputs.out_features, hidden, layer_norm=layer_norm))
+    return Chain(inputs, MLP(inputs.out_features, hidden, layer_norm=layer_norm, tanh=tanh))
 
 
 def _inputs_for(space: spaces.Space[Any]) -> Any:

@@ -15,7 +15,8 @@ from ptan2.nets._blueprint import Layer
 class MLP(Layer):
     """Linear layers with a ReLU after each. `layer_norm` normalises before each ReLU.
 
-    With `out_features` it ends in one more linear layer, which has no ReLU.
+    With `out_features` it ends in one more linear layer, which has no ReLU. `tanh` takes the
+    ReLU's place, as is usual in small policies.
     """
 
     def __init__(
@@ -24,8 +25,10 @@ class MLP(Layer):
         hidden: Sequence[int] = (128, 128),
         out_features: int | None = None,
         layer_norm: bool = False,
+        tanh: bool = False,
     ) -> None:
         super().__init__()
+        self._activation = torch.tanh_ if tanh else torch.relu_
         sizes = [_checks.count("A layer's size", size) for size in (in_features, *hidden)]
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(sizes))
         self.norms = nn.ModuleList(nn.LayerNorm(size) for size in sizes[1:]) if layer_norm else None
@@ -36,10 +39,10 @@ class MLP(Layer):
         layers, norms, out = self.layers, self.norms, self.out  # A module's attributes are slow.
         if norms is None:
             for layer in layers:
-                x = layer(x).relu_()
+                x = self._activation(layer(x))
         else:
             for layer, norm in zip(layers, norms, strict=True):
-                x = norm(layer(x)).relu_()
+                x = self._activation(norm(layer(x)))
         return x if out is None else out(x)
 
 

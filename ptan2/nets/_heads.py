@@ -1,6 +1,7 @@
 """The ends of a Q-net. They nest: Rainbow is `Categorical` around `Dueling` around noisy layers."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -45,10 +46,10 @@ class Categorical(Layer):
         atoms = _checks.count("atoms", atoms, minimum=2)
         self.register_buffer("support", torch.linspace(v_min, v_max, atoms))
 
-    def logits(self, x: Tensor) -> Tensor:
+    def logits(self, x: Any) -> Tensor:
         """[B, A, Z]."""
         out: Tensor = self.body(x)
         return out.view(len(out), -1, len(self.support))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Tensor:
         return self.logits(x).softmax(dim=2) @ self.support

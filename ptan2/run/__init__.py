@@ -1,9 +1,35 @@
-"""What every training script shares: flags, a run folder, evaluation, resuming and plots."""
+"""What every training script shares: flags, a run folder, evaluation, resuming and plots.
+
+Each kind of run has a config of the same name, and adds to the kind on its left:
+
+    Run ─┬─ TableRun
+         └─ NetRun ─┬─ OnPolicyRun
+                    └─ ReplayRun ─── DQNRun
+"""
 
 from ptan2.run._config import RunConfig
 from ptan2.run._dqn import DQNConfig, DQNRun
 from ptan2.run._folder import read_episodes
+from ptan2.run._nets import NetConfig, NetRun
+from ptan2.run._on_policy import OnPolicyConfig, OnPolicyRun
 from ptan2.run._plot import plot
+from ptan2.run._replay import ReplayConfig, ReplayRun
 from ptan2.run._run import Run
+from ptan2.run._table import TableConfig, TableRun
 
-__all__ = ["DQNConfig", "DQNRun", "Run", "RunConfig", "plot", "read_episodes"]
+__all__ = [
+    "DQNConfig",
+    "DQNRun",
+    "NetConfig",
+    "NetRun",
+    "OnPolicyConfig",
+    "OnPolicyRun",
+    "ReplayConfig",
+    "ReplayRun",
+    "Run",
+    "RunConfig",
+    "TableConfig",
+    "TableRun",
+    "plot",
+    "read_episodes",
+]

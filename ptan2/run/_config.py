@@ -71,7 +71,11 @@ class RunConfig:
     progress: bool = True
     """Show a progress bar."""
 
-    presets: ClassVar[Presets] = {}
+    presets: ClassVar[Presets] = {
+        # One episode's score is all or nothing, so it takes many to tell policies apart.
+        "FrozenLake-v1": dict(eval_episodes=1000, pass_margin=0.035, eval_every=10_000),
+        "Pendulum-v1": dict(pass_mark=-200.0, pass_margin=35, eval_episodes=60),
+    }
     """Settings by env id. An Atari game takes "atari", its own ROM's name, and then "ram"."""
     _RULES: ClassVar[Rules] = {
         _checks.count: "steps n_envs frame_size eval_every eval_episodes threads",

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from gymnasium import spaces
 from torch import nn
 
 from ptan2 import envs
@@ -24,6 +25,7 @@ class Judge:
     ) -> None:
         self._config, self._env_options, self._device = config, env_options, device
         self._envs: Any = None
+        self._continuous = isinstance(example.action_space, spaces.Box)
         self._patience = _ATARI_PATIENCE if envs.is_atari(config.env) else None
         self.pass_mark = config.pass_mark
         if envs.is_atari(config.env):
@@ -35,7 +37,7 @@ class Judge:
                 self.pass_mark = example.spec.reward_threshold
 
     def policy(self, net: nn.Module) -> Policy:
-        return Policy(net, self._env_options, self._device)
+        return Policy(net, self._env_options, self._device, self._continuous)
 
     def scores(self, policy: Policy, purpose: str) -> list[float]:
         """Each `purpose` has its own seeds."""

@@ -1,6 +1,22 @@
-"""Tuned settings for the DQN family. A script takes those that its config has fields for."""
+"""Tuned settings for each family of methods. A script takes those that it has fields for."""
 
 from ptan2.run._config import Presets
+
+CONTROL_PRESETS: Presets = {
+    "Pendulum-v1": dict(steps=60_000, eval_every=1000, gamma=0.98, v_min=-700.0, v_max=0.0),
+}
+
+ON_POLICY_PRESETS: Presets = {
+    "CartPole-v1": dict(pass_margin=20),
+    "InvertedPendulum-v5": dict(pass_margin=45),
+    "Hopper-v5": dict(pass_mark=2000.0, pass_margin=400, eval_every=50_000),
+    "atari": dict(
+        steps=10_000_000, eval_every=250_000, n_envs=16, clip_reward=True, episodic_life=True,
+        frame_size=75, pixels="patches", hidden=(256,), tanh=False, normalize_rewards=False,
+    ),
+    "pong": dict(pass_mark=18.0, pass_margin=0.7),
+    "ram": dict(pixels="conv", hidden=(256, 256)),
+}  # fmt: skip
 
 DQN_PRESETS: Presets = {
     "CartPole-v1": dict(

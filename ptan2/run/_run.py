@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any, Generic, Self
 
 import torch
+from gymnasium import spaces
 from ignite.engine import Engine
 from torch import nn
 
 from ptan2 import envs
 from ptan2._random import seed_globals
 from ptan2.devices import pick_device
+from ptan2.errors import InputError
 from ptan2.evaluate import load_policy, watch
 from ptan2.run import _flags, _folder
 from ptan2.run._config import seed_for
@@ -66,6 +68,37 @@ class Run(Generic[Config]):
     @property
     def make_envs(self) -> Callable[..., Any]:
         """Call it for the training envs. It can be sent to another process and called there."""
+        return self._plain_envs
+
+    @property
+    def action_count(self) -> int:
+        """The number of actions. It is an `InputError` to ask if they are not discrete."""
+        return int(self._require_discrete("This script").n)
+
+    def require_continuous(self) -> spaces.Box:
+        """The action space. It is an `InputError` if that is not a Box with bounds."""
+        space = self.action_space
+        if not (isinstance(space, spaces.Box) and space.is_bounded()):
+            raise self._wrong_actions("This script needs continuous actions with bounds")
+        return space
+
+    def _require_discrete(self, who: str) -> Any:
+        if not isinstance(self.action_space, spaces.Discrete):
+            raise self._wrong_actions(f"{who} needs discrete actions")
+        return self.action_space
+
+    def _wrong_actions(self, need: str) -> InputError:
+        space, kind = self.action_space, "compound"
+        if isinstance(space, spaces.Box):
+            kind = "continuous" if space.is_bounded() else "unbounded continuous"
+        elif isinstance(space, spaces.Discrete):
+            kind = "discrete"
+        return InputError(
+            f"{need}, but {self.config.env} has {kind} ones ({type(space).__name__})."
+        )
+
+    @property
+    def _plain_envs(self) -> Callable[..., Any]:
         config = self.config
         return functools.partial(
             envs.make_many,

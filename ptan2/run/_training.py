@@ -45,7 +45,7 @@ class Training:
             source, steps=config.steps, minutes=config.minutes, eval_reward=goal
         )
         self._stopper.load_state_dict({"seconds": time.monotonic() - started})
-        self._board = ignite.TensorBoard(folder.path, source)
+        self._board = ignite.TensorBoard(folder.path, source, every_steps=2000)
         self._last_evaluation = {"step": -1}
 
     def attach(self, engine: Engine, batches: Iterable[Any], parts: dict[str, Any]) -> None:

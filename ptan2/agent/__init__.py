@@ -1,0 +1,34 @@
+"""Agents turn a batch of observations into actions. `TargetNet` is a net's slow copy."""
+
+from ptan2.agent._base import (
+    CPU_DEVICE,
+    AgentStates,
+    BaseAgent,
+    Preprocessor,
+    States,
+    default_states_preprocessor,
+    float32_preprocessor,
+)
+from ptan2.agent._policies import DeterministicAgent, DistributionAgent, GreedyAgent
+from ptan2.agent._selecting import ActorCriticAgent, DQNAgent, NNAgent, PolicyAgent
+from ptan2.agent._target import TargetNet
+from ptan2.agent._warmup import RandomWarmup
+
+__all__ = [
+    "CPU_DEVICE",
+    "ActorCriticAgent",
+    "AgentStates",
+    "BaseAgent",
+    "DQNAgent",
+    "DeterministicAgent",
+    "DistributionAgent",
+    "GreedyAgent",
+    "NNAgent",
+    "PolicyAgent",
+    "Preprocessor",
+    "RandomWarmup",
+    "States",
+    "TargetNet",
+    "default_states_preprocessor",
+    "float32_preprocessor",
+]

@@ -1,0 +1,86 @@
+"""What an agent is, and how observations reach its net."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ptan2 import _nest
+from ptan2.devices import Device, pick_device, to_tensors
+
+States = list[Any] | np.ndarray | dict[str, Any] | tuple[Any, ...]
+"""A list with one observation per env, or what a vector env returns: they are batched already."""
+AgentStates = list[Any]
+Preprocessor = Callable[[Any], Any]
+
+CPU_DEVICE = torch.device("cpu")
+
+
+def default_states_preprocessor(states: States) -> Any:
+    """Observations as one tensor of the same dtype, or as a dict or tuple of such tensors.
+
+    A tuple of plain numbers, as Blackjack has, counts as a vector.
+    """
+    if type(states) is list and len(states) == 1:  # One env: worth a short cut, as it is common.
+        (state,) = states
+        if type(state) is np.ndarray and state.dtype.kind in "biuf":
+            return torch.from_numpy(state[None].copy())
+    batch: Any = states
+    if isinstance(states, list | tuple) and not isinstance(states, _nest.Batched):
+        batch = _nest.stack(states)
+    if isinstance(batch, tuple) and all(isinstance(x, np.ndarray) and x.ndim == 1 for x in batch):
+        batch = np.stack(batch, axis=1)
+    return _nest.map_leaves(_as_tensor, batch)
+
+
+def float32_preprocessor(states: States) -> Any:
+    """Like the default preprocessor, but every tensor is float32."""
+    return _nest.map_leaves(
+        lambda leaf: torch.as_tensor(leaf, dtype=torch.float32), default_states_preprocessor(states)
+    )
+
+
+def _as_tensor(leaf: Any) -> Any:
+    if not isinstance(leaf, np.ndarray):
+        return leaf
+    return torch.from_numpy(leaf if leaf.flags.carray else leaf.copy())
+
+
+class BaseAgent(ABC):
+    """Chooses actions. It may keep one state per env, which a source resets with the episode."""
+
+    def initial_state(self) -> Any:
+        return None
+
+    @abstractmethod
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Any, AgentStates]:
+        """Return an action and the next agent state for each env."""
+
+
+class ModelAgent(BaseAgent):
+    """observations → preprocessor → model. The model's weights are saved with the model."""
+
+    def __init__(
+        self, model: Callable[[Any], Any], device: Device, preprocessor: Preprocessor | None
+    ) -> None:
+        self.model = model
+        self.device = pick_device(device)
+        self.preprocessor = preprocessor
+
+    def _run_model(self, states: States) -> Any:
+        if self.preprocessor is not None:
+            states = self._for_model(self.preprocessor(states))
+        return self.model(states)
+
+    def _for_model(self, inputs: Any) -> Any:
+        if not isinstance(inputs, Tensor):
+            nested = isinstance(inputs, Mapping | tuple)
+            return _nest.map_leaves(self._for_model, inputs) if nested else inputs
+        if inputs.dtype is torch.float64 and isinstance(self.model, nn.Module):
+            weight = next(self.model.parameters(), None)
+            if weight is not None and weight.dtype is torch.float64:
+                return inputs.to(self.device)
+        return to_tensors(inputs, self.device)

@@ -1,0 +1,133 @@
+"""Agents whose net gives the action itself, or a distribution to draw it from."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+from torch.distributions import Categorical, Distribution
+
+from ptan2._state import restore, state_of
+from ptan2.actions import ArgmaxActionSelector
+from ptan2.agent._base import (
+    CPU_DEVICE,
+    AgentStates,
+    ModelAgent,
+    Preprocessor,
+    States,
+    default_states_preprocessor,
+)
+from ptan2.devices import Device, _to_numpy
+from ptan2.errors import DivergedError, InputError
+from ptan2.noise import Noise
+
+_DIVERGED = "The policy's output contains NaN: the network has diverged."
+
+
+class DistributionAgent(ModelAgent):
+    """Draws from the `torch.distributions` object that the model returns, by torch's generator.
+
+    A Gaussian's draw is not clipped here, since a loss needs the probability of what was really
+    drawn. `envs.ClipActions` keeps it within the env's bounds.
+    """
+
+    def __init__(
+        self,
+        model: Callable[[Any], Distribution],
+        device: Device = CPU_DEVICE,
+        preprocessor: Preprocessor | None = default_states_preprocessor,
+    ) -> None:
+        super().__init__(model, device, preprocessor)
+
+    def __call__(self, states: States, agent_states: Any = None) -> tuple[np.ndarray, AgentStates]:
+        with torch.set_grad_enabled(False):
+            policy = self._run_model(states)
+            if not isinstance(policy, Distribution):
+                raise InputError(
+                    f"The model must return a torch distribution, not a {type(policy).__name__}."
+                )
+            try:
+                return _finite(policy.sample()), agent_states
+            except RuntimeError as error:
+                if "probability tensor" not in str(error):
+                    raise
+                raise DivergedError(_DIVERGED) from error
+
+
+class DeterministicAgent(ModelAgent):
+    """The model's output plus `noise`, clipped to the bounds of `action_space`.
+
+    Noise is in units of half the distance between the bounds, so one setting suits any env.
+    Each env's latest noise is its agent state, and starts again with its episode.
+    """
+
+    def __init__(
+        self,
+        model: Callable[[Any], Tensor],
+        action_space: spaces.Space[Any],
+        noise: Noise | None = None,
+        device: Device = CPU_DEVICE,
+        preprocessor: Preprocessor | None = default_states_preprocessor,
+    ) -> None:
+        if not (isinstance(action_space, spaces.Box) and action_space.is_bounded()):
+            raise InputError(f"This agent needs actions in a bounded Box, not {action_space}.")
+        super().__init__(model, device, preprocessor)
+        self.noise = noise
+        self._space = action_space
+
+    def initial_state(self) -> np.ndarray:
+        return np.zeros(self._space.shape)
+
+    def __call__(self, states: States, agent_states: Any = None) -> tuple[np.ndarray, AgentStates]:
+        with torch.set_grad_enabled(False):
+            actions = _finite(self._run_model(states))
+        space = self._space
+        if actions.shape[1:] != space.shape:
+            raise InputError(f"The model gives actions of {actions.shape[1:]}, not {space.shape}.")
+        noise = np.zeros(actions.shape) if agent_states is None else np.array(agent_states)
+        if self.noise is not None:
+            noise = self.noise(noise)
+            actions = actions + noise * (space.high - space.low) / 2
+        return actions.clip(space.low, space.high).astype(space.dtype), list(noise)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"noise": state_of(self.noise)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        restore(self.noise, state["noise"])
+
+
+class GreedyAgent(ModelAgent):
+    """Never explores. It takes the mode of a distribution, or the best of a row of scores.
+
+    With `continuous`, a tensor from the model is the action itself.
+    """
+
+    def __init__(
+        self,
+        model: Callable[[Any], Any],
+        continuous: bool = False,
+        device: Device = CPU_DEVICE,
+        preprocessor: Preprocessor | None = default_states_preprocessor,
+    ) -> None:
+        super().__init__(model, device, preprocessor)
+        self.continuous = continuous
+        self._best = ArgmaxActionSelector()
+
+    def __call__(self, states: States, agent_states: Any = None) -> tuple[np.ndarray, AgentStates]:
+        with torch.set_grad_enabled(False):
+            output = self._run_model(states)
+            if isinstance(output, Categorical):
+                _finite(output.probs)  # Its mode would hide a NaN.
+            if isinstance(output, Distribution):
+                return _finite(output.mode), agent_states
+        return (_finite(output) if self.continuous else self._best(_to_numpy(output))), agent_states
+
+
+def _finite(tensor: Tensor) -> np.ndarray:
+    actions = _to_numpy(tensor)
+    if actions.dtype.kind == "f" and not np.isfinite(actions).all():
+        raise DivergedError(_DIVERGED)
+    return actions

@@ -1,0 +1,43 @@
+"""A net's slow copy."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import nn
+
+from ptan2 import _checks
+
+
+class TargetNet:
+    """A copy of `model` that changes only when it is synced, to hold bootstrap targets still.
+
+    The copy is in eval mode, so that a forward pass neither moves BatchNorm's statistics nor
+    drops units, and it takes no gradients.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        self.model = model
+        self.target_model: Any = copy.deepcopy(model).eval().requires_grad_(False)
+
+    def sync(self) -> None:
+        """Hard update: copy the model."""
+        self.target_model.load_state_dict(self.model.state_dict())
+
+    @torch.no_grad()
+    def alpha_sync(self, alpha: float) -> None:
+        """Soft update: target ← alpha * target + (1 - alpha) * model."""
+        alpha = _checks.fraction("alpha", alpha)
+        # Not state_dict(), which lists a shared tensor twice and so would blend it twice.
+        olds = [*self.target_model.parameters(), *self.target_model.buffers()]
+        for old, new in zip(olds, [*self.model.parameters(), *self.model.buffers()], strict=True):
+            if old.is_floating_point():
+                old.lerp_(new, 1 - alpha)
+            else:
+                old.copy_(new)
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self.target_model.state_dict())
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.target_model.load_state_dict(state)

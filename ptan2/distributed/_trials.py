@@ -1,0 +1,130 @@
+"""Scoring many sets of weights for one net, here or in worker processes."""
+
+import copy
+import functools
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cloudpickle
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+from torch.nn.utils import vector_to_parameters
+
+from ptan2 import _checks
+from ptan2._state import pack, unpack
+from ptan2.agent import GreedyAgent
+from ptan2.collect._player import EpisodeLog, Player
+from ptan2.distributed._worker import Closing, Worker
+from ptan2.errors import InputError
+
+Decode = Callable[[Any], Tensor]
+
+
+class Trials(EpisodeLog, Closing):
+    """Plays one greedy episode for each candidate, with a CPU copy of `net`.
+
+    All the candidates of one call start from the same env seed, so that luck does not rank
+    them. The scores do not depend on the number of workers. It counts steps and reports
+    episodes as a source does.
+
+    Args:
+        make_env: Returns one env, or a list or vector env of one.
+        workers: Processes to share the candidates among. With 0, they are played in this one.
+        max_steps: Cut an episode here, and count the score that it has.
+    """
+
+    def __init__(
+        self,
+        make_env: Callable[[], Any],
+        net: nn.Module,
+        workers: int = 0,
+        *,
+        max_steps: int = 1000,
+        env_seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.env_steps = 0
+        self._seed = _checks.count("env_seed", env_seed, 0)
+        self._count = _checks.count("workers", workers, 0)
+        max_steps = _checks.count("max_steps", max_steps)
+        self._make = functools.partial(_Court, make_env, copy.deepcopy(net).cpu(), max_steps)
+        self._court: _Court | None = None
+        self._workers: list[Worker] = []
+
+    def scores(
+        self, candidates: Sequence[Any] | Tensor, decode: Decode = torch.as_tensor
+    ) -> Tensor:
+        """A score for each candidate. `decode` turns one into a vector of all the net's weights.
+
+        It runs where the episode is played, so a candidate can be as small as a seed.
+        """
+        if self._count:
+            episodes = self._share(list(candidates), decode)
+        else:
+            self._court = self._court or self._make()
+            episodes = self._court.play(list(candidates), decode, self._seed)
+        self._seed += 1
+        self.env_steps += sum(steps for _, steps in episodes)
+        self._log_episodes(episodes)
+        return torch.tensor([score for score, _ in episodes])
+
+    def _share(self, candidates: list[Any], decode: Decode) -> list[tuple[float, int]]:
+        count = self._count
+        if not self._workers:
+            self._workers = [Worker(f"ptan2-trials-{i}", self._make) for i in range(count)]
+        # A row of a tensor would be pickled with all the other rows.
+        candidates = [c.to("cpu", copy=True) if isinstance(c, Tensor) else c for c in candidates]
+        for i, worker in enumerate(self._workers):
+            worker.call(
+                "play_pickled", cloudpickle.dumps((candidates[i::count], decode, self._seed))
+            )
+        episodes: list[Any] = [None] * len(candidates)
+        for i, worker in enumerate(self._workers):
+            episodes[i::count] = worker.answer()
+        return episodes
+
+    def close(self) -> None:
+        for part in (*self._workers, *(self._court.pool if self._court else ())):
+            part.close()
+        self._workers, self._court = [], None
+
+    def state_dict(self) -> dict[str, Any]:
+        finished = pack((self.total_rewards, self.total_steps))
+        return {"seed": self._seed, "env_steps": self.env_steps, "finished": finished}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._seed, self.env_steps = state["seed"], state["env_steps"]
+        self.total_rewards, self.total_steps = unpack(state["finished"])
+
+
+class _Court(Player):
+    def __init__(self, make_env: Callable[[], Any], net: nn.Module, max_steps: int) -> None:
+        self._net, self._max_steps = net.eval(), max_steps
+        self._size = sum(parameter.numel() for parameter in net.parameters())
+        super().__init__(make_env(), agent := GreedyAgent(net))
+        if len(self.agent_states) != 1:
+            raise InputError(f"A trial is played on one env, not on {len(self.agent_states)}.")
+        agent.continuous = isinstance(self.pool[0].action_space, spaces.Box)
+
+    def play(self, candidates: list[Any], decode: Decode, seed: int) -> list[tuple[float, int]]:
+        for candidate in candidates:
+            weights = decode(candidate).detach().cpu()
+            if weights.shape != (self._size,):
+                raise InputError(f"The net has {self._size} weights, not {list(weights.shape)}.")
+            vector_to_parameters(weights, self._net.parameters())
+            self._play_one(seed)
+        return [(float(score), steps) for score, steps in self.pop_rewards_steps()]
+
+    def play_pickled(self, arguments: bytes) -> list[tuple[float, int]]:
+        return self.play(*pickle.loads(arguments))
+
+    def _play_one(self, seed: int) -> None:
+        self._begin(seed)
+        finished = len(self.total_rewards)
+        for _ in range(self._max_steps):
+            self._tick()
+            if len(self.total_rewards) > finished:
+                return
+        self._game_over(0)

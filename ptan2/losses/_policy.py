@@ -1,0 +1,73 @@
+"""Losses of a policy. Unless it says otherwise, each argument and result is [B]."""
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+
+from ptan2.losses._td import one_per_sample, value_target
+
+
+def policy_gradient(log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """Make each action likelier in proportion to how well it turned out. Williams 1992."""
+    one_per_sample(log_probs, log_probs=log_probs, advantages=advantages)
+    return -log_probs * advantages.detach()
+
+
+def entropy(policy: Distribution) -> Tensor:
+    """How undecided the policy is. Subtract a little of it from a loss, to keep exploring.
+
+    Where there is no formula, as for a squashed Gaussian, it is estimated from one draw.
+    """
+    try:
+        return policy.entropy()
+    except NotImplementedError:
+        return -policy.log_prob(policy.rsample())
+
+
+def surrogate(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """`policy_gradient` for an older policy's actions: -advantage * new / old probability."""
+    one_per_sample(
+        log_probs, log_probs=log_probs, old_log_probs=old_log_probs, advantages=advantages
+    )
+    return -(log_probs - old_log_probs.detach()).exp() * advantages.detach()
+
+
+def ppo_clip(
+    log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float = 0.2
+) -> Tensor:
+    """`surrogate`, with nothing to gain from moving a probability by more than the share `clip`.
+
+    A move the wrong way still costs in full. Schulman et al. 2017.
+    """
+    advantages = advantages.detach()
+    best = -advantages - clip * advantages.abs()  # The loss at a ratio of 1 ± clip.
+    return torch.maximum(surrogate(log_probs, old_log_probs, advantages), best)
+
+
+def deterministic_policy_loss(q: Tensor) -> Tensor:
+    """Move the action uphill on the critic: `q` is Q(state, actor(state)). Silver et al. 2014."""
+    one_per_sample(q, q=q)
+    return -q
+
+
+def soft_target(
+    rewards: Tensor,
+    discounts: Tensor,
+    next_q: Tensor,
+    next_log_probs: Tensor,
+    temperature: Tensor | float,
+) -> Tensor:
+    """SAC's target, in which the next action's surprise counts as reward. Haarnoja et al. 2018."""
+    return value_target(rewards, discounts, -soft_policy_loss(next_q, next_log_probs, temperature))
+
+
+def soft_policy_loss(q: Tensor, log_probs: Tensor, temperature: Tensor | float) -> Tensor:
+    """Seek value and entropy. Both tensors are of an action from `rsample`, with its gradient."""
+    one_per_sample(q, q=q, log_probs=log_probs)
+    return torch.as_tensor(temperature).detach() * log_probs - q
+
+
+def temperature_loss(log_temperature: Tensor, log_probs: Tensor, target_entropy: float) -> Tensor:
+    """Raise the temperature, a scalar, while the policy's entropy is below its target."""
+    one_per_sample(log_probs, log_probs=log_probs)
+    return log_temperature * (-log_probs.detach() - target_entropy)

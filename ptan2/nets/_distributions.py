@@ -1,0 +1,54 @@
+"""Distributions over continuous actions. Each gives one log-probability for a whole action."""
+
+import math
+from typing import Any
+
+from torch import Tensor
+from torch.distributions import Distribution, Independent, Normal
+from torch.nn import functional as F
+
+
+class DiagonalGaussian(Independent[Normal]):
+    """Independent Gaussians. Its `mode` is the action that the env gets for the mean."""
+
+    def __init__(self, mean: Tensor, std: Tensor, low: Tensor, high: Tensor) -> None:
+        super().__init__(Normal(mean, std, validate_args=False), low.dim(), validate_args=False)
+        self._low, self._high = low, high
+
+    @property
+    def mode(self) -> Tensor:
+        return self.mean.clamp(self._low, self._high)
+
+
+class SquashedGaussian(Distribution):
+    """centre + radius * tanh(u), for a Gaussian u. Its `mode` is the image of u's mean."""
+
+    has_rsample = True
+
+    def __init__(self, mean: Tensor, std: Tensor, centre: Tensor, radius: Tensor) -> None:
+        self._normal = Normal(mean, std, validate_args=False)
+        self._centre, self._radius = centre, radius
+        self._last_draw: tuple[Any, Any] = (None, None)
+        super().__init__(mean.shape[:1], centre.shape, validate_args=False)
+
+    @property
+    def mode(self) -> Tensor:
+        return self._centre + self._radius * self._normal.mean.tanh()
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        u = self._normal.rsample(sample_shape)
+        action = self._centre + self._radius * u.tanh()
+        self._last_draw = action, u  # Near a bound, u cannot be got back from the rounded action.
+        return action
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        action, u = self._last_draw
+        if value is not action:
+            u = ((value - self._centre) / self._radius).clamp(-1 + 1e-6, 1 - 1e-6).atanh()
+        # The log of the slope, radius * (1 - tanh²u), in a form that holds for a large u.
+        log_slope = self._radius.log() + 2 * (math.log(2) - u - F.softplus(-2 * u))
+        terms: Tensor = self._normal.log_prob(u) - log_slope
+        return terms.flatten(-len(self.event_shape)).sum(-1) if self.event_shape else terms
+
+    def __repr__(self) -> str:
+        return f"SquashedGaussian({self._normal})"

@@ -1,0 +1,75 @@
+"""Running statistics as layers, so that they are saved, copied and loaded with their net.
+
+They change only in `update`, and not in eval mode, so playing never moves them.
+"""
+
+import torch
+from torch import Tensor
+
+from ptan2 import _checks
+from ptan2.errors import InputError
+from ptan2.nets._blueprint import Layer
+from ptan2.records import Rollout
+
+
+class Normalizer(Layer):
+    """(x - mean) / std over all the rows that `update` has seen, clipped to ±`clip`."""
+
+    mean: Tensor
+    variance: Tensor
+    count: Tensor
+
+    def __init__(self, features: int, clip: float = 10.0) -> None:
+        super().__init__()
+        self.out_features = _checks.count("features", features)
+        self._clip = _checks.positive("clip", clip)
+        self.register_buffer("mean", torch.zeros(self.out_features))
+        self.register_buffer("variance", torch.ones(self.out_features))
+        self.register_buffer("count", torch.tensor(0))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-self._clip, self._clip)
+
+    @torch.no_grad()
+    def update(self, x: Tensor) -> None:
+        """Take in rows of [B, features], by the pairwise formula of Chan et al. 1979."""
+        if x.shape[1:] != self.mean.shape:
+            raise InputError(f"Expected rows of [B, {self.out_features}], not {list(x.shape)}.")
+        if self.training and len(x):
+            self.count += len(x)
+            variance, mean = torch.var_mean(x.to(self.mean.dtype), dim=0, correction=0)
+            share, shift = len(x) / self.count, mean - self.mean
+            self.variance.lerp_(variance, share).add_(share * (1 - share) * shift.square())
+            self.mean.add_(share * shift)
+
+
+class RewardNormalizer(Layer):
+    """Divides rewards by the spread of their discounted sums, so that values stay near 1.
+
+    It subtracts no mean, as that would change whether ending an episode is good or bad.
+    """
+
+    sums: Tensor
+
+    def __init__(self, n_envs: int, clip: float = 10.0) -> None:
+        super().__init__()
+        self._clip = _checks.positive("clip", clip)
+        self.statistics = Normalizer(1)
+        self.register_buffer("sums", torch.zeros(_checks.count("n_envs", n_envs)))
+
+    def forward(self, rewards: Tensor) -> Tensor:
+        variance = self.statistics.variance[0]
+        # While every sum has been the same, there is no spread to go by.
+        return (rewards * variance.where(variance > 0, 1).rsqrt()).clamp(-self._clip, self._clip)
+
+    @torch.no_grad()
+    def update(self, rollout: Rollout) -> None:
+        """Take in the next rollout, of [time, env]."""
+        if rollout.rewards.shape[1:] != self.sums.shape:
+            shape = list(rollout.rewards.shape)
+            raise InputError(f"Expected a rollout of [time, {len(self.sums)}], not {shape}.")
+        if self.training:
+            sums, carries = rollout.rewards.clone(), rollout.discounts * ~rollout.ended
+            for row, carry in zip(sums, carries, strict=True):
+                torch.mul(row.add_(self.sums), carry, out=self.sums)
+            self.statistics.update(rollout.flat(sums).unsqueeze(1))

@@ -1,0 +1,99 @@
+"""The ends of a policy net: from features, [B, F], to a distribution or an action.
+
+Each starts with small weights, so that a new policy favours nothing. `low` and `high` are the
+bounds of a Box of actions, and actions are in the env's own units.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.distributions import Categorical, Distribution
+
+from ptan2 import _checks
+from ptan2.errors import InputError
+from ptan2.nets._blueprint import Layer
+from ptan2.nets._distributions import DiagonalGaussian, SquashedGaussian
+
+
+class DiscretePolicy(Layer):
+    """A softmax over `actions`."""
+
+    def __init__(self, in_features: int, actions: int) -> None:
+        super().__init__()
+        self.logits = _faint_linear(in_features, _checks.count("actions", actions))
+
+    def forward(self, x: Tensor) -> Distribution:
+        return Categorical(logits=self.logits(x), validate_args=False)
+
+
+class _BoxHead(Layer):
+    """Its layer works on a scale where the bounds are ±1."""
+
+    low: Tensor
+    high: Tensor
+    centre: Tensor
+    radius: Tensor
+
+    def __init__(self, in_features: int, low: Any, high: Any, needs_bounds: bool) -> None:
+        super().__init__()
+        low, high = (torch.tensor(np.asarray(bound, np.float32)) for bound in (low, high))
+        if low.shape != high.shape or not (low < high).all():
+            raise InputError(f"Each low bound must be below its high one: {low}, {high}.")
+        bounded = (high - low).isfinite()
+        if needs_bounds and not bounded.all():
+            raise InputError(f"A {type(self).__name__} needs actions with finite bounds.")
+        centre, radius = ((low + high) / 2).where(bounded, 0), ((high - low) / 2).where(bounded, 1)
+        for name, value in dict(low=low, high=high, centre=centre, radius=radius).items():
+            self.register_buffer(name, value, persistent=False)
+        self.mean = _faint_linear(in_features, low.numel())
+
+    def _shaped(self, x: Tensor) -> Tensor:
+        return x.view(len(x), *self.low.shape)
+
+
+class GaussianPolicy(_BoxHead):
+    """A Gaussian whose spread is learned, starting at `std`, but is the same in every state."""
+
+    def __init__(self, in_features: int, low: Any, high: Any, std: float = 1.0) -> None:
+        super().__init__(in_features, low, high, needs_bounds=False)
+        # A layer on a constant input, where a bare parameter would do, so that K-FAC can see it.
+        self.log_std = nn.Linear(1, self.low.numel(), bias=False)
+        nn.init.constant_(self.log_std.weight, math.log(_checks.positive("std", std)))
+
+    def forward(self, x: Tensor) -> Distribution:
+        mean = self.centre + self.radius * self._shaped(self.mean(x))
+        std = self.radius * self._shaped(self.log_std(x.new_ones(len(x), 1))).exp()
+        return DiagonalGaussian(mean, std, self.low, self.high)
+
+
+class SquashedPolicy(_BoxHead):
+    """A Gaussian with a spread for each state, squeezed between the bounds by tanh, as in SAC."""
+
+    def __init__(self, in_features: int, low: Any, high: Any) -> None:
+        super().__init__(in_features, low, high, needs_bounds=True)
+        self.log_std = _faint_linear(in_features, self.low.numel())
+
+    def forward(self, x: Tensor) -> Distribution:
+        std = self._shaped(self.log_std(x)).clamp(-10, 2).exp()
+        return SquashedGaussian(self._shaped(self.mean(x)), std, self.centre, self.radius)
+
+
+class DeterministicPolicy(_BoxHead):
+    """One action, kept between the bounds by tanh."""
+
+    def __init__(self, in_features: int, low: Any, high: Any) -> None:
+        super().__init__(in_features, low, high, needs_bounds=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.centre + self.radius * self._shaped(self.mean(x)).tanh()
+
+
+def _faint_linear(in_features: int, out_features: int) -> nn.Linear:
+    layer = nn.Linear(in_features, out_features)
+    with torch.no_grad():
+        layer.weight.mul_(0.01)
+        layer.bias.zero_()
+    return layer

@@ -1,0 +1,72 @@
+"""Evolution strategies (Salimans et al. 2017).
+
+No gradient flows through the net. Add noise to the weights, play an episode with each result, and
+move towards the noise that scored well. Each noise is also tried negated, which cancels much of the
+luck, and scores count only by their rank.
+"""
+
+import functools
+import itertools
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from ignite.engine import Engine
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from ptan2 import (
+    distributed,
+    optim,
+)
+from ptan2.run import NetConfig, NetRun
+
+
+@dataclass
+class Config(NetConfig):
+    steps: int = 1000000
+    """The budget in env steps, over all envs."""
+    hidden: tuple[int, ...] = (32,)
+    """The sizes of the fully connected layers."""
+    tanh: bool = True
+    """Use tanh in the layers, not ReLU."""
+    trial_steps: int = 500
+    """Cut a candidate's episode here."""
+    pairs: int = 16
+    """Noise vectors in a generation. Each is tried in both directions."""
+    sigma: float = 0.1
+    """The spread of the noise that is added to the weights."""
+    lr: float = 0.03
+    """Adam's learning rate."""
+
+    presets: ClassVar = {
+        "CartPole-v1": dict(pass_margin=20),
+        "HalfCheetah-v5": dict(
+            hidden=(), trial_steps=200, eval_every=100_000, pass_mark=500.0, pass_margin=500
+        ),
+    }
+
+
+def main(run: NetRun[Config]) -> None:
+    cfg = run.config
+    net = run.make_actor()
+    make_env = functools.partial(run.make_envs, count=1)
+    trials = distributed.Trials(make_env, net, max_steps=cfg.trial_steps, env_seed=run.env_seed)
+    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
+
+    def update(engine: Engine, generation: int) -> dict[str, Tensor]:
+        weights = parameters_to_vector(net.parameters()).detach().cpu()
+        noises = torch.randn(cfg.pairs, len(weights))
+        noises = torch.cat([noises, -noises])
+        scores = trials.scores(weights + cfg.sigma * noises)
+        gradient = optim.evolution_gradient(noises, optim.centred_ranks(scores), cfg.sigma)
+        optim.set_gradient(net, -gradient)  # An optimizer goes downhill.
+        optimizer.step()
+        return {"mean_score": scores.mean(), "best_score": scores.max()}
+
+    run.train(Engine(update), itertools.count(), trials, net, optimizer=optimizer)
+
+
+if __name__ == "__main__":
+    with NetRun.from_flags(Config, __doc__) as run:
+        main(run)

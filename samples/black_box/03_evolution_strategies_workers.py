@@ -1,0 +1,82 @@
+"""Evolution strategies over worker processes.
+
+A worker gets the weights once for each generation, and for each candidate only a seed and a sign,
+from which it makes the noise again. It sends back a score. With so little to send, the method
+scales to thousands of cores. Try `--env HalfCheetah-v5`.
+"""
+
+import functools
+import itertools
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from ignite.engine import Engine
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from ptan2 import (
+    distributed,
+    optim,
+)
+from ptan2.run import NetConfig, NetRun
+
+
+@dataclass
+class Config(NetConfig):
+    steps: int = 1000000
+    """The budget in env steps, over all envs."""
+    hidden: tuple[int, ...] = (32,)
+    """The sizes of the fully connected layers."""
+    tanh: bool = True
+    """Use tanh in the layers, not ReLU."""
+    trial_steps: int = 500
+    """Cut a candidate's episode here."""
+    pairs: int = 16
+    """Noise vectors in a generation. Each is tried in both directions."""
+    sigma: float = 0.1
+    """The spread of the noise that is added to the weights."""
+    lr: float = 0.03
+    """Adam's learning rate."""
+    workers: int = 2
+    """Worker processes."""
+
+    presets: ClassVar = {
+        "CartPole-v1": dict(pass_margin=20),
+        "HalfCheetah-v5": dict(
+            hidden=(), trial_steps=200, eval_every=100_000, pass_mark=500.0, pass_margin=500
+        ),
+    }
+
+
+def main(run: NetRun[Config]) -> None:
+    cfg = run.config
+    net = run.make_actor()
+    make_env = functools.partial(run.make_envs, count=1)
+    trials = distributed.Trials(
+        make_env, net, cfg.workers, max_steps=cfg.trial_steps, env_seed=run.env_seed
+    )
+    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
+
+    def update(engine: Engine, generation: int) -> dict[str, Tensor]:
+        weights = parameters_to_vector(net.parameters()).detach().cpu()
+        seeds = torch.randint(2**31, (cfg.pairs,)).tolist()
+        candidates = list(itertools.product(seeds, (1, -1)))
+
+        def noise_of(candidate: tuple[int, int]) -> Tensor:
+            seed, sign = candidate
+            return sign * optim.seeded_noise(seed, len(weights))
+
+        scores = trials.scores(candidates, lambda c: weights + cfg.sigma * noise_of(c))
+        noises = torch.stack([noise_of(candidate) for candidate in candidates])
+        gradient = optim.evolution_gradient(noises, optim.centred_ranks(scores), cfg.sigma)
+        optim.set_gradient(net, -gradient)  # An optimizer goes downhill.
+        optimizer.step()
+        return {"mean_score": scores.mean(), "best_score": scores.max()}
+
+    run.train(Engine(update), itertools.count(), trials, net, optimizer=optimizer)
+
+
+if __name__ == "__main__":
+    with NetRun.from_flags(Config, __doc__) as run:
+        main(run)

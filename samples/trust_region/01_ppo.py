@@ -1,0 +1,86 @@
+"""Proximal policy optimization, or PPO (Schulman et al. 2017).
+
+Learn from each rollout many times over. That is safe while the policy stays near the one that
+played, so the loss stops rewarding a change in an action's probability beyond a fixed share.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from ignite.engine import Engine
+from torch.nn.utils import clip_grad_norm_
+
+from ptan2 import (
+    agent,
+    experience,
+    losses,
+    returns,
+)
+from ptan2.run import OnPolicyConfig, OnPolicyRun
+
+
+@dataclass
+class Config(OnPolicyConfig):
+    env: str = "InvertedPendulum-v5"
+    """A Gymnasium id or module:Id. A known one brings its preset."""
+    lr: float = 0.0003
+    """Adam's learning rate."""
+    rollout: int = 256
+    """Steps of each env between updates."""
+    epochs: int = 10
+    """Passes over each rollout."""
+    batch_size: int = 64
+    """Records in an update."""
+    clip: float = 0.2
+    """That share."""
+    entropy: float = 0.0
+    """The weight of the entropy bonus."""
+    value_weight: float = 0.5
+    """The weight of the critic's loss."""
+    grad_clip: float = 0.5
+    """The longest that a gradient may be."""
+
+
+def main(run: OnPolicyRun[Config]) -> None:
+    cfg = run.config
+    net = run.make_actor_critic()
+    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
+    player = agent.DistributionAgent(net, run.device)
+    source = experience.RolloutSource(
+        run.make_envs(), player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
+    )
+
+    def update(engine: Engine, rollout: experience.Rollout) -> dict[str, Any]:
+        steps = returns.estimate(net.scale_rewards(rollout), net.value, cfg.lam)
+        with torch.no_grad():
+            old_log_probs = net(steps.states).log_prob(steps.actions)
+        steps.advantages = returns.standardize(steps.advantages)
+        for _ in range(cfg.epochs):
+            for rows in torch.randperm(len(steps)).split(cfg.batch_size):
+                batch = steps[rows]
+                policy, values = net.both(batch.states)
+                log_probs = policy.log_prob(batch.actions)
+                policy_losses = losses.ppo_clip(
+                    log_probs, old_log_probs[rows], batch.advantages, cfg.clip
+                )
+                value_loss = losses.squared(batch.returns - values).mean()
+                entropy = losses.entropy(policy).mean()
+                loss = policy_losses.mean() + cfg.value_weight * value_loss - cfg.entropy * entropy
+                optimizer.zero_grad()
+                loss.backward()
+                clip_grad_norm_(net.parameters(), cfg.grad_clip)
+                optimizer.step()
+        net.track_states(steps.states)
+        return {
+            "loss": loss.detach(),
+            "value_loss": value_loss.detach(),
+            "entropy": entropy.detach(),
+        }
+
+    run.train(Engine(update), source, source, net, optimizer=optimizer)
+
+
+if __name__ == "__main__":
+    with OnPolicyRun.from_flags(Config, __doc__) as run:
+        main(run)

@@ -1,0 +1,33 @@
+import pytest
+import torch
+from torch import nn
+
+from ptan2 import optim
+from ptan2.errors import InputError
+
+
+def test_ranks_ignore_size_and_share_ties():
+    ranks = optim.centred_ranks(torch.tensor([1e9, -3, 5, 5, 0]))
+    assert ranks.tolist() == [0.5, -0.5, 0.125, 0.125, -0.25]
+    assert optim.centred_ranks(torch.full((4,), 500.0)).tolist() == [0] * 4
+
+
+def test_mirrored_noise_finds_the_gradient_of_a_quadratic():
+    noises = torch.tensor([[1.0, 1], [1, -1], [-1, -1], [-1, 1]])
+    scores = (torch.tensor([3.0, -1]) + 0.5 * noises).square().sum(dim=1)
+    assert optim.evolution_gradient(noises, scores, 0.5).tolist() == [6, -2]
+
+
+def test_seeded_noise_repeats_and_leaves_the_global_generator_alone():
+    before = torch.get_rng_state()
+    first, again, other = (optim.seeded_noise(seed, 5000) for seed in (1, 1, 2))
+    assert torch.equal(first, again)
+    assert (first - other).var().item() == pytest.approx(2, abs=0.15)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_vector_becomes_the_gradients():
+    optim.set_gradient(net := nn.Linear(2, 2), torch.arange(6.0))
+    assert (net.weight.grad.tolist(), net.bias.grad.tolist()) == ([[0, 1], [2, 3]], [4, 5])
+    with pytest.raises(InputError, match="has 6 weights"):
+        optim.set_gradient(net, torch.ones(5))
