@@ -97,6 +97,29 @@ class Match(gym.Env):
         return index
 
 
+class Aim(gym.Env):
+    """Name the target, which lies between 2 and 6. The miss is charged a step later.
+
+    Always naming the middle earns -1.
+    """
+
+    observation_space = spaces.Box(-10, 10, (2,))
+    action_space = spaces.Box(2, 6, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.miss = self.np_random.uniform(-1, 1), None
+        return np.float32([self.cue, -1]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        if self.miss is not None:
+            return np.float32([0, 9]), -self.miss, True, False, {}
+        self.miss = abs(float(action[0]) - (4 + 2 * self.cue))
+        return np.float32([0, self.miss]), 0.0, False, False, {}
+
+
+gym.register("Aim-v0", Aim, reward_threshold=-0.4)
 for _kind in ("vector", "discrete", "image", "dict", "tuple"):
     gym.register(f"Match-{_kind}-v0", Match, reward_threshold=1.0, kwargs={"kind": _kind})
 gym.register("Match-shifted-v0", Match, reward_threshold=1.0, kwargs={"start": -1})

@@ -9,8 +9,7 @@ from ptan2._version import __version__
 from ptan2.cli._train import train_from_flags
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy, watch
-from ptan2.run import plot
-from ptan2.run._flags import find_modules_here, plain_errors
+from ptan2.run import command_line, plot
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,11 +19,10 @@ class _Parser(argparse.ArgumentParser):
 
 def main(args: Sequence[str] | None = None) -> None:
     args = list(sys.argv[1:] if args is None else args)
-    find_modules_here()
     if args[:1] == ["train"]:
         train_from_flags(args[1:])
         return
-    with plain_errors():
+    with command_line():
         options = _parser().parse_args(args)
         if options.command == "play":
             policy = load_policy(options.folder, options.device)

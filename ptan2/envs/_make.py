@@ -98,7 +98,7 @@ def make_many(
 def explain_missing(error: Exception, purpose: str) -> InputError:
     """Gymnasium's "not installed" error, with our install command where an extra covers it."""
     for package, extra in _EXTRAS.items():
-        if package in str(error).lower():
+        if package in str(error).lower() and not isinstance(error, RuntimeError):
             return _checks.missing_extra(purpose, extra)
     return InputError(f"{purpose} cannot be made: {error}")
 
@@ -113,5 +113,7 @@ def _make_registered(env_id: str, options: dict[str, Any]) -> Env:
         close = difflib.get_close_matches(env_id.rpartition(":")[2], names, n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
         raise InputError(f"There is no env called {env_id!r}.{hint}") from error
-    except (gym.error.Error, ImportError) as error:
+    except (gym.error.Error, ImportError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "MUJOCO_GL" not in str(error):
+            raise
         raise explain_missing(error, f"The env {env_id!r}") from error

@@ -2,19 +2,21 @@
 
 Each kind of run has a config of the same name, and adds to the kind on its left:
 
-    Run ─┬─ TableRun
-         └─ NetRun ─┬─ OnPolicyRun
-                    └─ ReplayRun ─── DQNRun
+    Script ─── Run ─┬─ TableRun
+                    └─ NetRun ─┬─ OnPolicyRun
+                               └─ ReplayRun ─── DQNRun
 """
 
-from ptan2.run._config import RunConfig
+from ptan2.run._config import RunConfig, ScriptConfig
 from ptan2.run._dqn import DQNConfig, DQNRun
+from ptan2.run._flags import command_line
 from ptan2.run._folder import read_episodes
 from ptan2.run._nets import NetConfig, NetRun
 from ptan2.run._on_policy import OnPolicyConfig, OnPolicyRun
 from ptan2.run._plot import plot
 from ptan2.run._replay import ReplayConfig, ReplayRun
 from ptan2.run._run import Run
+from ptan2.run._script import Script
 from ptan2.run._table import TableConfig, TableRun
 
 __all__ = [
@@ -28,8 +30,11 @@ __all__ = [
     "ReplayRun",
     "Run",
     "RunConfig",
+    "Script",
+    "ScriptConfig",
     "TableConfig",
     "TableRun",
+    "command_line",
     "plot",
     "read_episodes",
 ]

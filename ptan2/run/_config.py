@@ -21,7 +21,7 @@ def whole(name: str, value: Any) -> int:
 
 
 @dataclass
-class RunConfig:
+class ScriptConfig:
     env: str = "CartPole-v1"
     """A Gymnasium id, module:Id, or an Atari game such as Pong. A known one brings its preset."""
     steps: int = 200_000
@@ -34,10 +34,51 @@ class RunConfig:
     """cpu, cuda, cuda:N or mps. auto is the best there is."""
     out: str | None = None
     """The run's folder. By default, a new one under runs/."""
-    name: str | None = None
-    """The run's label in plots and in its default folder's name."""
     resume: str | None = None
     """Go on with the run in this folder. No other flag is needed."""
+    threads: int = 1
+    """CPU threads for torch, and for Atari's emulators. Small nets are quickest on one."""
+    progress: bool = True
+    """Show a progress bar."""
+
+    presets: ClassVar[Presets] = {}
+    """Settings by env id. An Atari game takes "atari", its own ROM's name, and then "ram"."""
+    _RULES: ClassVar[Rules] = {
+        _checks.count: "steps threads",
+        _checks.positive: "minutes",
+        whole: "seed",
+    }
+
+    @classmethod
+    def for_env(cls, env: str, **settings: Any) -> Self:
+        """The defaults, then whatever the env's preset has for these fields, then `settings`."""
+        keys = [env]
+        if atari := atari_options(env):
+            keys = ["atari", atari["game"], *(["ram"] if settings.get("ram") else [])]
+        names = {field.name for field in dataclasses.fields(cls)}
+        preset: dict[str, Any] = {}
+        for base in reversed(cls.__mro__):
+            for key in keys:
+                preset |= vars(base).get("presets", {}).get(key, {})
+        preset = {name: value for name, value in preset.items() if name in names}
+        return cls(**{**preset, "env": env, **settings})
+
+    def check(self) -> None:
+        """Raise `InputError`, naming the flag, for a setting that is out of range."""
+        for name, value in vars(self).items():
+            flag = "--" + name.replace("_", "-")
+            if isinstance(value, float) and math.isnan(value):
+                raise InputError(f"{flag} must be a number, not nan.")
+            for base in type(self).__mro__:
+                for rule, names in vars(base).get("_RULES", {}).items():
+                    if value is not None and name in names.split():
+                        rule(flag, value)
+
+
+@dataclass
+class RunConfig(ScriptConfig):
+    name: str | None = None
+    """The run's label in plots and in its default folder's name."""
     play: str | None = None
     """Play the best policy in this folder, and do not train."""
     video: str | None = None
@@ -66,54 +107,25 @@ class RunConfig:
     """Save time by evaluating only while training episodes average at least this."""
     checkpoint_seconds: float = 60
     """Time between checkpoints."""
-    threads: int = 1
-    """CPU threads for torch, and for Atari's emulators. Small nets are quickest on one."""
-    progress: bool = True
-    """Show a progress bar."""
 
     presets: ClassVar[Presets] = {
         # One episode's score is all or nothing, so it takes many to tell policies apart.
         "FrozenLake-v1": dict(eval_episodes=1000, pass_margin=0.035, eval_every=10_000),
         "Pendulum-v1": dict(pass_mark=-200.0, pass_margin=35, eval_episodes=60),
     }
-    """Settings by env id. An Atari game takes "atari", its own ROM's name, and then "ram"."""
     _RULES: ClassVar[Rules] = {
-        _checks.count: "steps n_envs frame_size eval_every eval_episodes threads",
-        _checks.positive: "minutes",
+        _checks.count: "n_envs frame_size eval_every eval_episodes",
         _checks.non_negative: "pass_margin checkpoint_seconds",
-        whole: "seed",
     }
 
-    @classmethod
-    def for_env(cls, env: str, **settings: Any) -> Self:
-        """The defaults, then whatever the env's preset has for these fields, then `settings`."""
-        keys = [env]
-        if atari := atari_options(env):
-            keys = ["atari", atari["game"], *(["ram"] if settings.get("ram") else [])]
-        names = {field.name for field in dataclasses.fields(cls)}
-        preset: dict[str, Any] = {}
-        for base in reversed(cls.__mro__):
-            for key in keys:
-                preset |= vars(base).get("presets", {}).get(key, {})
-        preset = {name: value for name, value in preset.items() if name in names}
-        return cls(**{**preset, "env": env, **settings})
-
     def check(self) -> None:
-        """Raise `InputError`, naming the flag, for a setting that is out of range."""
-        for name, value in vars(self).items():
-            flag = "--" + name.replace("_", "-")
-            if isinstance(value, float) and math.isnan(value):
-                raise InputError(f"{flag} must be a number, not nan.")
-            for base in type(self).__mro__:
-                for rule, names in vars(base).get("_RULES", {}).items():
-                    if value is not None and name in names.split():
-                        rule(flag, value)
+        super().check()
         if self.video and not self.play:
             raise InputError("--video goes with --play DIR.")
         if self.play and self.resume:
             raise InputError("Give either --play or --resume, not both.")
 
 
-def seed_for(config: RunConfig, purpose: str) -> int:
+def seed_for(config: ScriptConfig, purpose: str) -> int:
     """Unrelated seeds for each purpose, so that no evaluation replays a training episode."""
     return int(np.random.SeedSequence([config.seed, *purpose.encode()]).generate_state(1)[0]) >> 2

@@ -20,10 +20,10 @@ import tyro
 
 from ptan2.errors import DivergedError, InputError, WorkerError
 from ptan2.evaluate._policy import refuse_code_in
-from ptan2.run._config import RunConfig
+from ptan2.run._config import ScriptConfig
 from ptan2.run._folder import read_config
 
-Config = TypeVar("Config", bound=RunConfig)
+Config = TypeVar("Config", bound=ScriptConfig)
 
 # These do not change what is learned from each step, so a resumed run may set them anew.
 _FREE = {"out", "resume", "play", "video", "steps", "minutes", "device", "threads", "progress"}
@@ -49,7 +49,9 @@ def parse(kind: type[Config], args: Sequence[str], script: str, description: str
         if config.out and Path(config.out).resolve() != Path(folder).resolve():
             raise InputError(f"The run stays in {folder}. To branch off, copy that folder.")
         for name, value in fixed_settings(config).items():
-            if value != getattr(default, name) and not (config.play and name == "seed"):
+            if value != getattr(default, name) and not (
+                name == "seed" and _value_of("--play", args)
+            ):
                 raise InputError(
                     f"--{name.replace('_', '-')} is {getattr(default, name)!r} in {folder}, "
                     f"and cannot change to {value!r}. Start a new run."
@@ -57,30 +59,29 @@ def parse(kind: type[Config], args: Sequence[str], script: str, description: str
     return config
 
 
-def fixed_settings(config: RunConfig) -> dict[str, Any]:
+def fixed_settings(config: ScriptConfig) -> dict[str, Any]:
     return {name: value for name, value in vars(config).items() if name not in _FREE}
 
 
-def find_modules_here() -> None:
-    """Let `module:Id` name a module in the current folder, wherever the script is."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-
-
-def _steps_spent(folder: Path, config: RunConfig) -> bool:
+def _steps_spent(folder: Path, config: ScriptConfig) -> bool:
     try:
         return bool(json.loads((folder / "result.json").read_bytes())["steps"] >= config.steps)
     except (OSError, ValueError, LookupError, TypeError):
         return False
 
 
-def step_limit(config: RunConfig) -> int | None:
+def step_limit(config: ScriptConfig) -> int | None:
     return None if config.steps == _NO_STEP_LIMIT else config.steps
 
 
 @contextlib.contextmanager
-def plain_errors() -> Iterator[None]:
-    """Exit with one line for an error that is the user's to mend. Bugs keep their traceback."""
+def command_line() -> Iterator[None]:
+    """Exit with one line for an error that is the user's to mend. Bugs keep their traceback.
+
+    It also lets `module:Id` name a module in the current folder, wherever the script is.
+    """
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
     old_format = warnings.formatwarning
     warnings.formatwarning = lambda message, *rest, **more: f"warning: {message}\n"
     try:
@@ -115,7 +116,7 @@ def _saved_config(kind: type[Config], folder: Path, script: str) -> Config:
         if not _fits(settings[name], hints[name]):
             raise InputError(f"The config.json in {folder} is damaged: {name} cannot be {value!r}.")
     refuse_code_in(folder, settings["env"])
-    return kind(**settings | dict.fromkeys(("out", "resume", "play", "video")))
+    return kind(**settings | dict.fromkeys({"out", "resume", "play", "video"} & hints.keys()))
 
 
 def _fits(value: Any, hint: Any) -> bool:
@@ -133,7 +134,7 @@ def _value_of(flag: str, args: Sequence[str]) -> str | None:
     return values[-1] if values and not values[-1].startswith("--") else None
 
 
-def _refuse_unknown_flags(kind: type[RunConfig], args: Sequence[str]) -> None:
+def _refuse_unknown_flags(kind: type[ScriptConfig], args: Sequence[str]) -> None:
     flags = ["--help"]
     for field in dataclasses.fields(kind):
         name = field.name.replace("_", "-")

@@ -1,13 +1,10 @@
 """`Run`: the helpers that a training script calls for everything that is not its algorithm."""
 
 import contextlib
-import dataclasses
 import functools
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, Generic, Self
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import torch
 from gymnasium import spaces
@@ -16,17 +13,17 @@ from torch import nn
 
 from ptan2 import envs
 from ptan2._random import seed_globals
-from ptan2.devices import pick_device
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy, watch
-from ptan2.run import _flags, _folder
-from ptan2.run._config import seed_for
-from ptan2.run._flags import Config
+from ptan2.run._config import RunConfig, seed_for
 from ptan2.run._judge import Judge
+from ptan2.run._script import Script
 from ptan2.run._training import Training
 
+Config = TypeVar("Config", bound=RunConfig)
 
-class Run(Generic[Config]):
+
+class Run(Script[Config]):
     """A script's settings, envs and folder. Making one seeds the global generators.
 
     with Run.from_flags(Config) as run:
@@ -36,34 +33,12 @@ class Run(Generic[Config]):
 
     def __init__(self, config: Config, script: str = "python") -> None:
         self._started = time.monotonic()
-        config.check()
-        self.config = config
-        self.device = pick_device(config.device)
-        self._script = script
-        if config.out and not (config.resume or config.play):
-            _folder.refuse_if_used(Path(config.out))
-        torch.set_num_threads(config.threads)
+        super().__init__(config, script)
         with contextlib.closing(envs.make(**self._env_options())) as env:
             self.observation_space, self.action_space = env.observation_space, env.action_space
             self._judge = Judge(config, self._env_options(), env, self.device)
         self.env_seed = seed_for(config, "training")
         seed_globals(seed_for(config, "globals"))
-
-    @classmethod
-    @contextlib.contextmanager
-    def from_flags(
-        cls,
-        config_type: type[Config],
-        description: str | None = None,
-        args: Sequence[str] | None = None,
-        script: str | None = None,
-    ) -> Iterator[Self]:
-        """Parse the command line. Inside the block, bad input exits with one line of text."""
-        with _flags.plain_errors():
-            _flags.find_modules_here()
-            script = script or Path(sys.argv[0]).name
-            args = sys.argv[1:] if args is None else args
-            yield cls(_flags.parse(config_type, args, script, description), script)
 
     @property
     def make_envs(self) -> Callable[..., Any]:
@@ -125,20 +100,15 @@ class Run(Generic[Config]):
             )
             print(playback)
             return {"scores": playback.scores}
-        label = config.name or Path(self._script).stem
-        path = Path(config.resume or config.out or _folder.new_path(label, config.env))
         with contextlib.ExitStack() as stack:
-            folder = stack.enter_context(
-                contextlib.closing(_folder.Folder(path, not config.resume))
-            )
+            folder = stack.enter_context(contextlib.closing(self._open_folder(config.name)))
             stack.callback(self._close_envs, source)
             # Adam's averages for idle weights decay into denormals, which CPUs are very slow at.
             torch.set_flush_denormal(True)
             stack.callback(torch.set_flush_denormal, False)
             training = Training(config, folder, self._judge, source, net, self._started)
             training.attach(engine, batches, parts)
-            settings = dataclasses.asdict(config) | {"resume": None, "out": None}
-            folder.write_config(self._script, settings)
+            self._write_config(folder)
             return training.run(engine, batches)
 
     def _close_envs(self, source: Any) -> None:

@@ -7,8 +7,9 @@ An episode ends in one of two ways. `terminated` is the task's own end, such as 
 import argparse
 from statistics import mean
 
-from ptan2 import _checks, envs
-from ptan2.run._flags import find_modules_here, plain_errors
+from ptan2 import envs
+from ptan2.errors import InputError
+from ptan2.run import command_line
 
 
 def main(env_id: str, seed: int, episodes: int) -> None:
@@ -36,7 +37,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0, help="seeds the env and the actions")
     parser.add_argument("--episodes", type=int, default=5, help="how many to play")
     flags = parser.parse_args()
-    with plain_errors():
-        find_modules_here()
-        _checks.count("--seed", flags.seed, minimum=0)
-        main(flags.env, flags.seed, _checks.count("--episodes", flags.episodes))
+    with command_line():
+        if flags.seed < 0 or flags.episodes < 1:
+            raise InputError("--seed must be at least 0, and --episodes must be at least 1.")
+        main(flags.env, flags.seed, flags.episodes)

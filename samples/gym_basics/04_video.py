@@ -6,8 +6,9 @@ is a wrapper that asks for it after each step, and finishes the file when the en
 
 import argparse
 
-from ptan2 import _checks, envs, evaluate
-from ptan2.run._flags import find_modules_here, plain_errors
+from ptan2 import envs, evaluate
+from ptan2.errors import InputError
+from ptan2.run import command_line
 
 
 def main(env_id: str, seed: int, video: str) -> None:
@@ -27,6 +28,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0, help="seeds the env and the actions")
     parser.add_argument("--video", default="runs/random.gif", help="a .gif or .mp4 file to write")
     flags = parser.parse_args()
-    with plain_errors():
-        find_modules_here()
-        main(flags.env, _checks.count("--seed", flags.seed, minimum=0), flags.video)
+    with command_line():
+        if flags.seed < 0:
+            raise InputError("--seed must be at least 0.")
+        main(flags.env, flags.seed, flags.video)

@@ -9,13 +9,15 @@ import os
 import platform
 
 import torch
-from bench import atari, collecting, learning, memory, prioritized, scaling
+from bench import atari, collecting, learning, memory, on_policy, prioritized, scaling
 from bench.harness import PEERS, Options, installed
 
 WORKS = {
     "prioritized": prioritized.run,
     "collect": collecting.run,
     "dqn": learning.run,
+    "rollouts": on_policy.rollouts,
+    "ppo": on_policy.ppo,
     "scaling": scaling.run,
     "frames": memory.sampling,
     "memory": memory.run,

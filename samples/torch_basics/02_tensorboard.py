@@ -6,13 +6,14 @@ rate has its own folder, and so its own colour in every chart.
 
 import argparse
 import shlex
+import time
 from pathlib import Path
 
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from ptan2.run._flags import plain_errors
-from ptan2.run._folder import new_path, refuse_if_used
+from ptan2.errors import InputError
+from ptan2.run import command_line
 
 
 def descend(lr: float, writer: SummaryWriter) -> None:
@@ -38,7 +39,8 @@ def main(out: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, help="the folder; by default, a new one under runs/")
-    with plain_errors():
-        out = parser.parse_args().out or new_path("tensorboard", "descent")
-        refuse_if_used(out)  # Old and new curves would be drawn as one.
+    with command_line():
+        out = parser.parse_args().out or Path("runs", time.strftime("%Y%m%d-%H%M%S-tensorboard"))
+        if out.exists() and any(out.iterdir()):  # Old and new curves would be drawn as one.
+            raise InputError(f"{out} is not empty. Choose another --out.")
         main(out)

@@ -22,29 +22,19 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pad
 from torch.utils.tensorboard import SummaryWriter
 from tyro.conf import Suppress
 
-from ptan2 import _checks, _files, agent, devices, envs, ignite
+from ptan2 import agent, envs, ignite
 from ptan2.errors import InputError
-from ptan2.run import _flags, _folder
+from ptan2.run import Script, ScriptConfig
 
 SIDE = 64
 
 
 @dataclass
-class Config:
+class Config(ScriptConfig):
     env: str = "Breakout,Pong,SpaceInvaders"
     """The Atari games, with commas between them."""
     steps: int = 3500
     """The budget in updates."""
-    minutes: float | None = None
-    """A budget in wall time."""
-    seed: int = 0
-    """Seeds everything."""
-    device: str = "auto"
-    """cpu, cuda, cuda:N or mps. auto is the best there is."""
-    out: str | None = None
-    """The run's folder. By default, a new one under runs/."""
-    resume: str | None = None
-    """Go on with the run in this folder. No other flag is needed."""
     frames: int = 1000
     """Real frames from each game."""
     batch_size: int = 16
@@ -57,26 +47,12 @@ class Config:
     """Adam's learning rate, for both nets."""
     picture_every: int = 250
     """Updates between pictures."""
-    threads: int = 1
-    """CPU threads for torch."""
-    progress: bool = True
-    """Show a progress bar."""
-    # The shared flag parser looks for these two and for `for_env`. A GAN has no use for them.
-    play: Suppress[None] = None
-    video: Suppress[None] = None
-
-    @classmethod
-    def for_env(cls, env: str, **settings: Any) -> Self:
-        return cls(env)
 
     def check(self) -> None:
-        counts = ("steps", "frames", "batch_size", "latent", "hidden", "picture_every", "threads")
-        for name in counts:
-            _checks.count("--" + name.replace("_", "-"), getattr(self, name))
-        _checks.count("--seed", self.seed, minimum=0)
-        _checks.positive("--lr", self.lr)
-        if self.minutes is not None:
-            _checks.positive("--minutes", self.minutes)
+        super().check()
+        for name in ("frames", "batch_size", "latent", "hidden", "lr", "picture_every"):
+            if not 0 < getattr(self, name) < np.inf:
+                raise InputError(f"--{name.replace('_', '-')} must be a finite number above 0.")
         for game in self.env.split(","):
             if not envs.is_atari(game):
                 raise InputError(f"--env takes Atari games, as in Pong,Boxing, and not {game!r}.")
@@ -130,8 +106,10 @@ def sheet(pictures: Tensor, rows: int = 6) -> Tensor:
     return torch.round((tiled + 1) * 127.5).byte().cpu()
 
 
-def train(cfg: Config, device: torch.device, out: Path) -> None:
-    torch.set_num_threads(cfg.threads)
+def main(script: Script[Config], out: Path) -> None:
+    cfg, device, saved = script.config, script.device, out / "checkpoint.ptan2"
+    if (out / "grid.png").exists() and not saved.exists():
+        raise InputError(f"{out} has lost its {saved.name}, so it cannot go on.")
     torch.manual_seed(cfg.seed % 2**63)
     frames = torch.cat([random_play(game, cfg.frames, cfg.seed) for game in cfg.env.split(",")])
     generator = make_generator(cfg.latent, cfg.hidden)
@@ -159,7 +137,7 @@ def train(cfg: Config, device: torch.device, out: Path) -> None:
     stopper = ignite.Stopper(steps=cfg.steps, minutes=cfg.minutes)
     parts = {"generator": generator, "discriminator": discriminator, "average": average}
     checkpointer = ignite.Checkpointer(
-        out / _folder.CHECKPOINT,
+        saved,
         {**parts, "g_optimizer": g_optimizer, "d_optimizer": d_optimizer, "stopper": stopper},
     )
     same_noise = torch.randn(36, cfg.latent, device=device)  # Drawn before a resume reseeds.
@@ -168,7 +146,7 @@ def train(cfg: Config, device: torch.device, out: Path) -> None:
     for handler in (ignite.NaNGuard(), ignite.TensorBoard(out, every=10), stopper, checkpointer):
         handler.attach(engine)
     if cfg.progress:
-        ignite.ProgressBar(total=_flags.step_limit(cfg)).attach(engine)  # type: ignore[arg-type]
+        ignite.ProgressBar(total=script.step_limit).attach(engine)
 
     with SummaryWriter(out / "pictures") as writer:
 
@@ -177,8 +155,7 @@ def train(cfg: Config, device: torch.device, out: Path) -> None:
             drawn_sheet = pad(sheet(average.target_model(same_noise)), (0, 0, 0, 16), value=255)
             grid = torch.cat([drawn_sheet, real_sheet], dim=1).numpy()
             writer.add_image("drawn and real", grid, engine.state.iteration, dataformats="HWC")
-            with _files.replacing(out / "grid.png") as file:
-                Image.fromarray(grid).save(file, "PNG")
+            Image.fromarray(grid).save(out / "grid.png")
 
         engine.run(real_pictures(torch.randint(len(frames), (cfg.batch_size,))) for _ in count())
 
@@ -189,21 +166,6 @@ def train(cfg: Config, device: torch.device, out: Path) -> None:
     print(f"After {steps:,} steps and {stopper.seconds:.0f} s, see {out / 'grid.png'}")
 
 
-def main() -> None:
-    script = Path(__file__).name
-    cfg: Config = _flags.parse(Config, sys.argv[1:], script, __doc__)  # type: ignore[type-var]
-    cfg.check()
-    device = devices.pick_device(cfg.device)
-    out = Path(cfg.resume or cfg.out or _folder.new_path("gan", "Atari"))
-    if not cfg.resume:
-        _folder.refuse_if_used(out)
-    elif (out / "grid.png").exists() and not (out / _folder.CHECKPOINT).exists():
-        raise InputError(f"{out} has lost its {_folder.CHECKPOINT}, so it cannot go on.")
-    with closing(_folder.Folder(out, new=not cfg.resume)) as folder:
-        folder.write_config(script, asdict(cfg) | {"out": None, "resume": None})
-        train(cfg, device, out)
-
-
 if __name__ == "__main__":
-    with _flags.plain_errors():
-        main()
+    with Script.from_flags(Config, __doc__) as script, script.folder() as out:
+        main(script, out)

@@ -45,7 +45,8 @@ class Config(OnPolicyConfig):
 def main(run: OnPolicyRun[Config]) -> None:
     cfg = run.config
     net = run.make_actor_critic()
-    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
+    weights = list(net.parameters())
+    optimizer = torch.optim.Adam(weights, cfg.lr, eps=cfg.adam_eps, fused=True)
     player = agent.DistributionAgent(net, run.device)
     source = experience.RolloutSource(
         run.make_envs(), player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
@@ -69,7 +70,7 @@ def main(run: OnPolicyRun[Config]) -> None:
                 loss = policy_losses.mean() + cfg.value_weight * value_loss - cfg.entropy * entropy
                 optimizer.zero_grad()
                 loss.backward()
-                clip_grad_norm_(net.parameters(), cfg.grad_clip)
+                clip_grad_norm_(weights, cfg.grad_clip, foreach=True)
                 optimizer.step()
         net.track_states(steps.states)
         return {

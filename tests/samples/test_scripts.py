@@ -1,18 +1,50 @@
+import multiprocessing
 import re
+import runpy
 from functools import partial
 
 import pytest
 
-from tests.commands import ROOT, median_passes, outcome, part, result, run_script, sample, start
+from ptan2.run import DQNConfig
+from tests.commands import (
+    ROOT,
+    median_passes,
+    outcome,
+    part,
+    ptan2,
+    result,
+    run_script,
+    sample,
+    start,
+)
 from tests.toys import DEVICES, plain
 
 SCRIPTS = sorted(path for path in ROOT.glob("samples/**/*.py") if path.parent.name != "bench")
 TRAINERS = [path for path in SCRIPTS if "run.train(" in path.read_text("utf-8")]
+SMALL = dict(
+    warmup=100, batch_size=16, hidden=16, eval_episodes=2, rollout=10, episodes=4, epochs=2,
+    collect=100, pairs=3, population=6, trial_steps=40, n_envs=2,
+)  # fmt: skip
 BRIEF = "--env CartPole-v1 --warmup 100 --batch-size 16 --hidden 16 --eval-episodes 2 --no-progress"
+CONTINUOUS = ("continuous/", "trust_region/")
+TABLES = ("value_iteration/", "q_learning/01")
 
 
 def name(path):
     return f"{path.parent.name}/{path.stem}"
+
+
+def settings_of(script):
+    return runpy.run_path(str(script)).get("Config", DQNConfig).__dataclass_fields__
+
+
+def brief(script):
+    """Flags for a tiny run of any trainer, on a real env whose state can be saved."""
+    env = "Pendulum-v1" if name(script).startswith(CONTINUOUS) else "CartPole-v1"
+    env = "Taxi-v4" if name(script).startswith(TABLES) else env
+    has = settings_of(script)
+    flags = [f"--{key.replace('_', '-')} {value}" for key, value in SMALL.items() if key in has]
+    return f"--env {env} --no-progress {' '.join(flags)}"
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=name)
@@ -25,16 +57,83 @@ def test_every_script_has_help(script, capsys, monkeypatch):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("script", TRAINERS, ids=name)
-def test_every_trainer_trains_resumes_exactly_and_plays(script, device, tmp_path):
+def test_every_trainer_trains_resumes_exactly_and_plays(script, device, tmp_path, capsys):
     whole, cut = tmp_path / "whole", tmp_path / "cut"
-    run_script(script, BRIEF, "--device", device, "--steps 600 --out", whole)
-    run_script(script, BRIEF, "--device", device, "--steps 300 --out", cut)
+    run_script(script, brief(script), "--device", device, "--steps 700 --out", whole)
+    run_script(script, brief(script), "--device", device, "--steps 200 --out", cut)
     halfway = plain(part(cut, "net"))
-    run_script(script, "--steps 600 --resume", cut)
+    run_script(script, "--steps 700 --resume", cut)
     assert plain(part(cut, "net")) != halfway
+    assert all(weight.isfinite().all() for weight in part(cut, "net").values())
     assert device != "cpu" or outcome(cut) == outcome(whole)
+    files = {"config.json", "episodes.csv", "evaluations.csv", "result.json", "policy.ptan2"}
+    assert files <= {path.name for path in cut.iterdir()}
+    assert not multiprocessing.active_children()
+    capsys.readouterr()
     run_script(script, "--play", cut, "--video", tmp_path / "a.gif")
     assert (tmp_path / "a.gif").read_bytes().startswith(b"GIF")
+    ptan2("play", cut, "--device", device)
+    by_script, by_command = capsys.readouterr().out.splitlines()
+    assert by_script.startswith(by_command)
+
+
+@pytest.mark.parametrize(
+    ("script", "env"),
+    [
+        *((script, "Match-discrete-v0") for script in TRAINERS if name(script).startswith(TABLES)),
+        *((script, "Aim-v0") for script in TRAINERS if name(script).startswith(CONTINUOUS)),
+        *(
+            (sample(s), "Match-vector-v0")
+            for s in ("cross_entropy/03", "q_learning/02", "actor_critic/02")
+        ),
+        *((sample(f"policy_gradient/0{i}"), "Match-tuple-v0") for i in (1, 2, 3)),
+        *((sample(f"black_box/0{i}"), "Match-vector-v0") for i in (1, 2)),
+        *((sample(f"trust_region/0{i}"), "Match-dict-v0") for i in (1, 2)),
+        *((sample(s), "Match-image-v0") for s in ("actor_critic/01", "trust_region/03")),
+        (sample("cross_entropy/01"), "Aim-v0"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else name(value),
+)
+def test_each_method_learns_a_toy(script, env, tmp_path):
+    flags = "--hidden 32 32 --warmup 200" if "warmup" in settings_of(script) else ""
+    flags += " --pass-margin 0.15" if env == "Aim-v0" else ""
+    flags += " --steps 60000 --eval-every 400 --eval-episodes 50 --no-progress"
+    run_script(script, f"--env tests.toys:{env}", flags, "--out", tmp_path)
+    assert result(tmp_path)["passed"]
+
+
+@pytest.mark.parametrize(
+    ("script", "flags", "cause"),
+    [
+        *(
+            (s, "--env CartPole-v1", "needs continuous actions")
+            for s in ("continuous/01", "continuous/02", "continuous/03", "trust_region/04")
+        ),
+        ("q_learning/01", "--env Pendulum-v1", "needs discrete actions"),
+        ("q_learning/02", "--env Pendulum-v1", "needs discrete actions"),
+        ("value_iteration/01", "--env CartPole-v1", "states that are numbered"),
+        ("trust_region/01", "--lam 2", "--lam must be between 0 and 1"),
+        ("trust_region/02", "--env tests.toys:Match-image-v0", "takes no images"),
+        ("trust_region/03", "--layer-norm", "not this LayerNorm"),
+        ("black_box/03", "--workers 0", "--workers must be"),
+    ],
+)
+def test_a_script_that_does_not_fit_says_so_before_training(script, flags, cause, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run_script(sample(script), flags, "--out", tmp_path / "run")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_baseline_keeps_the_gradient_and_lowers_its_variance(capsys):
+    run_script(sample("policy_gradient/04"))
+    lines = capsys.readouterr().out.splitlines()[2:]
+    (length, variance), (new_length, new_variance) = (
+        map(float, line.split("|")[2:4]) for line in lines
+    )
+    assert new_length == pytest.approx(length, rel=0.25)
+    assert new_variance < 0.8 * variance
 
 
 @pytest.mark.slow
@@ -56,11 +155,11 @@ def test_the_fast_recipe_improves_on_real_pong(tmp_path):
 
 @pytest.mark.slow
 def test_the_benchmark_runs_and_finds_the_work_equal():
-    works = "prioritized collect dqn scaling frames memory ladder --scale 0.005 --repeats 1"
+    works = "prioritized collect dqn rollouts ppo scaling frames memory ladder --scale 0.005 --repeats 1"
     process = start(sample("speedup/benchmark"), works)
     output = process.communicate()[0]
     assert process.returncode == 0, output
-    assert len(re.findall(r"^\| ptan2.*\| 1\.00 \|$", output, re.MULTILINE)) == 7
+    assert len(re.findall(r"^\| ptan2.*\| 1\.00 \|$", output, re.MULTILINE)) == 10
 
 
 @pytest.mark.parametrize("old", ["old\n", ""])

@@ -1,0 +1,63 @@
+"""`Script`: flags and a folder, for training of any kind."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Generic, Self
+
+import torch
+
+from ptan2.devices import pick_device
+from ptan2.run import _flags, _folder
+from ptan2.run._flags import Config
+
+
+class Script(Generic[Config]):
+    """Checked settings, a device, and a folder that --resume can find them in again."""
+
+    def __init__(self, config: Config, script: str = "python") -> None:
+        config.check()
+        self.config = config
+        self.device = pick_device(config.device)
+        self._script = script
+        if config.out and not (config.resume or getattr(config, "play", None)):
+            _folder.refuse_if_used(Path(config.out))
+        torch.set_num_threads(config.threads)
+
+    @classmethod
+    @contextlib.contextmanager
+    def from_flags(
+        cls,
+        config_type: type[Config],
+        description: str | None = None,
+        args: Sequence[str] | None = None,
+        script: str | None = None,
+    ) -> Iterator[Self]:
+        """Parse the command line. Inside the block, bad input exits with one line of text."""
+        with _flags.command_line():
+            script = script or Path(sys.argv[0]).name
+            args = sys.argv[1:] if args is None else args
+            yield cls(_flags.parse(config_type, args, script, description), script)
+
+    @property
+    def step_limit(self) -> int | None:
+        """--steps, unless --minutes has lifted it."""
+        return _flags.step_limit(self.config)
+
+    @contextlib.contextmanager
+    def folder(self) -> Iterator[Path]:
+        """Hold the folder against other processes, and write the settings there."""
+        with contextlib.closing(self._open_folder(None)) as folder:
+            self._write_config(folder)
+            yield folder.path
+
+    def _open_folder(self, label: str | None) -> _folder.Folder:
+        config, label = self.config, label or Path(self._script).stem
+        path = Path(config.resume or config.out or _folder.new_path(label, config.env))
+        return _folder.Folder(path, not config.resume)
+
+    def _write_config(self, folder: _folder.Folder) -> None:
+        settings = dataclasses.asdict(self.config) | {"resume": None, "out": None}
+        folder.write_config(self._script, settings)
