@@ -7,6 +7,7 @@ import argparse
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -28,14 +29,21 @@ Results = dict[str, list[dict[str, Any]]]
 class Experiment:
     rows: dict[str, str]
     """For each row's name, a script of this folder or `train`, and its flags."""
-    seeds: int
+    seeds: int = 3
     picture: str | None = "curves"
+    """curves, costs, or the name of a picture in the first run's folder."""
+    smooth: int = 10
+    report: str | None = None
+    """A script whose output goes below the table."""
+
+    @property
+    def scored(self) -> bool:
+        return bool(self.rows) and self.picture in ("curves", "costs", None)
 
 
-def rainbow(flags: str = "") -> dict[str, str]:
-    return {
-        path.stem: f"rainbow/{path.name} {flags}" for path in sorted(SAMPLES.glob("rainbow/0*"))
-    }
+def scripts(pattern: str, flags: str = "") -> dict[str, str]:
+    paths = sorted(SAMPLES.glob(f"{pattern}*.py"))
+    return {path.stem: f"{path.parent.name}/{path.name} {flags}" for path in paths}
 
 
 def env_counts(env: str) -> dict[str, str]:
@@ -44,10 +52,29 @@ def env_counts(env: str) -> dict[str, str]:
 
 PRESETS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
 EXPERIMENTS = {
-    "cartpole": Experiment(rainbow() | {"06_own_engine": "tour/06_own_engine.py"}, 3, None),
+    "gym_basics": Experiment({}, 1, None, report="gym_basics/02_random_agent.py"),
+    "torch_basics": Experiment(scripts("torch_basics/03"), 1, "grid.png"),
+    "cross_entropy": Experiment(scripts("cross_entropy/0"), smooth=100),
+    "value_iteration": Experiment(scripts("value_iteration/0"), smooth=100),
+    "q_learning": Experiment(scripts("q_learning/0"), smooth=50),
+    "policy_gradient": Experiment(
+        scripts("policy_gradient/0[1-3]"), report="policy_gradient/04_gradient_variance.py"
+    ),
+    "actor_critic": Experiment(scripts("actor_critic/0")),
+    "a2c-pong": Experiment(scripts("actor_critic/01", "--env Pong --steps 1000000"), 1),
+    "continuous": Experiment(scripts("continuous/0")),
+    "trust_region": Experiment(scripts("trust_region/0")),
+    "ppo-hopper": Experiment(scripts("trust_region/01", "--env Hopper-v5"), 1, smooth=30),
+    "black_box": Experiment(scripts("black_box/0"), smooth=32),
+    "black-box-cheetah": Experiment(
+        scripts("black_box/0[34]", "--env HalfCheetah-v5"),
+        smooth=32,
+        report="gym_basics/02_random_agent.py --env HalfCheetah-v5",
+    ),
+    "rainbow": Experiment(scripts("rainbow/0") | scripts("tour/06"), 3, None),
     "presets": Experiment({env: f"train {env}" for env in PRESETS}, 3, None),
-    "rainbow-pong": Experiment({"08_dqn_rainbow": "rainbow/08_dqn_rainbow.py --env Pong"}, 1),
-    "chapter-8": Experiment(rainbow("--env Pong --steps 100000 --eval-from 99"), 1),
+    "rainbow-pong": Experiment(scripts("rainbow/08", "--env Pong"), 1),
+    "chapter-8": Experiment(scripts("rainbow/0", "--env Pong --steps 100000 --eval-from 99"), 1),
     "breakout": Experiment(
         {"Breakout": "speedup/05_fast_pong.py --env Breakout --steps 100000"}, 1
     ),
@@ -56,14 +83,22 @@ EXPERIMENTS = {
 }
 
 
-def finish(command: str, name: str, seed: int, folder: Path) -> dict[str, Any]:
+def program(command: str) -> list[str]:
+    script, *flags = shlex.split(command)
+    start = ["-m", "ptan2", "train"] if script == "train" else [str(SAMPLES / script)]
+    return [sys.executable, *start, *flags]
+
+
+def finish(command: str, name: str, seed: int, folder: Path, agent: bool) -> dict[str, Any]:
+    """Train, unless that is done. Only a run that trains an `agent` has scores."""
     if not (folder / "result.json").exists():
-        script, *flags = shlex.split(command)
-        program = ["-m", "ptan2", "train"] if script == "train" else [str(SAMPLES / script)]
-        flags += ["--name", name, "--seed", str(seed), "--no-progress", "--out", str(folder)]
+        flags = ["--seed", str(seed), "--no-progress", "--out", str(folder)]
+        flags += ["--name", name] if agent else []
         if (folder / "config.json").exists():
-            flags = ["--resume", str(folder)]
-        subprocess.run([sys.executable, *program, *flags], check=True)
+            command, flags = command.split()[0], ["--resume", str(folder)]
+        subprocess.run([*program(command), *flags], check=True)
+    if not agent:
+        return {"folder": folder}
     last = read_episodes(folder)["reward"][-10:].mean()
     return dict(json.loads((folder / "result.json").read_text()), last=last, folder=folder)
 
@@ -79,6 +114,7 @@ def table(results: Results) -> str:
         cells = [name, "no mark" if runs[0]["pass_mark"] is None else passed]
         for key, form in columns.items():
             values = [run[key] for run in runs]
+            form = ".2f" if form == ".1f" and max(map(abs, values)) <= 1 else form
             low, middle, high = (format(f(values), form) for f in (min, median, max))
             cells.append(middle if low == high else f"{middle} ({low} to {high})")
         lines.append(f"| {' | '.join(cells)} |")
@@ -98,15 +134,27 @@ def plot_costs(results: Results, out: Path) -> None:
 
 def publish(name: str, results: Results, docs: Path) -> None:
     """Replace what stands between `<!-- name -->` and the next `<!-- end -->`."""
-    text, picture = table(results), docs / "figures" / f"{name}.png"
-    print(text)
-    if kind := EXPERIMENTS[name].picture:
+    experiment, picture = EXPERIMENTS[name], docs / "figures" / f"{name}.png"
+    folders = [run["folder"] for runs in results.values() for run in runs]
+    parts = [table(results)] if experiment.scored else []
+    if experiment.report:
+        done = subprocess.run(
+            program(experiment.report), check=True, stdout=subprocess.PIPE, text=True
+        )
+        output = done.stdout.strip()
+        shown = output if output.startswith("|") else f"```text\n{output}\n```"
+        parts.append(f"`{experiment.report}`:\n\n{shown}")
+    print("\n\n".join(parts))
+    if kind := experiment.picture:
         picture.parent.mkdir(parents=True, exist_ok=True)
         if kind == "costs":
             plot_costs(results, picture)
+        elif kind == "curves":
+            plot(folders, picture, smooth=experiment.smooth)
         else:
-            plot([run["folder"] for runs in results.values() for run in runs], picture)
-        text += f"\n\n![{name}](figures/{picture.name})"
+            shutil.copyfile(folders[0] / kind, picture)
+        parts.append(f"![{name}](figures/{picture.name})")
+    text = "\n\n".join(parts)
     block = re.compile(rf"(<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     for page in docs.glob("*.md"):
         new = block.sub(lambda match: f"{match[1]}\n{text}\n\n", page.read_text("utf-8"))
@@ -129,7 +177,8 @@ def main() -> None:
         jobs: dict[str, list[Any]] = {name: [] for name in experiment.rows}
         for seed in range(args.seeds or experiment.seeds):
             for name, command in experiment.rows.items():
-                jobs[name].append(pool.submit(finish, command, name, seed, root / f"{name}-{seed}"))
+                run = command, name, seed, root / f"{name}-{seed}", experiment.scored
+                jobs[name].append(pool.submit(finish, *run))
         try:
             results = {name: [job.result() for job in row] for name, row in jobs.items()}
         finally:

@@ -26,10 +26,12 @@ class KFAC(torch.optim.Optimizer):
 
     Args:
         lr: The longest step, as a multiple of the natural gradient.
-        max_kl: Shorten a step until its predicted divergence is at most this.
+        max_kl: Shorten a step until its predicted divergence is at most this. The prediction
+            adds up the layers' own, so with L layers the real one can be L times as much.
         damping: Added to the Fisher matrix's diagonal, to bound steps where it is flat.
-        decay: The weight of the old factors in their running means.
-        period: Steps between new eigendecompositions of the factors.
+        decay: The weight of the old factors in their running means. Where activations change
+            quickly, old factors make the Fisher matrix look flat, and steps go far too far.
+        period: Steps between new eigendecompositions of the factors. Raise it for wide layers.
     """
 
     def __init__(
@@ -39,8 +41,8 @@ class KFAC(torch.optim.Optimizer):
         max_kl: float = 1e-3,
         damping: float = 1e-2,
         momentum: float = 0.9,
-        decay: float = 0.95,
-        period: int = 10,
+        decay: float = 0.5,
+        period: int = 1,
     ) -> None:
         self._layers = _layers_of(net)
         settings = {

@@ -15,6 +15,8 @@ from ptan2.run._folder import read_config, read_episodes
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_Curve = tuple[np.ndarray, np.ndarray]
+
 # Runs that differ only in these are seeds of one experiment.
 _INCIDENTAL = {
     "seed",
@@ -38,28 +40,29 @@ def plot(
 
     Runs that differ only in their seed make one line: their median, in a band from the lowest
     to the highest. A run that has stopped keeps its last value until its group's last does.
-    The figure shows itself in a notebook.
+    Each env has a panel of its own. The figure shows itself in a notebook.
     """
     if x not in ("steps", "time"):
         raise InputError(f"x must be steps or time, not {x!r}.")
     groups = _group([folders] if isinstance(folders, str | Path) else folders)
-    figure = _new_figure()
-    axes = figure.subplots()
+    smooth = _checks.count("smooth", smooth)
+    panels: dict[str, dict[str, list[_Curve]]] = {}
     for label, runs in groups.items():
-        curves = [_curve(run, x, _checks.count("smooth", smooth)) for run in runs]
-        if curves := [curve for curve in curves if len(curve[0])]:
+        if curves := [curve for run in runs if len((curve := _curve(run, x, smooth))[0])]:
             seeds = f" ({len(curves)} seeds)" if len(curves) > 1 else ""
-            _draw(axes, curves, label + seeds)
-    if not axes.lines:
+            panels.setdefault(read_config(runs[0])["settings"]["env"], {})[label + seeds] = curves
+    if not panels:
         raise InputError("No episode has finished in these runs yet.")
-    axes.set(xlabel="Env steps" if x == "steps" else "Minutes", xlim=(0, None))
-    axes.set_ylabel(f"Score (mean of {smooth} training episodes)")
-    env_ids = sorted({read_config(runs[0])["settings"]["env"] for runs in groups.values()})
-    axes.set_title(", ".join(env_ids), parse_math=False)
-    axes.grid(alpha=0.3)
-    legend = axes.legend(axes.lines, [str(line.get_gid()) for line in axes.lines], fontsize="small")
-    for text in legend.get_texts():
-        text.set_parse_math(False)  # A run's name is text, whatever signs are in it.
+    figure = _new_figure(len(panels))
+    for axes, (env, lines) in zip(figure.axes, panels.items(), strict=True):
+        for label, curves in lines.items():
+            _draw(axes, curves, label)
+        axes.set(xlabel="Env steps" if x == "steps" else "Minutes", xlim=(0, None))
+        axes.set_ylabel(f"Score (mean of {smooth} training episodes)")
+        axes.set_title(env, parse_math=False)
+        axes.grid(alpha=0.3)
+        for text in axes.legend(axes.lines, list(lines), fontsize="small").get_texts():
+            text.set_parse_math(False)  # A run's name is text, whatever signs are in it.
     if out is not None:
         if Path(out).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
             raise InputError(
@@ -70,7 +73,7 @@ def plot(
     return figure
 
 
-def _new_figure() -> "Figure":
+def _new_figure(panels: int) -> "Figure":
     from matplotlib.figure import Figure
 
     class NotebookFigure(Figure):
@@ -79,7 +82,9 @@ def _new_figure() -> "Figure":
             self.savefig(picture, format="png")
             return picture.getvalue()
 
-    return NotebookFigure(figsize=(8, 4.5), dpi=110, layout="constrained")
+    figure = NotebookFigure(figsize=(8, 1.5 + 3 * panels), dpi=110, layout="constrained")
+    figure.subplots(panels)
+    return figure
 
 
 def _group(folders: Sequence[PathLike]) -> dict[str, list[Path]]:
@@ -103,7 +108,7 @@ def _group(folders: Sequence[PathLike]) -> dict[str, list[Path]]:
     return groups
 
 
-def _curve(folder: Path, x: str, smooth: int) -> tuple[np.ndarray, np.ndarray]:
+def _curve(folder: Path, x: str, smooth: int) -> _Curve:
     episodes = read_episodes(folder)
     totals = np.concatenate([[0], episodes["reward"].cumsum()])
     ends = np.arange(1, len(totals))
@@ -112,7 +117,7 @@ def _curve(folder: Path, x: str, smooth: int) -> tuple[np.ndarray, np.ndarray]:
     return (episodes["step"] if x == "steps" else episodes["seconds"] / 60), means
 
 
-def _draw(axes: Any, curves: list[tuple[np.ndarray, np.ndarray]], label: str) -> None:
+def _draw(axes: Any, curves: list[_Curve], label: str) -> None:
     grid = np.linspace(min(xs[0] for xs, _ in curves), max(xs[-1] for xs, _ in curves), 400)
     values = np.array([np.interp(grid, xs, ys) for xs, ys in curves])
     style = ("-", "--", ":")[len(axes.lines) // 10 % 3]  # The ten colours then repeat.

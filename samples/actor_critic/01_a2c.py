@@ -34,7 +34,7 @@ class Config(OnPolicyConfig):
 
     presets: ClassVar = {
         "CartPole-v1": dict(pass_mark=450.0, pass_margin=40),
-        "atari": dict(lr=1e-3, rollout=8, lam=0.9),
+        "atari": dict(lr=1e-3, adam_eps=1e-6, rollout=8, lam=0.9),
     }
 
 
@@ -51,9 +51,7 @@ def main(run: OnPolicyRun[Config]) -> None:
         steps = returns.estimate(net.scale_rewards(rollout), net.value, cfg.lam)
         policy, values = net.both(steps.states)
         log_probs = policy.log_prob(steps.actions)
-        policy_loss = losses.policy_gradient(
-            log_probs, returns.standardize(steps.advantages)
-        ).mean()
+        policy_loss = losses.policy_gradient(log_probs, steps.advantages).mean()
         value_loss = losses.squared(steps.returns - values).mean()
         entropy = losses.entropy(policy).mean()
         loss = policy_loss + cfg.value_weight * value_loss - cfg.entropy * entropy

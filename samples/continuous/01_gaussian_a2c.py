@@ -51,9 +51,7 @@ def main(run: OnPolicyRun[Config]) -> None:
         steps = returns.estimate(net.scale_rewards(rollout), net.value, cfg.lam)
         policy, values = net.both(steps.states)
         log_probs = policy.log_prob(steps.actions)
-        policy_loss = losses.policy_gradient(
-            log_probs, returns.standardize(steps.advantages)
-        ).mean()
+        policy_loss = losses.policy_gradient(log_probs, steps.advantages).mean()
         value_loss = losses.squared(steps.returns - values).mean()
         entropy = losses.entropy(policy).mean()
         loss = policy_loss + cfg.value_weight * value_loss - cfg.entropy * entropy

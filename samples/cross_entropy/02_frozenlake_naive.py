@@ -30,7 +30,7 @@ class Config(NetConfig):
     """The sizes of the fully connected layers."""
     lr: float = 0.01
     """Adam's learning rate."""
-    episodes: int = 16
+    episodes: int = 32
     """Episodes in a batch."""
     elite: float = 0.3
     """The share of them to imitate."""

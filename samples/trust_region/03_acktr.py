@@ -31,21 +31,23 @@ class Config(OnPolicyConfig):
     rollout: int = 32
     """Steps of each env between updates."""
     max_kl: float = 0.002
-    """The divergence of a step."""
+    """The divergence that K-FAC predicts for a step."""
     damping: float = 0.01
     """Added to the Fisher matrix's diagonal."""
+    period: int = 1
+    """Updates between new inverses of its factors."""
     entropy: float = 0.001
     """The weight of the entropy bonus."""
     value_weight: float = 0.5
     """The weight of the critic's loss."""
 
-    presets: ClassVar = {"atari": dict(pixels="conv", hidden=(256,))}
+    presets: ClassVar = {"atari": dict(pixels="conv", period=20)}
 
 
 def main(run: OnPolicyRun[Config]) -> None:
     cfg = run.config
     net = run.make_actor_critic()
-    optimizer = optim.KFAC(net, cfg.lr, cfg.max_kl, cfg.damping)
+    optimizer = optim.KFAC(net, cfg.lr, cfg.max_kl, cfg.damping, period=cfg.period)
     player = agent.DistributionAgent(net, run.device)
     source = experience.RolloutSource(
         run.make_envs(), player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
@@ -62,9 +64,7 @@ def main(run: OnPolicyRun[Config]) -> None:
         optimizer.observe(log_likelihoods)
         policy, values = net.both(steps.states)
         log_probs = policy.log_prob(steps.actions)
-        policy_loss = losses.policy_gradient(
-            log_probs, returns.standardize(steps.advantages)
-        ).mean()
+        policy_loss = losses.policy_gradient(log_probs, steps.advantages).mean()
         value_loss = losses.squared(steps.returns - values).mean()
         entropy = losses.entropy(policy).mean()
         loss = policy_loss + cfg.value_weight * value_loss - cfg.entropy * entropy

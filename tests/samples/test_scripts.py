@@ -155,8 +155,8 @@ def test_the_fast_recipe_improves_on_real_pong(tmp_path):
 
 @pytest.mark.slow
 def test_the_benchmark_runs_and_finds_the_work_equal():
-    works = "prioritized collect dqn rollouts ppo scaling frames memory ladder --scale 0.005 --repeats 1"
-    process = start(sample("speedup/benchmark"), works)
+    works = "prioritized collect dqn rollouts ppo scaling frames memory ladder"
+    process = start(sample("speedup/benchmark"), works, "--scale 0.005 --repeats 1")
     output = process.communicate()[0]
     assert process.returncode == 0, output
     assert len(re.findall(r"^\| ptan2.*\| 1\.00 \|$", output, re.MULTILINE)) == 10
