@@ -29,6 +29,8 @@ class KFAC(torch.optim.Optimizer):
         max_kl: Shorten a step until its predicted divergence is at most this. The prediction
             adds up the layers' own, so with L layers the real one can be L times as much.
         damping: Added to the Fisher matrix's diagonal, to bound steps where it is flat.
+        momentum: The share of the last step that is kept. The paper's 0.9 makes a small policy
+            overshoot, as the steps are near their full length already.
         decay: The weight of the old factors in their running means. Where activations change
             quickly, old factors make the Fisher matrix look flat, and steps go far too far.
         period: Steps between new eigendecompositions of the factors. Raise it for wide layers.
@@ -39,8 +41,8 @@ class KFAC(torch.optim.Optimizer):
         net: nn.Module,
         lr: float = 0.25,
         max_kl: float = 1e-3,
-        damping: float = 1e-2,
-        momentum: float = 0.9,
+        damping: float = 0.03,
+        momentum: float = 0.5,
         decay: float = 0.5,
         period: int = 1,
     ) -> None:

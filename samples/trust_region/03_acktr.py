@@ -32,7 +32,7 @@ class Config(OnPolicyConfig):
     """Steps of each env between updates."""
     max_kl: float = 0.002
     """The divergence that K-FAC predicts for a step."""
-    damping: float = 0.01
+    damping: float = 0.03
     """Added to the Fisher matrix's diagonal."""
     period: int = 1
     """Updates between new inverses of its factors."""
