@@ -31,6 +31,11 @@ def test_the_readmes_loop_solves_cartpole():
     assert sum(names["scores"][-5:]) / 5 >= 475
 
 
+def test_the_policies_pages_loop_solves_cartpole():
+    exec(code_blocks("docs/policies.md")[0], names := {})
+    assert sum(names["scores"][-5:]) / 5 >= 475
+
+
 def test_the_ignite_pages_engine_runs_and_resumes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code, ends = code_blocks("docs/ignite.md")[0], []

@@ -33,7 +33,7 @@ def main(args: Sequence[str] | None = None) -> None:
 
 
 def _parser() -> _Parser:
-    parser = _Parser(prog="ptan2", description="Train, watch and compare DQN agents.")
+    parser = _Parser(prog="ptan2", description="Train DQN agents, and watch or compare any run.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("train", help="train an agent: ptan2 train ENV --agent NAME")
