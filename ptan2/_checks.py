@@ -1,10 +1,13 @@
-"""Argument checks. Each returns its value, so that it can sit inside an assignment."""
+"""Argument checks. Most return their value, so that they can sit inside an assignment."""
 
 import importlib
 import math
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
+
+import numpy as np
+from gymnasium import spaces
 
 from ptan2.errors import InputError
 
@@ -33,6 +36,11 @@ def non_negative(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
     return float(value)
+
+
+def is_continuous(space: Any) -> bool:
+    """A Box of integers is not: rounding a draw would all but hide its highest value."""
+    return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
 
 
 def same(what: str, saved: Any, ours: Any) -> None:

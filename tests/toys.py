@@ -119,6 +119,14 @@ class Aim(gym.Env):
         return np.float32([0, self.miss]), 0.0, False, False, {}
 
 
+def _aim_with(action_space):
+    env = Aim()
+    env.action_space = action_space
+    return env
+
+
+gym.register("Aim-whole-v0", lambda: _aim_with(spaces.Box(2, 6, (1,), np.int64)))
+gym.register("Aim-multi-v0", lambda: _aim_with(spaces.MultiDiscrete([2, 2])))
 gym.register("Aim-v0", Aim, reward_threshold=-0.4)
 for _kind in ("vector", "discrete", "image", "dict", "tuple"):
     gym.register(f"Match-{_kind}-v0", Match, reward_threshold=1.0, kwargs={"kind": _kind})

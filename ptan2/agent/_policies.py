@@ -1,14 +1,15 @@
 """Agents whose net gives the action itself, or a distribution to draw it from."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
-from torch.distributions import Categorical, Distribution
+from torch.distributions import Categorical, Distribution, TransformedDistribution
 
+from ptan2 import _checks
 from ptan2._state import restore, state_of
 from ptan2.actions import ArgmaxActionSelector
 from ptan2.agent._base import (
@@ -51,7 +52,7 @@ class DistributionAgent(ModelAgent):
             try:
                 return _finite(policy.sample()), agent_states
             except RuntimeError as error:
-                if "probability tensor" not in str(error):
+                if not any(words in str(error) for words in ("probability tensor", "std >= 0")):
                     raise
                 raise DivergedError(_DIVERGED) from error
 
@@ -71,11 +72,13 @@ class DeterministicAgent(ModelAgent):
         device: Device = CPU_DEVICE,
         preprocessor: Preprocessor | None = default_states_preprocessor,
     ) -> None:
-        if not (isinstance(action_space, spaces.Box) and action_space.is_bounded()):
-            raise InputError(f"This agent needs actions in a bounded Box, not {action_space}.")
+        self._space = cast(spaces.Box, action_space)
+        if not (_checks.is_continuous(action_space) and self._space.is_bounded()):
+            raise InputError(
+                f"This agent needs continuous actions with bounds, not {action_space}."
+            )
         super().__init__(model, device, preprocessor)
         self.noise = noise
-        self._space = action_space
 
     def initial_state(self) -> np.ndarray:
         return np.zeros(self._space.shape)
@@ -122,8 +125,21 @@ class GreedyAgent(ModelAgent):
             if isinstance(output, Categorical):
                 _finite(output.probs)  # Its mode would hide a NaN.
             if isinstance(output, Distribution):
-                return _finite(output.mode), agent_states
+                return _finite(_mode(output)), agent_states
         return (_finite(output) if self.continuous else self._best(_to_numpy(output))), agent_states
+
+
+def _mode(policy: Distribution) -> Tensor:
+    """For a transformed distribution, such as a squashed Gaussian, the image of its base's mode."""
+    try:
+        return policy.mode
+    except NotImplementedError:
+        if not isinstance(policy, TransformedDistribution):
+            raise InputError(f"To act greedily, give {type(policy).__name__} a `mode`.") from None
+    action = _mode(policy.base_dist)
+    for transform in policy.transforms:
+        action = transform(action)
+    return action
 
 
 def _finite(tensor: Tensor) -> np.ndarray:

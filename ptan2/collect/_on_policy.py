@@ -15,8 +15,6 @@ from ptan2.devices import Device, pick_device, to_tensors
 from ptan2.errors import InputError
 from ptan2.records import Rollout
 
-_ENDLESS = 10**9
-
 
 class RolloutSource(Player):
     """Yields the next `steps_count` ticks of every env, as a `Rollout` of [time, env].
@@ -74,6 +72,10 @@ class EpisodeSource(ExperienceSource):
 
     With several envs, an episode that is still open goes into a later list, and so is partly
     played by older weights. Dropping it would favour short episodes.
+
+    Args:
+        max_steps: A longer episode comes in pieces of this length, each ended as by a time
+            limit, so that an env without one cannot hang the loop.
     """
 
     def __init__(
@@ -83,14 +85,15 @@ class EpisodeSource(ExperienceSource):
         gamma: float,
         episodes: int,
         *,
+        max_steps: int = 2000,
         env_seed: int | None = None,
         device: Device = "cpu",
     ) -> None:
         self.gamma = _checks.fraction("gamma", gamma)
         self.episodes = _checks.count("episodes", episodes)
         self._device = pick_device(device)
-        # A window that never fills gives one run, when its episode ends.
-        super().__init__(env, agent, _ENDLESS, _ENDLESS, env_seed)
+        max_steps = _checks.count("max_steps", max_steps)
+        super().__init__(env, agent, max_steps, max_steps, env_seed)  # Runs that do not overlap.
 
     def __iter__(self) -> Iterator[list[Rollout]]:
         while True:
@@ -100,7 +103,7 @@ class EpisodeSource(ExperienceSource):
             yield [_rollout_of(_stacked(run), self.gamma, self._device) for run in runs]
 
     def _record(self, run: list[Row]) -> Any:
-        return run
+        return [*run[:-1], tuple(Step(*run[-1])._replace(ended=True))]
 
 
 def _stacked(ticks: Sequence[Any]) -> Step:

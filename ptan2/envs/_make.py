@@ -67,7 +67,7 @@ def make(
     env = _make_registered(env_id, {"render_mode": render_mode} if render_mode else {})
     if isinstance(env.action_space, spaces.Discrete) and env.action_space.start != 0:
         env = ZeroBasedActions(env)
-    if isinstance(env.action_space, spaces.Box):
+    if _checks.is_continuous(env.action_space):
         env = ClipActions(env)
     return ClipReward(env) if clip_reward else env
 

@@ -109,9 +109,9 @@ class ClipActions(gym.ActionWrapper[Any, Any, Any]):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        if not isinstance(env.action_space, spaces.Box):
-            raise InputError(f"This wrapper needs Box actions, not {env.action_space}.")
-        self._box = env.action_space
+        if not _checks.is_continuous(env.action_space):
+            raise InputError(f"This wrapper needs continuous actions, not {env.action_space}.")
+        self._box: Any = env.action_space
 
     def action(self, action: Any) -> Any:
         box = self._box

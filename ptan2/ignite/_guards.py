@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from ignite.engine import Engine, Events
+from torch import nn
 
 from ptan2 import _checks
 from ptan2._random import separate_globals
@@ -100,11 +101,11 @@ class SupportWatch:
     """Warns once if a categorical net's targets keep falling outside its support.
 
     The projection clips them silently, and the agent can then no longer tell good from better.
-    The engine's batches must be `Batch`es.
+    The engine's batches must be `Batch`es. For a critic of (states, actions), give its `actor`.
     """
 
-    def __init__(self, net: Categorical, every: int = 100) -> None:
-        self._net = net
+    def __init__(self, net: Categorical, every: int = 100, actor: nn.Module | None = None) -> None:
+        self._net, self._actor = net, actor
         self._every = _checks.count("every", every)
         self._streak, self._warned = 0, False
 
@@ -116,7 +117,10 @@ class SupportWatch:
             return
         batch: Any = engine.state.batch
         with torch.no_grad(), separate_globals(0):  # So that watching changes no noise.
-            next_q = copy.deepcopy(self._net).eval()(batch.next_states)
+            inputs = batch.next_states
+            if self._actor is not None:
+                inputs = inputs, copy.deepcopy(self._actor).eval()(inputs)
+            next_q = copy.deepcopy(self._net).eval()(inputs)
         targets = q_target(batch.rewards, batch.discounts, next_q)
         v_min, v_max = self._net.support[[0, -1]].tolist()
         slack = 1e-3 * (v_max - v_min)

@@ -43,6 +43,8 @@ class ScriptConfig:
 
     presets: ClassVar[Presets] = {}
     """Settings by env id. An Atari game takes "atari", its own ROM's name, and then "ram"."""
+    unused: ClassVar[str] = ""
+    """The names of inherited settings that a script has no use for. Their flags are refused."""
     _RULES: ClassVar[Rules] = {
         _checks.count: "steps threads",
         _checks.positive: "minutes",
@@ -111,6 +113,7 @@ class RunConfig(ScriptConfig):
     presets: ClassVar[Presets] = {
         # One episode's score is all or nothing, so it takes many to tell policies apart.
         "FrozenLake-v1": dict(eval_episodes=1000, pass_margin=0.035, eval_every=10_000),
+        "ptan2/FrozenLakeNotSlippery-v1": dict(eval_episodes=1000),
         "Pendulum-v1": dict(pass_mark=-200.0, pass_margin=35, eval_episodes=60),
     }
     _RULES: ClassVar[Rules] = {

@@ -81,7 +81,7 @@ class NetRun(Run[Config]):
     def make_actor(self) -> nn.Sequential:
         """From states to a score for each action, or to the action itself if it is continuous."""
         encoder, head = self.make_encoder(), nn.Module()
-        if isinstance(self.action_space, spaces.Box):
+        if not self._discrete:
             space = self.require_continuous()
             head = nets.DeterministicPolicy(encoder.out_features, space.low, space.high)
         else:
@@ -96,9 +96,10 @@ class NetRun(Run[Config]):
         return (critic if outputs else critic.append(nn.Flatten(0))).to(self.device)
 
     def _policy_head(self, features: int, std: float = 1.0) -> nn.Module:
-        if isinstance(self.action_space, spaces.Box):
-            return nets.GaussianPolicy(features, self.action_space.low, self.action_space.high, std)
-        return nets.DiscretePolicy(features, self.action_count)
+        if self._discrete:
+            return nets.DiscretePolicy(features, self.action_count)
+        space = self.require_continuous(bounded=False)
+        return nets.GaussianPolicy(features, space.low, space.high, std)
 
     @functools.cached_property
     def _patch_encoder(self) -> nets.PatchEncoder:

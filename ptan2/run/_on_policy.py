@@ -1,5 +1,6 @@
 """What actor-critic scripts share: the settings of rollouts, and their net."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
@@ -41,13 +42,15 @@ Config = TypeVar("Config", bound=OnPolicyConfig)
 class OnPolicyRun(NetRun[Config]):
     """A `NetRun` for an actor and a critic."""
 
-    def make_actor_critic(self) -> nets.ActorCritic:
-        """The two share an encoder of images, which is costly. Otherwise they share no layer."""
+    def make_actor_critic(self, head: Callable[[int], nn.Module] | None = None) -> nets.ActorCritic:
+        """The two share an encoder of images, which is costly. Otherwise they share no layer.
+
+        `head` makes the actor's end for a number of features. The default is `make_policy`'s.
+        """
         config, encoder = self.config, self.make_encoder()
-        actor, critic = (
-            self._policy_head(encoder.out_features, config.std),
-            nn.Linear(encoder.out_features, 1),
-        )
+        features = encoder.out_features
+        actor = self._policy_head(features, config.std) if head is None else head(features)
+        critic = nn.Linear(features, 1)
         rewards = nets.RewardNormalizer(config.n_envs) if config.normalize_rewards else None
         inputs, layers = encoder.first, encoder.second
         if list(inputs.parameters()):

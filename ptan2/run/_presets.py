@@ -4,6 +4,11 @@ from ptan2.run._config import Presets
 
 CONTROL_PRESETS: Presets = {
     "Pendulum-v1": dict(steps=60_000, eval_every=1000, gamma=0.98, v_min=-700.0, v_max=0.0),
+    # Good play earns far more here than the random play that a support is guessed from.
+    "MountainCarContinuous-v0": dict(v_min=-10.0, v_max=100.0),
+    "InvertedPendulum-v5": dict(v_min=0.0, v_max=100.0),
+    "Hopper-v5": dict(v_min=0.0, v_max=500.0),
+    "HalfCheetah-v5": dict(v_min=-100.0, v_max=1200.0),
 }
 
 ON_POLICY_PRESETS: Presets = {

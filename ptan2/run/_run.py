@@ -4,14 +4,14 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from gymnasium import spaces
 from ignite.engine import Engine
 from torch import nn
 
-from ptan2 import envs
+from ptan2 import _checks, envs
 from ptan2._random import seed_globals
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy, watch
@@ -50,12 +50,22 @@ class Run(Script[Config]):
         """The number of actions. It is an `InputError` to ask if they are not discrete."""
         return int(self._require_discrete("This script").n)
 
-    def require_continuous(self) -> spaces.Box:
-        """The action space. It is an `InputError` if that is not a Box with bounds."""
-        space = self.action_space
-        if not (isinstance(space, spaces.Box) and space.is_bounded()):
-            raise self._wrong_actions("This script needs continuous actions with bounds")
-        return space
+    def require_continuous(self, bounded: bool = True) -> spaces.Box:
+        """The action space. It is an `InputError` if that is not a Box of floats."""
+        space: Any = self.action_space
+        if not _checks.is_continuous(space) or (bounded and not space.is_bounded()):
+            raise self._wrong_actions(
+                "This script needs continuous actions" + " with bounds" * bounded
+            )
+        return cast(spaces.Box, space)
+
+    @property
+    def _discrete(self) -> bool:
+        """Which of the two it is, for a script that takes discrete or continuous actions."""
+        discrete = isinstance(self.action_space, spaces.Discrete)
+        if not (discrete or _checks.is_continuous(self.action_space)):
+            raise self._wrong_actions("This script needs discrete or continuous actions")
+        return discrete
 
     def _require_discrete(self, who: str) -> Any:
         if not isinstance(self.action_space, spaces.Discrete):
@@ -66,6 +76,7 @@ class Run(Script[Config]):
         space, kind = self.action_space, "compound"
         if isinstance(space, spaces.Box):
             kind = "continuous" if space.is_bounded() else "unbounded continuous"
+            kind = kind if _checks.is_continuous(space) else "integer-array"
         elif isinstance(space, spaces.Discrete):
             kind = "discrete"
         return InputError(

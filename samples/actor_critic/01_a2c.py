@@ -12,12 +12,7 @@ import torch
 from ignite.engine import Engine
 from torch.nn.utils import clip_grad_norm_
 
-from ptan2 import (
-    agent,
-    experience,
-    losses,
-    returns,
-)
+from ptan2 import agent, experience, losses, returns
 from ptan2.run import OnPolicyConfig, OnPolicyRun
 
 

@@ -1,8 +1,8 @@
 """Asynchronous advantage actor-critic, or A3C (Mnih et al. 2016).
 
 A2C, where each worker process plays envs of its own and works out its own gradient. This process
-only applies them. No worker waits for another's update, so each gradient is of weights that are a
-little out of date.
+only applies them. The others play on while one's gradient is applied, so each gradient is of
+weights that are a little out of date. Here they report in turn, so that a seed fixes the run.
 """
 
 from dataclasses import dataclass
@@ -13,15 +13,7 @@ from ignite.engine import Engine
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
-from ptan2 import (
-    agent,
-    distributed,
-    experience,
-    losses,
-    nets,
-    returns,
-)
-from ptan2.errors import InputError
+from ptan2 import agent, distributed, experience, losses, nets, returns
 from ptan2.run import OnPolicyConfig, OnPolicyRun
 
 
@@ -38,10 +30,11 @@ class Config(OnPolicyConfig):
     workers: int = 2
     """Worker processes."""
     normalize_states: bool = False
-    """Not available here: each worker would keep statistics of its own."""
+    """Off, as each worker would keep statistics of its own."""
     normalize_rewards: bool = False
-    """Likewise."""
+    """Off, as each worker would keep statistics of its own."""
 
+    unused: ClassVar = "normalize_states normalize_rewards"
     presets: ClassVar = {
         "CartPole-v1": dict(pass_mark=450.0, pass_margin=40),
         "atari": dict(lr=1e-3, adam_eps=1e-6, rollout=8, lam=0.9),
@@ -50,8 +43,6 @@ class Config(OnPolicyConfig):
 
 def main(run: OnPolicyRun[Config]) -> None:
     cfg = run.config
-    if cfg.normalize_states or cfg.normalize_rewards:
-        raise InputError("A3C's workers share no statistics, so they cannot normalize.")
     net = run.make_actor_critic()
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     make_envs = run.make_envs

@@ -15,10 +15,7 @@ from ignite.engine import Engine
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from ptan2 import (
-    distributed,
-    optim,
-)
+from ptan2 import distributed, optim
 from ptan2.run import NetConfig, NetRun
 
 
@@ -39,6 +36,7 @@ class Config(NetConfig):
     lr: float = 0.03
     """Adam's learning rate."""
 
+    unused: ClassVar = "gamma n_envs"
     presets: ClassVar = {
         "CartPole-v1": dict(pass_margin=20),
         "HalfCheetah-v5": dict(

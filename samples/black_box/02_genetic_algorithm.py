@@ -14,9 +14,7 @@ from ignite.engine import Engine
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from ptan2 import (
-    distributed,
-)
+from ptan2 import distributed
 from ptan2.run import NetConfig, NetRun
 
 
@@ -37,6 +35,7 @@ class Config(NetConfig):
     sigma: float = 0.1
     """The spread of the noise that is added to the weights."""
 
+    unused: ClassVar = "gamma n_envs lr adam_eps"
     presets: ClassVar = {
         "CartPole-v1": dict(pass_margin=20),
         "HalfCheetah-v5": dict(

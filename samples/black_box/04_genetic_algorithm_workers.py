@@ -15,10 +15,7 @@ from ignite.engine import Engine
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from ptan2 import (
-    distributed,
-    optim,
-)
+from ptan2 import distributed, optim
 from ptan2.run import NetConfig, NetRun
 
 
@@ -41,6 +38,7 @@ class Config(NetConfig):
     workers: int = 2
     """Worker processes."""
 
+    unused: ClassVar = "gamma n_envs lr adam_eps"
     presets: ClassVar = {
         "CartPole-v1": dict(pass_margin=20),
         "HalfCheetah-v5": dict(

@@ -12,12 +12,7 @@ import torch
 from ignite.engine import Engine
 from torch.nn.utils import clip_grad_norm_
 
-from ptan2 import (
-    agent,
-    experience,
-    losses,
-    returns,
-)
+from ptan2 import agent, experience, losses, nets, returns
 from ptan2.run import OnPolicyConfig, OnPolicyRun
 
 
@@ -39,8 +34,10 @@ class Config(OnPolicyConfig):
 
 def main(run: OnPolicyRun[Config]) -> None:
     cfg = run.config
-    run.require_continuous()
-    net = run.make_actor_critic()
+    space = run.require_continuous(bounded=False)
+    net = run.make_actor_critic(
+        lambda features: nets.GaussianPolicy(features, space.low, space.high, cfg.std)
+    )
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     player = agent.DistributionAgent(net, run.device)
     source = experience.RolloutSource(

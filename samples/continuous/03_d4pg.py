@@ -11,14 +11,7 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor, nn
 
-from ptan2 import (
-    agent,
-    experience,
-    ignite,
-    losses,
-    nets,
-    noise,
-)
+from ptan2 import agent, experience, ignite, losses, nets, noise
 from ptan2.run import ReplayConfig, ReplayRun
 
 
@@ -88,6 +81,7 @@ def main(run: ReplayRun[Config]) -> None:
 
     engine = Engine(update)
     ignite.TargetSync(target, alpha=1 - cfg.tau).attach(engine)
+    ignite.SupportWatch(critic, actor=actor).attach(engine)
     parts = dict(
         critic=critic,
         target=target,

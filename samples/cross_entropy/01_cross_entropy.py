@@ -10,10 +10,7 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor
 
-from ptan2 import (
-    agent,
-    experience,
-)
+from ptan2 import agent, experience
 from ptan2.run import NetConfig, NetRun
 
 
@@ -32,6 +29,7 @@ class Config(NetConfig):
     elite: float = 0.3
     """The share of them to imitate."""
 
+    unused: ClassVar = "gamma"
     presets: ClassVar = {"CartPole-v1": dict(pass_margin=20)}
 
 

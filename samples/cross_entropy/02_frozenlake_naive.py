@@ -6,15 +6,13 @@ Watch `train/bound` in TensorBoard.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from ignite.engine import Engine
 from torch import Tensor
 
-from ptan2 import (
-    agent,
-    experience,
-)
+from ptan2 import agent, experience
 from ptan2.run import NetConfig, NetRun
 
 
@@ -34,6 +32,8 @@ class Config(NetConfig):
     """Episodes in a batch."""
     elite: float = 0.3
     """The share of them to imitate."""
+
+    unused: ClassVar = "gamma"
 
 
 def main(run: NetRun[Config]) -> None:

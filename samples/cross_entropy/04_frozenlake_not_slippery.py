@@ -11,11 +11,7 @@ import numpy as np
 import torch
 from ignite.engine import Engine
 
-from ptan2 import (
-    agent,
-    experience,
-    returns,
-)
+from ptan2 import agent, experience, returns
 from ptan2.run import NetConfig, NetRun
 
 

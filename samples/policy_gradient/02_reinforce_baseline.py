@@ -12,12 +12,7 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor
 
-from ptan2 import (
-    agent,
-    experience,
-    losses,
-    returns,
-)
+from ptan2 import agent, experience, losses, returns
 from ptan2.run import NetConfig, NetRun
 
 

@@ -10,12 +10,7 @@ from typing import Any
 from ignite.engine import Engine
 from torch import Tensor
 
-from ptan2 import (
-    actions,
-    agent,
-    experience,
-    tabular,
-)
+from ptan2 import actions, agent, experience, tabular
 from ptan2.run import TableConfig, TableRun
 
 

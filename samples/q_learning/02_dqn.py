@@ -7,27 +7,27 @@ agent, copy and loss are all here. `samples/rainbow` uses the library's.
 
 import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
-from ptan2 import (
-    agent,
-    devices,
-    experience,
-)
+from ptan2 import agent, devices, experience
 from ptan2.run import DQNConfig, DQNRun
 
 
 @dataclass
 class Config(DQNConfig):
+    steps_per_update: int = 2
+    """Env steps per update."""
     eps_final: float = 0.02
     """The share of random actions, once it has fallen from 1."""
     eps_steps: int = 20000
     """Env steps over which ε falls."""
+
+    unused: ClassVar = "updates_per_collect warmup_hold store"
 
 
 class ReplayBuffer:
@@ -78,7 +78,7 @@ def main(run: DQNRun[Config]) -> None:
 
     def update(engine: Engine, step: experience.ExperienceFirstLast) -> Tensor | None:
         buffer.add(step)
-        if buffer.added < cfg.warmup or buffer.added % max(round(cfg.steps_per_update), 1):
+        if buffer.added < cfg.warmup or buffer.added % cfg.steps_per_update:
             return None
         batch = experience.Batch.from_records(buffer.sample(cfg.batch_size), run.device)
         q = net(batch.states).gather(1, batch.actions.unsqueeze(1)).squeeze(1)
@@ -92,9 +92,7 @@ def main(run: DQNRun[Config]) -> None:
 
     engine = Engine(update)
 
-    @engine.on(
-        Events.ITERATION_COMPLETED(every=max(round(cfg.target_period * cfg.steps_per_update), 1))
-    )
+    @engine.on(Events.ITERATION_COMPLETED(every=cfg.target_period * cfg.steps_per_update))
     def sync() -> None:
         target_net.load_state_dict(net.state_dict())
 

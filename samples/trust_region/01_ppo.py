@@ -11,12 +11,7 @@ import torch
 from ignite.engine import Engine
 from torch.nn.utils import clip_grad_norm_
 
-from ptan2 import (
-    agent,
-    experience,
-    losses,
-    returns,
-)
+from ptan2 import agent, experience, losses, returns
 from ptan2.run import OnPolicyConfig, OnPolicyRun
 
 
@@ -33,7 +28,7 @@ class Config(OnPolicyConfig):
     batch_size: int = 64
     """Records in an update."""
     clip: float = 0.2
-    """That share."""
+    """The share by which an action's probability may move before the loss stops rewarding it."""
     entropy: float = 0.0
     """The weight of the entropy bonus."""
     value_weight: float = 0.5

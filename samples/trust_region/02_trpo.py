@@ -13,13 +13,7 @@ from ignite.engine import Engine
 from torch import Tensor
 from torch.distributions import kl_divergence
 
-from ptan2 import (
-    agent,
-    experience,
-    losses,
-    optim,
-    returns,
-)
+from ptan2 import agent, experience, losses, optim, returns
 from ptan2.errors import InputError
 from ptan2.run import OnPolicyConfig, OnPolicyRun
 

@@ -12,13 +12,7 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor
 
-from ptan2 import (
-    agent,
-    experience,
-    losses,
-    optim,
-    returns,
-)
+from ptan2 import agent, experience, losses, optim, returns
 from ptan2.run import OnPolicyConfig, OnPolicyRun
 
 
@@ -41,6 +35,7 @@ class Config(OnPolicyConfig):
     value_weight: float = 0.5
     """The weight of the critic's loss."""
 
+    unused: ClassVar = "adam_eps"
     presets: ClassVar = {"atari": dict(pixels="conv", period=20)}
 
 

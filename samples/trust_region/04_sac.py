@@ -13,13 +13,7 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor, nn
 
-from ptan2 import (
-    agent,
-    experience,
-    ignite,
-    losses,
-    nets,
-)
+from ptan2 import agent, experience, ignite, losses, nets
 from ptan2.run import ReplayConfig, ReplayRun
 
 

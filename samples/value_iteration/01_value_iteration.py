@@ -13,12 +13,7 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor
 
-from ptan2 import (
-    actions,
-    agent,
-    experience,
-    tabular,
-)
+from ptan2 import actions, agent, experience, tabular
 from ptan2.run import TableConfig, TableRun
 
 

@@ -11,12 +11,7 @@ from dataclasses import dataclass
 from ignite.engine import Engine
 from torch import Tensor
 
-from ptan2 import (
-    actions,
-    agent,
-    experience,
-    tabular,
-)
+from ptan2 import actions, agent, experience, tabular
 from ptan2.run import TableConfig, TableRun
 
 

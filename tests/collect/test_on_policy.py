@@ -90,6 +90,14 @@ def test_episodes_come_whole(kind):
         assert episode.ended.tolist() == [False, False, False, True]
 
 
+def test_a_long_episode_comes_in_pieces_that_end_as_at_a_time_limit():
+    (pieces,) = take(EpisodeSource(Toy(), Always(), 0.5, 3, max_steps=3), 1)
+    steps = Rollout.join(pieces)
+    assert steps.states.tolist() == [0, 1, 2, 3, 0, 1, 2]
+    assert steps.ended.int().tolist() == [0, 0, 1, 1, 0, 0, 1]
+    assert steps.discounts.tolist() == [0.5, 0.5, 0.5, 0, 0.5, 0.5, 0.5]
+
+
 @pytest.mark.parametrize("source_type", [RolloutSource, EpisodeSource])
 @pytest.mark.parametrize("kind", ENV_KINDS)
 def test_a_restored_source_goes_on_exactly(source_type, kind, saved):

@@ -5,6 +5,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from torch import nn
+from torch.distributions import AffineTransform, Normal, TanhTransform, TransformedDistribution
 from torch.testing import assert_close
 
 from ptan2 import agent, evaluate, nets, noise
@@ -87,9 +88,18 @@ def test_a_discrete_policy_is_drawn_from_and_its_mode_is_greedy():
 @pytest.mark.parametrize("kind", [*HEADS[:2], nets.DiscretePolicy])
 def test_a_policy_of_nan_says_that_it_diverged(kind):
     net = kind(1, 2) if kind is nets.DiscretePolicy else head(kind, 0.0)
+    for weight in net.parameters():
+        weight.data.fill_(np.nan)
     for player in (agent.DistributionAgent(net), agent.GreedyAgent(net)):
         with pytest.raises(DivergedError, match="diverged"):
-            player(np.full((1, 1), np.nan))
+            player(np.ones((1, 1)))
+
+
+def test_torchs_own_squashed_gaussian_can_be_played_greedily():
+    def policy(x):
+        return TransformedDistribution(Normal(x, 1), [TanhTransform(), AffineTransform(1, 2)])
+
+    assert agent.GreedyAgent(policy)([np.ones(1)])[0].item() == pytest.approx(1 + 2 * math.tanh(1))
 
 
 def test_noise_is_scaled_to_the_bounds_kept_per_env_and_clipped():

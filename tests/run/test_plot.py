@@ -29,6 +29,11 @@ def test_seeds_share_a_median_line_and_other_settings_do_not(tmp_path):
     assert plot(runs, x="time").axes[0].lines[0].get_xdata()[-1] == 2
 
 
+def test_each_env_has_a_panel(tmp_path):
+    runs = [folder(tmp_path / env, [1, 2], env=env) for env in ("A-v0", "B-v0")]
+    assert [(a.get_title(), len(a.lines)) for a in plot(runs).axes] == [("A-v0", 1), ("B-v0", 1)]
+
+
 def test_the_command_writes_a_picture_whatever_the_runs_name(tmp_path):
     ptan2("plot", folder(tmp_path / "a", [1, 2], name=r"_$\bad{$"), "--out", tmp_path / "c.png")
     with Image.open(tmp_path / "c.png") as picture:

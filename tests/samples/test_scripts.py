@@ -115,6 +115,13 @@ def test_each_method_learns_a_toy(script, env, tmp_path):
         ("trust_region/01", "--lam 2", "--lam must be between 0 and 1"),
         ("trust_region/02", "--env tests.toys:Match-image-v0", "takes no images"),
         ("trust_region/03", "--layer-norm", "not this LayerNorm"),
+        ("trust_region/01", "--env tests.toys:Aim-multi-v0", "discrete or continuous actions"),
+        *(
+            (s, "--env tests.toys:Aim-whole-v0", "integer-array")
+            for s in ("trust_region/01", "trust_region/04", "black_box/01", "cross_entropy/01")
+        ),
+        ("black_box/02", "--lr 5", "no use for --lr"),
+        ("actor_critic/02", "--normalize-states", "no use for --normalize-states"),
         ("black_box/03", "--workers 0", "--workers must be"),
     ],
 )
@@ -124,6 +131,12 @@ def test_a_script_that_does_not_fit_says_so_before_training(script, flags, cause
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert not (tmp_path / "run").exists()
+
+
+def test_d4pg_warns_of_a_support_that_is_too_narrow(tmp_path):
+    script = sample("continuous/03")
+    with pytest.warns(UserWarning, match="v_min=-1 and v_max=1"):
+        run_script(script, brief(script), "--v-min -1 --v-max 1 --steps 450 --out", tmp_path)
 
 
 def test_the_baseline_keeps_the_gradient_and_lowers_its_variance(capsys):
