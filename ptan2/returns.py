@@ -4,8 +4,9 @@ A sum stops at an episode's end and at the last row. There it goes on with `disc
 next_value`, which is nothing after a termination, and the critic's guess after a time limit.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -54,23 +55,29 @@ def standardize(values: Tensor) -> Tensor:
 
 @dataclass(slots=True, eq=False)
 class Estimates:
-    """A rollout's real steps, [S, ...]. `estimates[rows]` is a minibatch of them.
+    """A rollout's real steps, [S, ...].
 
     Attributes:
         returns: The critic's targets: each step's advantage plus its value.
+        extras: Columns of your own, which minibatches carry along.
     """
 
     states: Any
     actions: Any
     advantages: Tensor
     returns: Tensor
+    extras: dict[str, Tensor] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.returns)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Estimates":
-        columns = (self.states, self.actions, self.advantages, self.returns)
-        return Estimates(*_nest.map_leaves(lambda leaf: leaf[rows], columns))
+    def minibatches(self, size: int) -> Iterator["Estimates"]:
+        """Every step once, in a random order, `size` at a time."""
+        columns = (self.states, self.actions, self.advantages, self.returns, self.extras)
+        order = torch.randperm(len(self))
+        shuffled = _nest.map_leaves(lambda leaf: leaf[order], columns)
+        for start in range(0, len(self), _checks.count("size", size)):
+            yield Estimates(*_nest.map_leaves(itemgetter(slice(start, start + size)), shuffled))
 
 
 @torch.no_grad()

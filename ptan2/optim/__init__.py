@@ -1,12 +1,14 @@
 """Ways to move weights other than down the plain gradient."""
 
-from ptan2.optim._evolution import centred_ranks, evolution_gradient, seeded_noise, set_gradient
+from ptan2.optim._evolution import centred_ranks, evolution_gradient, seeded_noise
+from ptan2.optim._gradients import clip_gradient, set_gradient
 from ptan2.optim._kfac import KFAC
 from ptan2.optim._trust_region import conjugate_gradient, fisher_product, trust_region_step
 
 __all__ = [
     "KFAC",
     "centred_ranks",
+    "clip_gradient",
     "conjugate_gradient",
     "evolution_gradient",
     "fisher_product",

@@ -1,10 +1,9 @@
 """Learning from scores alone. A net's D weights are one vector, as in `parameters_to_vector`."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ptan2 import _checks
-from ptan2.errors import InputError
 
 
 def seeded_noise(seed: int, size: int) -> Tensor:
@@ -24,13 +23,3 @@ def evolution_gradient(noises: Tensor, scores: Tensor, sigma: float) -> Tensor:
     [P, D], [P] → [D]. Salimans et al. 2017.
     """
     return scores.to(noises) @ noises / (len(noises) * _checks.positive("sigma", sigma))
-
-
-def set_gradient(net: nn.Module, gradient: Tensor) -> None:
-    """Hand out a vector as the parameters' `grad`, for an optimizer to step by."""
-    parameters = list(net.parameters())
-    sizes = [parameter.numel() for parameter in parameters]
-    if gradient.shape != (sum(sizes),):
-        raise InputError(f"The net has {sum(sizes)} weights, not {list(gradient.shape)}.")
-    for parameter, piece in zip(parameters, gradient.split(sizes), strict=True):
-        parameter.grad = piece.view_as(parameter).to(parameter, copy=True)

@@ -9,9 +9,8 @@ from typing import Any
 
 import torch
 from ignite.engine import Engine
-from torch.nn.utils import clip_grad_norm_
 
-from ptan2 import agent, experience, losses, returns
+from ptan2 import agent, experience, losses, optim, returns
 from ptan2.run import OnPolicyConfig, OnPolicyRun
 
 
@@ -50,28 +49,26 @@ def main(run: OnPolicyRun[Config]) -> None:
     def update(engine: Engine, rollout: experience.Rollout) -> dict[str, Any]:
         steps = returns.estimate(net.scale_rewards(rollout), net.value, cfg.lam)
         with torch.no_grad():
-            old_log_probs = net(steps.states).log_prob(steps.actions)
+            steps.extras["log_probs"] = net(steps.states).log_prob(steps.actions)
         steps.advantages = returns.standardize(steps.advantages)
         for _ in range(cfg.epochs):
-            for rows in torch.randperm(len(steps)).split(cfg.batch_size):
-                batch = steps[rows]
+            for batch in steps.minibatches(cfg.batch_size):
                 policy, values = net.both(batch.states)
-                log_probs = policy.log_prob(batch.actions)
-                policy_losses = losses.ppo_clip(
-                    log_probs, old_log_probs[rows], batch.advantages, cfg.clip
-                )
-                value_loss = losses.squared(batch.returns - values).mean()
-                entropy = losses.entropy(policy).mean()
-                loss = policy_losses.mean() + cfg.value_weight * value_loss - cfg.entropy * entropy
+                new, old = policy.log_prob(batch.actions), batch.extras["log_probs"]
+                policy_losses = losses.ppo_clip(new, old, batch.advantages, cfg.clip)
+                value_losses = losses.squared(batch.returns - values)
+                loss = (policy_losses + cfg.value_weight * value_losses).mean()
+                if cfg.entropy:
+                    loss = loss - cfg.entropy * losses.entropy(policy).mean()
                 optimizer.zero_grad()
                 loss.backward()
-                clip_grad_norm_(weights, cfg.grad_clip, foreach=True)
+                optim.clip_gradient(weights, cfg.grad_clip)
                 optimizer.step()
         net.track_states(steps.states)
         return {
             "loss": loss.detach(),
-            "value_loss": value_loss.detach(),
-            "entropy": entropy.detach(),
+            "value_loss": value_losses.detach().mean(),
+            "entropy": losses.entropy(policy).detach().mean(),
         }
 
     run.train(Engine(update), source, source, net, optimizer=optimizer)

@@ -61,8 +61,7 @@ def main(run: OnPolicyRun[Config]) -> None:
 
         kl = optim.trust_region_step(net.actor.parameters(), measure, cfg.max_kl, cfg.damping)
         for _ in range(cfg.epochs):
-            for rows in torch.randperm(len(steps)).split(cfg.batch_size):
-                batch = steps[rows]
+            for batch in steps.minibatches(cfg.batch_size):
                 loss = losses.squared(batch.returns - net.value(batch.states)).mean()
                 optimizer.zero_grad()
                 loss.backward()

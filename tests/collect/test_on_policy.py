@@ -53,7 +53,12 @@ def test_estimates_skip_resets_and_bootstrap_from_the_true_last_state(
     assert steps.states.tolist() == [0, 1, 2, 3, 0]
     assert steps.returns.tolist() == [*expected, 1 + 0.5 * 10]
     assert (steps.returns - steps.advantages).tolist() == [0, 10, 20, 30, 0]
-    assert steps[torch.tensor([3, 1])].returns.tolist() == [expected[3], expected[1]]
+    steps.extras["row"] = torch.arange(5, device=device)
+    batches = list(steps.minibatches(2))
+    assert [len(batch) for batch in batches] == [2, 2, 1]
+    rows = torch.cat([batch.extras["row"] for batch in batches])
+    assert sorted(rows.tolist()) == [0, 1, 2, 3, 4] != rows.tolist()
+    assert torch.equal(torch.cat([batch.returns for batch in batches]), steps.returns[rows])
 
 
 @pytest.mark.parametrize("kind", [*ENV_KINDS, "dict", "native", "atari"])

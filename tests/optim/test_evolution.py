@@ -1,9 +1,7 @@
 import pytest
 import torch
-from torch import nn
 
 from ptan2 import optim
-from ptan2.errors import InputError
 
 
 def test_ranks_ignore_size_and_share_ties():
@@ -24,10 +22,3 @@ def test_seeded_noise_repeats_and_leaves_the_global_generator_alone():
     assert torch.equal(first, again)
     assert (first - other).var().item() == pytest.approx(2, abs=0.15)
     assert torch.equal(before, torch.get_rng_state())
-
-
-def test_a_vector_becomes_the_gradients():
-    optim.set_gradient(net := nn.Linear(2, 2), torch.arange(6.0))
-    assert (net.weight.grad.tolist(), net.bias.grad.tolist()) == ([[0, 1], [2, 3]], [4, 5])
-    with pytest.raises(InputError, match="has 6 weights"):
-        optim.set_gradient(net, torch.ones(5))
