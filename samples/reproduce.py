@@ -31,14 +31,14 @@ class Experiment:
     """For each row's name, a script of this folder or `train`, and its flags."""
     seeds: int = 3
     picture: str | None = "curves"
-    """curves, costs, or the name of a picture in the first run's folder."""
+    """curves, evaluations, costs, or the name of a picture in the first run's folder."""
     smooth: int = 10
     report: str | None = None
     """A script whose output goes below the table."""
 
     @property
     def scored(self) -> bool:
-        return bool(self.rows) and self.picture in ("curves", "costs", None)
+        return bool(self.rows) and self.picture in ("curves", "evaluations", "costs", None)
 
 
 def scripts(pattern: str, flags: str = "") -> dict[str, str]:
@@ -55,15 +55,15 @@ EXPERIMENTS = {
     "gym_basics": Experiment({}, 1, None, report="gym_basics/02_random_agent.py"),
     "torch_basics": Experiment(scripts("torch_basics/03"), 1, "grid.png"),
     "cross_entropy": Experiment(scripts("cross_entropy/0"), smooth=100),
-    "value_iteration": Experiment(scripts("value_iteration/0"), smooth=100),
-    "q_learning": Experiment(scripts("q_learning/0"), smooth=50),
+    "value_iteration": Experiment(scripts("value_iteration/0"), picture="evaluations"),
+    "q_learning": Experiment(scripts("q_learning/0"), picture="evaluations"),
     "policy_gradient": Experiment(
         scripts("policy_gradient/0[1-3]"), report="policy_gradient/04_gradient_variance.py"
     ),
     "actor_critic": Experiment(scripts("actor_critic/0")),
     "a2c-pong": Experiment(scripts("actor_critic/01", "--env Pong --steps 1000000"), 1),
-    "continuous": Experiment(scripts("continuous/0")),
-    "trust_region": Experiment(scripts("trust_region/0")),
+    "continuous": Experiment(scripts("continuous/0"), picture="evaluations"),
+    "trust_region": Experiment(scripts("trust_region/0"), picture="evaluations"),
     "ppo-hopper": Experiment(scripts("trust_region/01", "--env Hopper-v5"), 1, smooth=30),
     "black_box": Experiment(scripts("black_box/0"), smooth=32),
     "black-box-cheetah": Experiment(
@@ -149,8 +149,8 @@ def publish(name: str, results: Results, docs: Path) -> None:
         picture.parent.mkdir(parents=True, exist_ok=True)
         if kind == "costs":
             plot_costs(results, picture)
-        elif kind == "curves":
-            plot(folders, picture, smooth=experiment.smooth)
+        elif kind in ("curves", "evaluations"):
+            plot(folders, picture, smooth=experiment.smooth, evaluations=kind == "evaluations")
         else:
             shutil.copyfile(folders[0] / kind, picture)
         parts.append(f"![{name}](figures/{picture.name})")

@@ -28,7 +28,7 @@ def main(args: Sequence[str] | None = None) -> None:
             policy = load_policy(options.folder, options.device)
             print(watch(policy, options.video, options.episodes, options.seed))
         else:
-            plot(options.folders, options.out, options.x, options.smooth)
+            plot(options.folders, options.out, options.x, options.smooth, options.evaluations)
             print(f"Wrote {options.out}.")
 
 
@@ -50,4 +50,5 @@ def _parser() -> _Parser:
     curves.add_argument("--out", default="curves.png", help="the picture (default: curves.png)")
     curves.add_argument("--x", choices=("steps", "time"), default="steps", help="the x axis")
     curves.add_argument("--smooth", type=int, default=10, help="episodes to average (default: 10)")
+    curves.add_argument("--evaluations", action="store_true", help="plot those, not training")
     return parser

@@ -132,10 +132,14 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def read_episodes(folder: PathLike) -> dict[str, np.ndarray]:
     """The columns of a run's episodes.csv. The run may still be going."""
-    path = Path(folder, EPISODES)
+    return read_log(folder, EPISODES)
+
+
+def read_log(folder: PathLike, log: str) -> dict[str, np.ndarray]:
+    path = Path(folder, log)
     if not path.is_file():
-        raise InputError(f"{folder} is not a run folder: it has no {EPISODES}.")
-    names = _HEADERS[EPISODES].split(",")
+        raise InputError(f"{folder} is not a run folder: it has no {log}.")
+    names = _HEADERS[log].split(",")
     data = path.read_bytes()
     utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
@@ -144,7 +148,7 @@ def read_episodes(folder: PathLike) -> dict[str, np.ndarray]:
     reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
     if missing := [name for name in names if name not in reader.fieldnames]:
         raise InputError(
-            f"{path} has no {missing[0]!r} column. Its header must be {_HEADERS[EPISODES]}."
+            f"{path} has no {missing[0]!r} column. Its header must be {_HEADERS[log]}."
         )
     rows = []
     for row in reader:
@@ -156,5 +160,7 @@ def read_episodes(folder: PathLike) -> dict[str, np.ndarray]:
         except (TypeError, ValueError):
             half_written = not text.endswith("\n") and reader.line_num == len(text.splitlines())
             if not half_written:
-                raise InputError(f"Line {reader.line_num} of {path} is not five numbers.") from None
+                raise InputError(
+                    f"Line {reader.line_num} of {path} is not {len(names)} numbers."
+                ) from None
     return dict(zip(names, np.array(rows).reshape(-1, len(names)).T, strict=True))

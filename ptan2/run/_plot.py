@@ -10,7 +10,7 @@ import numpy as np
 from ptan2 import _checks
 from ptan2._files import PathLike
 from ptan2.errors import InputError
-from ptan2.run._folder import read_config, read_episodes
+from ptan2.run._folder import EPISODES, EVALUATIONS, read_config, read_log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,8 +35,11 @@ def plot(
     out: PathLike | None = None,
     x: Literal["steps", "time"] = "steps",
     smooth: int = 10,
+    evaluations: bool = False,
 ) -> "Figure":
     """Training scores, each the mean of the last `smooth` episodes, by env steps or by time.
+
+    With `evaluations`, the scores are the evaluations' instead, and are not smoothed.
 
     Runs that differ only in their seed make one line: their median, in a band from the lowest
     to the highest. A run that has stopped keeps its last value until its group's last does.
@@ -45,20 +48,23 @@ def plot(
     if x not in ("steps", "time"):
         raise InputError(f"x must be steps or time, not {x!r}.")
     groups = _group([folders] if isinstance(folders, str | Path) else folders)
-    smooth = _checks.count("smooth", smooth)
+    log, smooth = (EVALUATIONS, 1) if evaluations else (EPISODES, _checks.count("smooth", smooth))
+    what = "evaluation" if evaluations else f"mean of {smooth} training episodes"
     panels: dict[str, dict[str, list[_Curve]]] = {}
     for label, runs in groups.items():
-        if curves := [curve for run in runs if len((curve := _curve(run, x, smooth))[0])]:
+        if curves := [curve for run in runs if len((curve := _curve(run, log, x, smooth))[0])]:
             seeds = f" ({len(curves)} seeds)" if len(curves) > 1 else ""
             panels.setdefault(read_config(runs[0])["settings"]["env"], {})[label + seeds] = curves
     if not panels:
-        raise InputError("No episode has finished in these runs yet.")
+        raise InputError(
+            f"No {'evaluation' if evaluations else 'episode'} has finished in these runs yet."
+        )
     figure = _new_figure(len(panels))
     for axes, (env, lines) in zip(figure.axes, panels.items(), strict=True):
         for label, curves in lines.items():
             _draw(axes, curves, label)
         axes.set(xlabel="Env steps" if x == "steps" else "Minutes", xlim=(0, None))
-        axes.set_ylabel(f"Score (mean of {smooth} training episodes)")
+        axes.set_ylabel(f"Score ({what})")
         axes.set_title(env, parse_math=False)
         axes.grid(alpha=0.3)
         for text in axes.legend(axes.lines, list(lines), fontsize="small").get_texts():
@@ -108,8 +114,8 @@ def _group(folders: Sequence[PathLike]) -> dict[str, list[Path]]:
     return groups
 
 
-def _curve(folder: Path, x: str, smooth: int) -> _Curve:
-    episodes = read_episodes(folder)
+def _curve(folder: Path, log: str, x: str, smooth: int) -> _Curve:
+    episodes = read_log(folder, log)
     totals = np.concatenate([[0], episodes["reward"].cumsum()])
     ends = np.arange(1, len(totals))
     starts = np.maximum(ends - smooth, 0)
@@ -122,6 +128,8 @@ def _draw(axes: Any, curves: list[_Curve], label: str) -> None:
     values = np.array([np.interp(grid, xs, ys) for xs, ys in curves])
     style = ("-", "--", ":")[len(axes.lines) // 10 % 3]  # The ten colours then repeat.
     (line,) = axes.plot(grid, np.median(values, axis=0), style, gid=label)
+    if grid[0] == grid[-1]:
+        line.set_marker("o")
     if len(curves) > 1:
         axes.fill_between(
             grid, values.min(0), values.max(0), color=line.get_color(), alpha=0.15, lw=0

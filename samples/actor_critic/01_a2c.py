@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 
 import torch
 from ignite.engine import Engine
-from torch.nn.utils import clip_grad_norm_
 
-from ptan2 import agent, experience, losses, returns
+from ptan2 import agent, experience, losses, optim, returns
 from ptan2.run import OnPolicyConfig, OnPolicyRun
 
 
@@ -52,7 +51,7 @@ def main(run: OnPolicyRun[Config]) -> None:
         loss = policy_loss + cfg.value_weight * value_loss - cfg.entropy * entropy
         optimizer.zero_grad()
         loss.backward()
-        clip_grad_norm_(net.parameters(), cfg.grad_clip)
+        optim.clip_gradient(net.parameters(), cfg.grad_clip)
         optimizer.step()
         net.track_states(steps.states)
         return {

@@ -11,9 +11,8 @@ from typing import ClassVar
 import torch
 from ignite.engine import Engine
 from torch import Tensor
-from torch.nn.utils import clip_grad_norm_
 
-from ptan2 import agent, distributed, experience, losses, nets, returns
+from ptan2 import agent, distributed, experience, losses, nets, optim, returns
 from ptan2.run import OnPolicyConfig, OnPolicyRun
 
 
@@ -64,7 +63,7 @@ def main(run: OnPolicyRun[Config]) -> None:
     source = distributed.GradientSource(make_source, net, loss_of, cfg.workers, seed=run.env_seed)
 
     def update(engine: Engine, loss: float) -> float:
-        clip_grad_norm_(net.parameters(), cfg.grad_clip)  # The source has set the gradients.
+        optim.clip_gradient(net.parameters(), cfg.grad_clip)  # The source has set the gradients.
         optimizer.step()
         return loss
 

@@ -29,6 +29,13 @@ def test_seeds_share_a_median_line_and_other_settings_do_not(tmp_path):
     assert plot(runs, x="time").axes[0].lines[0].get_xdata()[-1] == 2
 
 
+def test_evaluations_are_plotted_as_they_are(tmp_path):
+    run = folder(tmp_path / "a", [1, 2])
+    (run / "evaluations.csv").write_text("step,reward,seconds\n10,-4,1\n30,8,2\n")
+    (line,) = plot([run], evaluations=True).axes[0].lines
+    assert line.get_xydata()[[0, -1]].tolist() == [[10, -4], [30, 8]]
+
+
 def test_each_env_has_a_panel(tmp_path):
     runs = [folder(tmp_path / env, [1, 2], env=env) for env in ("A-v0", "B-v0")]
     assert [(a.get_title(), len(a.lines)) for a in plot(runs).axes] == [("A-v0", 1), ("B-v0", 1)]
