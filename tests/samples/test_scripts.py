@@ -35,7 +35,8 @@ def name(path):
 
 
 def settings_of(script):
-    return runpy.run_path(str(script)).get("Config", DQNConfig).__dataclass_fields__
+    config = runpy.run_path(str(script)).get("Config", DQNConfig)
+    return config.__dataclass_fields__.keys() - config.unused.split()
 
 
 def brief(script):
