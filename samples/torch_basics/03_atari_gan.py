@@ -6,12 +6,9 @@ right; `tensorboard --logdir DIR` shows the losses, and that picture as it impro
 """
 
 import shlex
-import sys
-from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import count, pairwise
 from pathlib import Path
-from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,7 +17,6 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, pad
 from torch.utils.tensorboard import SummaryWriter
-from tyro.conf import Suppress
 
 from ptan2 import agent, envs, ignite
 from ptan2.errors import InputError
