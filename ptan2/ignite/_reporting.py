@@ -2,7 +2,9 @@
 
 import os
 import threading
+import time
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from ignite.engine import Engine, Events
@@ -133,6 +135,10 @@ class TensorBoard:
         if self._writer is None:
             from torch.utils.tensorboard import SummaryWriter  # Slow to import.
 
+            # Files are read in the order of their names: by second, and then by process id. Were
+            # this one read before an older one, that one's purge would hide all of it.
+            while any(Path(self._folder or ".").glob(f"*.tfevents.{int(time.time())}.*")):
+                time.sleep(0.05)
             self._writer = SummaryWriter(self._folder, purge_step=self._purge_step)
         for name, value in values.items():
             if isinstance(value, Real) or getattr(value, "shape", None) == ():

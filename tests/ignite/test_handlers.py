@@ -164,6 +164,12 @@ def test_a_clipped_support_gives_one_warning(reward, count, recwarn):
     assert ["v_min=-1 and v_max=1" in str(w.message) for w in recwarn] == [True] * count
 
 
+def test_event_files_sort_by_age_however_soon_a_run_restarts(tmp_path):
+    for _ in range(3):
+        run(engine_with(ignite.TensorBoard(tmp_path, every=1), process=lambda *_: 1.0), 1)
+    assert len({path.name.split(".")[3] for path in tmp_path.iterdir()}) == 3
+
+
 def test_the_bar_moves_before_the_first_iteration_and_ends_with_an_error(capsys):
     source, shown = ExperienceSourceFirstLast(Toy(), Always(), 1), []
 
