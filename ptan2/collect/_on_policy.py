@@ -46,8 +46,8 @@ class RolloutSource(Player):
 
     def _tick_arrays(self) -> Step:
         tick = self._stepper.step_arrays(self._act())
-        for env in (tick.ended >= tick.valid).nonzero()[0].tolist():  # type: ignore[attr-defined]
-            self.agent_states[env] = self.agent.initial_state()  # It ended, or was only reset.
+        for env in (tick.ended | np.logical_not(tick.valid)).nonzero()[0].tolist():
+            self.agent_states[env] = self.agent.initial_state()
         return tick
 
     def _keep_score(self, steps: Any) -> None:

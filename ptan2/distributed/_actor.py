@@ -44,22 +44,19 @@ def nets_of(agent: Any) -> nn.ModuleList:
     return nn.ModuleList(found)
 
 
-class Actor:
-    def __init__(
-        self, make_env: Callable[[], Any], agent: Any, nets: nn.Module, seed: int, **options: Any
-    ) -> None:
-        seed_globals(seed)
-        self._core, self._nets = acting_core(agent), nets
-        self._source = ExperienceSourceFirstLast(make_env(), agent, **options)
+def weights_of(net: nn.Module) -> dict[str, Any]:
+    """As arrays, which are quicker to send than tensors."""
+    return {name: value.numpy(force=True) for name, value in net.state_dict().items()}
 
-    def collect(self, count: int, weights: dict[str, Any] | None, epsilon: float | None) -> Chunk:
-        if weights is not None:
-            self._nets.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
-        if epsilon is not None:
-            self._core.action_selector.epsilon = epsilon
-        before = self._source.env_steps
-        records = list(islice(self._source, count))
-        return Chunk(records, self._source.pop_rewards_steps(), self._source.env_steps - before)
+
+class RemotePlayer:
+    """A worker's source, and the copy of the nets that plays it."""
+
+    def __init__(self, source: Any, nets: nn.Module) -> None:
+        self._source, self._nets = source, nets
+
+    def _load_weights(self, weights: dict[str, Any]) -> None:
+        self._nets.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
 
     def state_dict(self) -> dict[str, Any]:
         return {"source": self._source.state_dict(), "generators": GlobalGenerators().state_dict()}
@@ -68,3 +65,21 @@ class Actor:
         with warnings.catch_warnings(action="ignore"):  # The learner has given the warning.
             self._source.load_state_dict(state["source"])
         GlobalGenerators().load_state_dict(state["generators"])
+
+
+class Actor(RemotePlayer):
+    def __init__(
+        self, make_env: Callable[[], Any], agent: Any, nets: nn.Module, seed: int, **options: Any
+    ) -> None:
+        seed_globals(seed)
+        super().__init__(ExperienceSourceFirstLast(make_env(), agent, **options), nets)
+        self._core = acting_core(agent)
+
+    def collect(self, count: int, weights: dict[str, Any] | None, epsilon: float | None) -> Chunk:
+        if weights is not None:
+            self._load_weights(weights)
+        if epsilon is not None:
+            self._core.action_selector.epsilon = epsilon
+        before = self._source.env_steps
+        records = list(islice(self._source, count))
+        return Chunk(records, self._source.pop_rewards_steps(), self._source.env_steps - before)

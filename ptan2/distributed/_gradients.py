@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from ptan2 import _checks
-from ptan2._random import GlobalGenerators, seed_globals
+from ptan2._random import seed_globals
 from ptan2._state import pack, unpack
 from ptan2.collect._player import RESTART_WARNING, EpisodeLog
+from ptan2.distributed._actor import RemotePlayer, weights_of
 from ptan2.distributed._worker import Closing, Worker
 from ptan2.errors import WorkerError
 from ptan2.optim import set_gradient
@@ -51,7 +52,7 @@ class GradientSource(EpisodeLog, Closing):
         while True:
             if not self._workers:
                 self._start()
-            weights = {k: v.numpy(force=True) for k, v in self._net.state_dict().items()}
+            weights = weights_of(self._net)
             for i in set(range(self._count)) - self._busy - self._reports.keys():
                 self._workers[i].call("report", weights)
                 self._busy.add(i)
@@ -111,28 +112,23 @@ class GradientSource(EpisodeLog, Closing):
             warnings.warn(RESTART_WARNING, stacklevel=2)
 
 
-class _Learner:
+class _Learner(RemotePlayer):
     def __init__(
         self, make_source: MakeSource, net: nn.Module, loss: Loss, seed: int, saved: Any
     ) -> None:
         seed_globals(seed)
-        self._net, self._loss, self._source = net, loss, make_source(net, seed)
-        self._items = iter(self._source)
+        super().__init__(make_source(net, seed), net)
+        self._loss, self._items = loss, iter(self._source)
         if saved is not None:
-            with warnings.catch_warnings(action="ignore"):  # The parent has given the warning.
-                self._source.load_state_dict(saved["source"])
-            GlobalGenerators().load_state_dict(saved["generators"])
+            self.load_state_dict(saved)
 
     def report(self, weights: dict[str, Any]) -> tuple[Any, ...]:
-        self._net.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
-        before = self._source.env_steps
-        loss = self._loss(self._net, next(self._items))
-        self._net.zero_grad()
+        self._load_weights(weights)
+        net, before = self._nets, self._source.env_steps
+        loss = self._loss(net, next(self._items))
+        net.zero_grad()
         loss.backward()
-        pieces = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._net.parameters()]
+        pieces = [torch.zeros_like(p) if p.grad is None else p.grad for p in net.parameters()]
         gradient = torch.cat([piece.flatten() for piece in pieces]).numpy()
         episodes, steps = self._source.pop_rewards_steps(), self._source.env_steps - before
         return gradient, loss.item(), episodes, steps
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"source": self._source.state_dict(), "generators": GlobalGenerators().state_dict()}

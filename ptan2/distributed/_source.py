@@ -14,7 +14,7 @@ from ptan2 import _checks
 from ptan2._state import pack, restore, state_of, unpack
 from ptan2.agent import CPU_DEVICE, BaseAgent
 from ptan2.collect._player import RESTART_WARNING, EpisodeLog
-from ptan2.distributed._actor import Actor, Chunk, acting_core, nets_of
+from ptan2.distributed._actor import Actor, Chunk, acting_core, nets_of, weights_of
 from ptan2.distributed._worker import Closing, Worker
 from ptan2.errors import InputError, WorkerError
 
@@ -116,7 +116,7 @@ class ProcessSource(EpisodeLog, Closing):
     def _request(self, worker: Worker) -> None:
         core, weights = acting_core(self.agent), None
         if self._requested % self._sync_chunks == 0:
-            weights = {k: v.numpy(force=True) for k, v in self._nets.state_dict().items()}
+            weights = weights_of(self._nets)
         epsilon = getattr(getattr(core, "action_selector", None), "epsilon", None)
         worker.call("collect", self._chunk_size, weights, epsilon)
         self._requested += 1

@@ -5,8 +5,11 @@ Each kind of run has a config of the same name, and adds to the kind on its left
     Script ─── Run ─┬─ TableRun
                     └─ NetRun ─┬─ OnPolicyRun
                                └─ ReplayRun ─── DQNRun
+
+`BlackBoxConfig` goes with a plain `NetRun`.
 """
 
+from ptan2.run._black_box import BlackBoxConfig
 from ptan2.run._config import RunConfig, ScriptConfig
 from ptan2.run._dqn import DQNConfig, DQNRun
 from ptan2.run._flags import command_line
@@ -20,6 +23,7 @@ from ptan2.run._script import Script
 from ptan2.run._table import TableConfig, TableRun
 
 __all__ = [
+    "BlackBoxConfig",
     "DQNConfig",
     "DQNRun",
     "NetConfig",

@@ -80,12 +80,13 @@ class NetRun(Run[Config]):
 
     def make_actor(self) -> nn.Sequential:
         """From states to a score for each action, or to the action itself if it is continuous."""
-        encoder, head = self.make_encoder(), nn.Module()
-        if not self._discrete:
+        encoder = self.make_encoder()
+        head: nn.Module
+        if self._discrete:
+            head = nn.Linear(encoder.out_features, self.action_count)
+        else:
             space = self.require_continuous()
             head = nets.DeterministicPolicy(encoder.out_features, space.low, space.high)
-        else:
-            head = nn.Linear(encoder.out_features, self.action_count)
         return nn.Sequential(encoder, head).to(self.device)
 
     def make_critic(self, outputs: int | None = None) -> nn.Sequential:

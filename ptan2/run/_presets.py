@@ -23,6 +23,13 @@ ON_POLICY_PRESETS: Presets = {
     "ram": dict(pixels="conv", hidden=(256, 256)),
 }  # fmt: skip
 
+BLACK_BOX_PRESETS: Presets = {
+    "CartPole-v1": dict(pass_margin=20),
+    "HalfCheetah-v5": dict(
+        hidden=(), trial_steps=200, eval_every=100_000, pass_mark=500.0, pass_margin=500
+    ),
+}
+
 DQN_PRESETS: Presets = {
     "CartPole-v1": dict(
         steps=150_000, pass_margin=20, eval_every=2000, n_envs=4, lr=1e-3, batch_size=128,

@@ -16,35 +16,19 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from ptan2 import distributed, optim
-from ptan2.run import NetConfig, NetRun
+from ptan2.run import BlackBoxConfig, NetRun
 
 
 @dataclass
-class Config(NetConfig):
-    steps: int = 1000000
-    """The budget in env steps, over all envs."""
-    hidden: tuple[int, ...] = (32,)
-    """The sizes of the fully connected layers."""
-    tanh: bool = True
-    """Use tanh in the layers, not ReLU."""
-    trial_steps: int = 500
-    """Cut a candidate's episode here."""
+class Config(BlackBoxConfig):
     pairs: int = 16
     """Noise vectors in a generation. Each is tried in both directions."""
-    sigma: float = 0.1
-    """The spread of the noise that is added to the weights."""
     lr: float = 0.03
     """Adam's learning rate."""
     workers: int = 2
     """Worker processes."""
 
     unused: ClassVar = "gamma n_envs"
-    presets: ClassVar = {
-        "CartPole-v1": dict(pass_margin=20),
-        "HalfCheetah-v5": dict(
-            hidden=(), trial_steps=200, eval_every=100_000, pass_mark=500.0, pass_margin=500
-        ),
-    }
 
 
 def main(run: NetRun[Config]) -> None:
