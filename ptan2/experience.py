@@ -6,6 +6,7 @@ from ptan2.collect import (
     ExperienceSourceFirstLast,
     ExperienceSourceRollouts,
     RolloutSource,
+    SequenceSource,
     VectorExperienceSourceFirstLast,
 )
 from ptan2.common._legacy import (
@@ -31,6 +32,7 @@ __all__ = [
     "PrioritizedReplayBuffer",
     "Rollout",
     "RolloutSource",
+    "SequenceSource",
     "VectorExperienceSourceFirstLast",
     "discount_with_dones",
     "vector_rewards",

@@ -13,7 +13,14 @@ from ptan2 import _checks, _nest
 from ptan2.devices import Device, to_tensors
 from ptan2.errors import InputError
 
-__all__ = ["Batch", "Experience", "ExperienceFirstLast", "ExperienceWithOneStep", "Rollout"]
+__all__ = [
+    "Batch",
+    "Experience",
+    "ExperienceFirstLast",
+    "ExperienceSequence",
+    "ExperienceWithOneStep",
+    "Rollout",
+]
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class ExperienceFirstLast:
     reward: Any
     last_state: Any
     next_state: Any = field(default=None, kw_only=True, repr=False, compare=False)
-    discount: float | None = field(default=None, kw_only=True, repr=False, compare=False)
+    discount: Any = field(default=None, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.next_state is None:
@@ -57,6 +64,27 @@ class ExperienceWithOneStep(ExperienceFirstLast):
     one_step_reward: Any
     one_step_next_state: Any
     one_step_discount: float
+
+
+@dataclass(frozen=True)
+class ExperienceSequence(ExperienceFirstLast):
+    """T steps in a row from one episode, each with its n-step reward and discount.
+
+    `state` holds K + T + n observations: K for the burn-in, one for each step, and the n that
+    follow. `action`, `reward` and `discount` are [T]. Where the episode has too few steps, before
+    or after, a part is padded at its end. `next_state` is the last observation that was reached.
+
+    Attributes:
+        memory: The agent's state before the first real observation.
+        burn_in_mask: [K], true for real observations.
+        mask: [T], true for real steps.
+        steps_ahead: [T], how many places after a step's observation its next state is.
+    """
+
+    memory: Any
+    burn_in_mask: np.ndarray
+    mask: np.ndarray
+    steps_ahead: np.ndarray
 
 
 @dataclass(slots=True, eq=False)
@@ -190,7 +218,8 @@ def _batch_of(
 ) -> Batch:
     """Turn stacked rows into a Batch. Whatever is left of `columns` becomes its extras."""
     discounts = columns.pop("discount")
-    if not discounts.dot(discounts) < np.inf:  # One cheap pass finds both marks of `_row_of`.
+    # One cheap pass finds both marks of `_row_of`. A sequence's discounts are always known.
+    if discounts.ndim == 1 and not discounts.dot(discounts) < np.inf:
         if gamma is None:
             raise InputError(
                 "These records have no discount, as they were made from four values. "

@@ -5,6 +5,7 @@ Finished runs are kept and unfinished ones are resumed, so it can be stopped and
 
 import argparse
 import json
+import math
 import re
 import shlex
 import shutil
@@ -35,6 +36,8 @@ class Experiment:
     smooth: int = 10
     report: str | None = None
     """A script whose output goes below the table."""
+    first_above: float | None = None
+    """Add a column: the steps until a training episode first scored more than this."""
 
     @property
     def scored(self) -> bool:
@@ -48,6 +51,12 @@ def scripts(pattern: str, flags: str = "") -> dict[str, str]:
 
 def env_counts(env: str) -> dict[str, str]:
     return {str(n): f"train {env} --agent dueling --n-envs {n}" for n in (1, 2, 4, 8, 16)}
+
+
+def ways_to_explore(script: str, label: str, plain: str) -> dict[str, str]:
+    ways = {plain: "--bonus none", "noisy": "--bonus none --noisy"}
+    ways |= {bonus: f"--bonus {bonus}" for bonus in ("counts", "rnd", "icm")}
+    return {f"{label}, {way}": f"exploration/{script} {flags}" for way, flags in ways.items()}
 
 
 PRESETS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
@@ -70,6 +79,18 @@ EXPERIMENTS = {
         scripts("black_box/0[34]", "--env HalfCheetah-v5"),
         smooth=32,
         report="gym_basics/02_random_agent.py --env HalfCheetah-v5",
+    ),
+    "exploration": Experiment(
+        ways_to_explore("02_dqn.py", "DQN", "epsilon")
+        | ways_to_explore("03_ppo.py", "PPO", "plain"),
+        picture="evaluations",
+        first_above=-200,
+    ),
+    "river-swim": Experiment({}, 1, None, report="exploration/01_river_swim.py"),
+    "beyond_rainbow": Experiment(
+        scripts("beyond_rainbow/0")
+        | {"DQN, no velocities": "rainbow/02_dqn_n_steps.py --env ptan2/CartPoleNoVelocity-v1"},
+        picture="evaluations",
     ),
     "rainbow": Experiment(scripts("rainbow/0") | scripts("tour/06"), 3, None),
     "presets": Experiment({env: f"train {env}" for env in PRESETS}, 3, None),
@@ -121,6 +142,21 @@ def table(results: Results) -> str:
     return "\n".join(lines)
 
 
+def with_first_success(table: str, results: Results, score: float) -> str:
+    def steps(run: dict[str, Any]) -> float:
+        episodes = read_episodes(run["folder"])
+        return float(min(episodes["step"][episodes["reward"] > score], default=math.inf))
+
+    column = ["Steps to the first success", "--:"]
+    for runs in results.values():
+        firsts = list(map(steps, runs))
+        low, middle, high = (
+            f"{f(firsts):,.0f}".replace("inf", "never") for f in (min, median, max)
+        )
+        column.append(middle if low == high else f"{middle} ({low} to {high})")
+    return "\n".join(f"{a} {b} |" for a, b in zip(table.splitlines(), column, strict=True))
+
+
 def plot_costs(results: Results, out: Path) -> None:
     figure = Figure(figsize=(8, 3), dpi=110, layout="constrained")
     labels = {"wall_seconds": "Seconds to solve", "steps": "Env steps to solve"}
@@ -137,6 +173,8 @@ def publish(name: str, results: Results, docs: Path) -> None:
     experiment, picture = EXPERIMENTS[name], docs / "figures" / f"{name}.png"
     folders = [run["folder"] for runs in results.values() for run in runs]
     parts = [table(results)] if experiment.scored else []
+    if experiment.first_above is not None:
+        parts = [with_first_success(parts[0], results, experiment.first_above)]
     if experiment.report:
         done = subprocess.run(
             program(experiment.report), check=True, stdout=subprocess.PIPE, text=True

@@ -10,6 +10,7 @@ from ptan2.agent._base import (
     float32_preprocessor,
 )
 from ptan2.agent._policies import DeterministicAgent, DistributionAgent, GreedyAgent
+from ptan2.agent._recurrent import RecurrentAgent
 from ptan2.agent._selecting import ActorCriticAgent, DQNAgent, NNAgent, PolicyAgent
 from ptan2.agent._target import TargetNet
 from ptan2.agent._warmup import RandomWarmup
@@ -27,6 +28,7 @@ __all__ = [
     "PolicyAgent",
     "Preprocessor",
     "RandomWarmup",
+    "RecurrentAgent",
     "States",
     "TargetNet",
     "default_states_preprocessor",

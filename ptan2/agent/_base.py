@@ -71,9 +71,10 @@ class ModelAgent(BaseAgent):
         self.preprocessor = preprocessor
 
     def _run_model(self, states: States) -> Any:
-        if self.preprocessor is not None:
-            states = self._for_model(self.preprocessor(states))
-        return self.model(states)
+        return self.model(self._inputs(states))
+
+    def _inputs(self, states: States) -> Any:
+        return states if self.preprocessor is None else self._for_model(self.preprocessor(states))
 
     def _for_model(self, inputs: Any) -> Any:
         if not isinstance(inputs, Tensor):

@@ -1,6 +1,7 @@
 """Sources of `Rollout`s. Each is collected when it is asked for, and so by the latest weights."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 
 from ptan2 import _checks, _nest
 from ptan2.agent import BaseAgent
-from ptan2.collect._player import Player
+from ptan2.collect._player import Player, Shaper
 from ptan2.collect._sources import ExperienceSource
 from ptan2.collect._steppers import Row, Step
 from ptan2.devices import Device, pick_device, to_tensors
@@ -20,6 +21,7 @@ class RolloutSource(Player):
     """Yields the next `steps_count` ticks of every env, as a `Rollout` of [time, env].
 
     Episodes run on from one rollout into the next. A vector env's steps stay in arrays all the way.
+    For `shaper`, see `ExperienceSource`.
     """
 
     def __init__(
@@ -31,11 +33,12 @@ class RolloutSource(Player):
         *,
         env_seed: int | None = None,
         device: Device = "cpu",
+        shaper: Shaper | None = None,
     ) -> None:
         self.gamma = _checks.fraction("gamma", gamma)
         self.steps_count = _checks.count("steps_count", steps_count)
         self._device = pick_device(device)
-        super().__init__(env, agent, env_seed)
+        super().__init__(env, agent, env_seed, shaper)
 
     def __iter__(self) -> Iterator[Rollout]:
         while True:
@@ -48,6 +51,11 @@ class RolloutSource(Player):
         tick = self._stepper.step_arrays(self._act())
         for env in (tick.ended | np.logical_not(tick.valid)).nonzero()[0].tolist():
             self.agent_states[env] = self.agent.initial_state()
+        if self._shaper is not None and np.any(tick.valid):
+            _require_numbers(tick)
+            rewards = np.zeros(len(tick.reward))
+            rewards[tick.valid] = self._shaped(*_nest.map_leaves(itemgetter(tick.valid), tick[:4]))
+            return tick._replace(reward=rewards)
         return tick
 
     def _keep_score(self, steps: Any) -> None:
@@ -88,12 +96,14 @@ class EpisodeSource(ExperienceSource):
         max_steps: int = 2000,
         env_seed: int | None = None,
         device: Device = "cpu",
+        shaper: Shaper | None = None,
     ) -> None:
         self.gamma = _checks.fraction("gamma", gamma)
         self.episodes = _checks.count("episodes", episodes)
         self._device = pick_device(device)
         max_steps = _checks.count("max_steps", max_steps)
-        super().__init__(env, agent, max_steps, max_steps, env_seed)  # Runs that do not overlap.
+        # Runs that do not overlap.
+        super().__init__(env, agent, max_steps, max_steps, env_seed, shaper=shaper)
 
     def __iter__(self) -> Iterator[list[Rollout]]:
         while True:
@@ -110,11 +120,15 @@ def _stacked(ticks: Sequence[Any]) -> Step:
     columns = list(zip(*ticks, strict=True))
     columns[Step._fields.index("env")] = (0,)  # Positions say which env a row is from.
     steps = Step(*map(_nest.stack, columns))
+    _require_numbers(steps)
+    return steps
+
+
+def _require_numbers(steps: Step) -> None:
     if any(isinstance(leaf, list) for leaf in _nest.leaves((steps.state, steps.action))):
         raise InputError("A rollout holds numbers. For text or objects, use an ExperienceSource.")
     if np.shape(steps.reward) != np.shape(steps.ended):
         raise InputError("A rollout needs one number as each reward, not an array.")
-    return steps
 
 
 def _rollout_of(steps: Any, gamma: float, device: torch.device) -> Rollout:

@@ -1,14 +1,20 @@
 """An agent playing envs: the base of every source."""
 
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+import numpy as np
 
 from ptan2 import _checks, _nest
 from ptan2._state import pack, restore, state_of, unpack
 from ptan2.agent import BaseAgent
 from ptan2.collect._steppers import Row
 from ptan2.collect._vector_steppers import stepper_for
+from ptan2.errors import InputError
+
+Shaper = Callable[[Any, Any, np.ndarray, Any], np.ndarray]
+"""(states, actions, rewards, next states) → the rewards to learn from, each for B steps."""
 
 RESTART_WARNING = "This env's state cannot be saved, so its open episodes restart."
 
@@ -44,12 +50,14 @@ class Player(EpisodeLog):
         env_steps: Steps taken so far over all envs. Autoreset ticks do not count.
     """
 
-    def __init__(self, env: Any, agent: BaseAgent, env_seed: int | None = None) -> None:
+    def __init__(
+        self, env: Any, agent: BaseAgent, env_seed: int | None = None, shaper: Shaper | None = None
+    ) -> None:
         super().__init__()
         self._stepper = stepper_for(env)
         self.env = env
         self.pool = self._stepper.envs
-        self.agent = agent
+        self.agent, self._shaper = agent, shaper
         self.env_seed = None if env_seed is None else _checks.count("env_seed", env_seed, 0)
         self.env_steps = 0
         self._begin(self.env_seed)
@@ -80,7 +88,17 @@ class Player(EpisodeLog):
             if ended and not life_lost:
                 self._game_over(i)
         self.env_steps += len(transitions)
+        if self._shaper is not None and transitions:
+            rewards = self._shaped(*map(_nest.stack, list(zip(*transitions, strict=True))[:4]))
+            pairs = zip(transitions, rewards.tolist(), strict=True)
+            return [(*row[:2], reward, *row[3:]) for row, reward in pairs]
         return transitions
+
+    def _shaped(self, states: Any, actions: Any, rewards: np.ndarray, reached: Any) -> np.ndarray:
+        shaped = np.asarray(cast(Shaper, self._shaper)(states, actions, rewards, reached))
+        if shaped.shape != rewards.shape:
+            raise InputError(f"The shaper gave rewards of {shaped.shape}, not {rewards.shape}.")
+        return shaped
 
     def _act(self) -> Any:
         if not self._started:
@@ -106,7 +124,7 @@ class Player(EpisodeLog):
         self._scores[env], self._lengths[env] = 0.0, 0
 
     def state_dict(self) -> dict[str, Any]:
-        """Everything in flight, with the agent's state, and the envs' if they can be saved."""
+        """Everything in flight, with the agent's and shaper's state, and the envs' if it can be."""
         stepper = self._stepper
         envs = stepper.snapshot_envs() if self._started else None
         open_episodes = (stepper.observations, stepper.resetting, self.agent_states)
@@ -115,6 +133,7 @@ class Player(EpisodeLog):
             "env_steps": self.env_steps,
             "finished": pack((self.total_rewards, self.total_steps)),
             "agent": state_of(self.agent),
+            "shaper": state_of(self._shaper),
             "started": self._started,
             "seed": self._seed,
             "envs": envs,
@@ -136,3 +155,4 @@ class Player(EpisodeLog):
         self.env_steps = state["env_steps"]
         self.total_rewards, self.total_steps = unpack(state["finished"])
         restore(self.agent, state["agent"])
+        restore(self._shaper, state.get("shaper"))

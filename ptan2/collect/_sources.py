@@ -7,7 +7,7 @@ from typing import Any
 from ptan2 import _checks
 from ptan2._state import pack, unpack
 from ptan2.agent import BaseAgent
-from ptan2.collect._player import Player
+from ptan2.collect._player import Player, Shaper
 from ptan2.collect._steppers import Row
 from ptan2.collect._window import Window, first_last, with_one_step
 from ptan2.records import Experience
@@ -23,6 +23,8 @@ class ExperienceSource(Player):
         env: An env, a list of envs, or a vector env in any autoreset mode.
         steps_delta: Start a tuple at every this many steps, from each episode's start.
         env_seed: Env i gets `env_seed + i` at its first reset.
+        shaper: Replaces each step's reward, as `exploration.Curiosity` does. It is given a tick's
+            stacked (states, actions, rewards, next states). Reported scores stay the env's own.
     """
 
     Item = tuple[Experience, ...]
@@ -34,10 +36,12 @@ class ExperienceSource(Player):
         steps_count: int = 2,
         steps_delta: int = 1,
         env_seed: int | None = None,
+        *,
+        shaper: Shaper | None = None,
     ) -> None:
         self.steps_count = _checks.count("steps_count", steps_count)
         self.steps_delta = _checks.count("steps_delta", steps_delta)
-        super().__init__(env, agent, env_seed)
+        super().__init__(env, agent, env_seed, shaper)
 
     def __iter__(self) -> Iterator[Any]:
         while True:
@@ -47,8 +51,11 @@ class ExperienceSource(Player):
 
     def _begin(self, seed: int | None) -> None:
         super()._begin(seed)
-        self._windows = [Window(self.steps_count, self.steps_delta) for _ in self.agent_states]
+        self._windows = [self._new_window() for _ in self.agent_states]
         self._ready: deque[Any] = deque()
+
+    def _new_window(self) -> Window:
+        return Window(self.steps_count, self.steps_delta)
 
     def _advance(self) -> None:
         windows, record, ready = self._windows, self._record, self._ready.append
@@ -75,7 +82,7 @@ class ExperienceSource(Player):
         for window, (steps, first) in zip(self._windows, windows, strict=True):
             window.steps, window.first = steps, first
             if not self._started:  # Its episode restarts: keep the steps, as at a time limit.
-                if steps:
+                if len(steps) > window.lead:
                     steps[-1] = (*steps[-1][:5], True, *steps[-1][6:])
                 self._ready.extend(map(self._record, window.flush()))
 
@@ -97,10 +104,11 @@ class ExperienceSourceFirstLast(ExperienceSource):
         env_seed: int | None = None,
         *,
         one_step: bool = False,
+        shaper: Shaper | None = None,
     ) -> None:
         self.gamma = _checks.fraction("gamma", gamma)
         self._fold = with_one_step if one_step else first_last
-        super().__init__(env, agent, steps_count, steps_delta, env_seed)
+        super().__init__(env, agent, steps_count, steps_delta, env_seed, shaper=shaper)
         self.steps = self.steps_count  # PTAN's name for it.
 
     def _record(self, run: list[Row]) -> Any:

@@ -16,14 +16,17 @@ from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep
 
 
 class Window:
-    """The last steps of one env. With `stride`, only every stride-th step starts a run."""
+    """The last steps of one env. With `stride`, only every stride-th step starts a run.
 
-    __slots__ = ("first", "size", "steps", "stride")
+    With `lead`, a run comes after that many earlier steps, which are None before the episode.
+    """
 
-    def __init__(self, size: int, stride: int = 1) -> None:
-        self.size, self.stride = size, stride
-        self.steps: list[Row] = []
-        self.first = 0  # Where steps[0] is in its episode.
+    __slots__ = ("first", "lead", "size", "steps", "stride")
+
+    def __init__(self, size: int, stride: int = 1, lead: int = 0) -> None:
+        self.size, self.stride, self.lead = lead + size, stride, lead
+        self.steps: list[Any] = [None] * lead
+        self.first = 0  # Where steps[lead] is in its episode.
 
     def push(self, step: Row, ended: bool) -> Sequence[list[Row]]:
         """Take a step, and return the runs that it completes."""
@@ -39,9 +42,9 @@ class Window:
 
     def flush(self) -> list[list[Row]]:
         """Close the episode: every step that still waits starts a run, however short."""
-        starts = range(-self.first % self.stride, len(self.steps), self.stride)
+        starts = range(-self.first % self.stride, len(self.steps) - self.lead, self.stride)
         runs = [self.steps[start:] for start in starts]
-        self.steps, self.first = [], 0
+        self.steps, self.first = [None] * self.lead, 0
         return runs
 
 

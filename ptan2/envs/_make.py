@@ -26,6 +26,12 @@ gym.register(
     max_episode_steps=100,
     kwargs={"is_slippery": False},
 )
+gym.register(
+    "ptan2/CartPoleNoVelocity-v1",
+    "ptan2.envs._hidden:CartPoleNoVelocity",
+    reward_threshold=400,
+    max_episode_steps=500,
+)
 
 
 def is_atari(env_id: str) -> bool:

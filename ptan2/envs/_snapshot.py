@@ -33,6 +33,7 @@ _ATTRIBUTES = {
     "gymnasium.wrappers.common.OrderEnforcing": "_has_reset",
     "gymnasium.wrappers.common.PassiveEnvChecker": "checked_reset checked_step checked_data_reuse",
     "gymnasium.wrappers.common.TimeLimit": "_elapsed_steps",
+    "ptan2.envs._hidden.CartPoleNoVelocity": "state steps_beyond_terminated",
     "ptan2.envs._wrappers.ClipActions": "",
     "ptan2.envs._wrappers.ClipReward": "",
     "ptan2.envs._wrappers.ImageToPyTorch": "",

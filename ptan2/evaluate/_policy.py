@@ -10,10 +10,10 @@ from torch import nn
 
 from ptan2 import checkpoint, envs
 from ptan2._files import PathLike
-from ptan2.agent import GreedyAgent
+from ptan2.agent import BaseAgent, GreedyAgent, RecurrentAgent
 from ptan2.devices import Device, pick_device
 from ptan2.errors import InputError
-from ptan2.nets import _blueprint, set_noise
+from ptan2.nets import Recurrent, _blueprint, set_noise
 
 POLICY_FILE = "policy.ptan2"
 
@@ -35,20 +35,28 @@ class Policy:
     ) -> None:
         self.net = copy.deepcopy(net).to(pick_device(device)).eval()
         set_noise(self.net, False)
-        self.agent = GreedyAgent(self.net, continuous, device)
-        self.env_options = env_options
+        self.agent: BaseAgent = GreedyAgent(self.net, continuous, device)
+        if isinstance(self.net, Recurrent):
+            greedy = GreedyAgent(self.net.head, continuous, device)
+            self.agent = RecurrentAgent(self.net, greedy, device)
+        self.env_options, self._continuous = env_options, continuous
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the episode so far. Only a recurrent net needs this, before each episode."""
+        self._agent_states = [self.agent.initial_state()]
 
     def __call__(self, observation: Any) -> Any:
         """The action for one observation: an int, or an array if actions are continuous."""
-        action = self.agent([observation])[0][0]
-        return action if self.agent.continuous else action.tolist()
+        (action,), self._agent_states = self.agent([observation], self._agent_states)
+        return action if self._continuous else action.tolist()
 
     def make_env(self, render_mode: str | None = None) -> Any:
         return envs.make(**self.env_options, render_mode=render_mode)
 
     def save(self, path: PathLike) -> None:
         saved = {
-            "acting": "continuous" if self.agent.continuous else "greedy",
+            "acting": "continuous" if self._continuous else "greedy",
             "blueprint": _blueprint.describe(self.net),
             "weights": self.net.state_dict(),
             "env": self.env_options,

@@ -20,11 +20,14 @@ from ptan2.losses._policy import (
     surrogate,
     temperature_loss,
 )
+from ptan2.losses._quantile import quantile_loss, quantile_target
+from ptan2.losses._soft import munchausen_bonus, soft_q_target, soft_quantile_target
 from ptan2.losses._td import (
     double_q_target,
     huber,
     of_actions,
     q_target,
+    sequence_priority,
     squared,
     td_error,
     value_target,
@@ -39,11 +42,17 @@ __all__ = [
     "double_q_target",
     "entropy",
     "huber",
+    "munchausen_bonus",
     "of_actions",
     "policy_gradient",
     "ppo_clip",
     "q_target",
+    "quantile_loss",
+    "quantile_target",
+    "sequence_priority",
     "soft_policy_loss",
+    "soft_q_target",
+    "soft_quantile_target",
     "soft_target",
     "squared",
     "surrogate",

@@ -59,6 +59,16 @@ def squared(errors: Tensor) -> Tensor:
     return errors.square()
 
 
+def sequence_priority(errors: Tensor, mask: Tensor, eta: float = 0.9) -> Tensor:
+    """η · the largest |error| of each sequence + (1 - η) · its mean one. Kapturowski et al. 2019.
+
+    `errors` has one entry for each true place of `mask`, in order. [S], [B, T] → [B].
+    """
+    sizes = errors.new_zeros(mask.shape)
+    sizes[mask] = errors.detach().abs()
+    return torch.lerp(sizes.sum(dim=1) / mask.sum(dim=1), sizes.amax(dim=1), eta)
+
+
 def one_per_sample(batch: Tensor, **tensors: Tensor) -> None:
     """A [B, 1] among [B]s would silently broadcast to [B, B] and train on nonsense."""
     size = batch.shape[0]

@@ -4,10 +4,12 @@ from ptan2.nets._actor_critic import ActorCritic
 from ptan2.nets._choose import encoder_for
 from ptan2.nets._encoders import MLP, ConvEncoder
 from ptan2.nets._heads import Categorical, Dueling
-from ptan2.nets._noisy import NoisyLinear, set_noise
+from ptan2.nets._noisy import NoisyLinear, hold_noise, set_noise
 from ptan2.nets._normalize import Normalizer, RewardNormalizer
 from ptan2.nets._patches import PatchEncoder
 from ptan2.nets._policies import DeterministicPolicy, DiscretePolicy, GaussianPolicy, SquashedPolicy
+from ptan2.nets._quantiles import ImplicitQuantiles, Quantiles
+from ptan2.nets._recurrent import Recurrent
 
 __all__ = [
     "MLP",
@@ -18,11 +20,15 @@ __all__ = [
     "DiscretePolicy",
     "Dueling",
     "GaussianPolicy",
+    "ImplicitQuantiles",
     "NoisyLinear",
     "Normalizer",
     "PatchEncoder",
+    "Quantiles",
+    "Recurrent",
     "RewardNormalizer",
     "SquashedPolicy",
     "encoder_for",
+    "hold_noise",
     "set_noise",
 ]

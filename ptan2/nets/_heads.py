@@ -14,7 +14,7 @@ from ptan2.nets._blueprint import Layer
 class Dueling(Layer):
     """Q = V + A - mean(A), so that every action learns from each sample. Wang et al. 2016.
 
-    `value` has 1 output and `advantage` has A. Under `Categorical` they have Z and A·Z.
+    `value` has 1 output and `advantage` has A. For Z atoms or quantiles they have Z and A·Z.
     """
 
     def __init__(self, value: nn.Module, advantage: nn.Module) -> None:

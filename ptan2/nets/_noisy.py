@@ -14,8 +14,8 @@ class NoisyLinear(Layer):
     """A linear layer with weights μ + σ·ε, where it learns both μ and σ.
 
     Every call draws a new ε from torch's generator, in eval mode too, since a target net needs
-    noise of its own. `set_noise` switches it off. The noise is factorised: a weight's ε is the
-    product of one draw for its input and one for its output.
+    noise of its own. `set_noise` switches it off, and `hold_noise` keeps one draw. The noise is
+    factorised: a weight's ε is the product of one draw for its input and one for its output.
     """
 
     def __init__(self, in_features: int, out_features: int, sigma0: float = 0.5) -> None:
@@ -23,6 +23,7 @@ class NoisyLinear(Layer):
         self.in_features = _checks.count("in_features", in_features)
         self.out_features = _checks.count("out_features", out_features)
         self.noisy = True
+        self._held: Tensor | None = None
         bound = 1 / math.sqrt(in_features)
         sigma = _checks.non_negative("sigma0", sigma0) * bound
         shape = (self.out_features, self.in_features)
@@ -35,11 +36,15 @@ class NoisyLinear(Layer):
         mean = F.linear(x, self.weight, self.bias)
         if not self.noisy:
             return mean
-        draws = torch.randn(self.in_features + self.out_features, dtype=x.dtype, device=x.device)
-        noise = draws.abs().sqrt_().copysign_(draws)
+        noise = self._draw(x) if self._held is None else self._held
         noise_in, noise_out = noise.split_with_sizes([self.in_features, self.out_features])
         # The same as using the weights μ + σ·outer(noise_out, noise_in), without making them.
         return mean.addcmul(F.linear(x * noise_in, self.sigma_weight, self.sigma_bias), noise_out)
+
+    def _draw(self, like: Tensor) -> Tensor:
+        size = self.in_features + self.out_features
+        draws = torch.randn(size, dtype=like.dtype, device=like.device)
+        return draws.abs().sqrt_().copysign_(draws)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}"
@@ -49,4 +54,15 @@ def set_noise(net: nn.Module, on: bool) -> None:
     """Switch every `NoisyLinear` in `net` on, or off so that it uses its mean weights."""
     for layer in net.modules():
         if isinstance(layer, NoisyLinear):
-            layer.noisy = on
+            layer.noisy, layer._held = on, None
+
+
+def hold_noise(net: nn.Module) -> None:
+    """Draw each `NoisyLinear`'s noise once, and keep it until the next call or `set_noise`.
+
+    An on-policy method must learn with the noise that it played with, so call this before each
+    rollout. The draw is not saved with the net.
+    """
+    for layer in net.modules():
+        if isinstance(layer, NoisyLinear):
+            layer._held = layer._draw(layer.weight)

@@ -16,14 +16,15 @@ from ptan2 import _checks
 from ptan2.errors import InputError
 from ptan2.nets._blueprint import Layer
 from ptan2.nets._distributions import DiagonalGaussian, SquashedGaussian
+from ptan2.nets._noisy import NoisyLinear
 
 
 class DiscretePolicy(Layer):
-    """A softmax over `actions`."""
+    """A softmax over `actions`. With `sigma0`, its layer is a `NoisyLinear`."""
 
-    def __init__(self, in_features: int, actions: int) -> None:
+    def __init__(self, in_features: int, actions: int, sigma0: float | None = None) -> None:
         super().__init__()
-        self.logits = _faint_linear(in_features, _checks.count("actions", actions))
+        self.logits = _faint_linear(in_features, _checks.count("actions", actions), sigma0)
 
     def forward(self, x: Tensor) -> Distribution:
         return Categorical(logits=self.logits(x), validate_args=False)
@@ -91,8 +92,11 @@ class DeterministicPolicy(_BoxHead):
         return self.centre + self.radius * self._shaped(self.mean(x)).tanh()
 
 
-def _faint_linear(in_features: int, out_features: int) -> nn.Linear:
-    layer = nn.Linear(in_features, out_features)
+def _faint_linear(
+    in_features: int, out_features: int, sigma0: float | None = None
+) -> nn.Linear | NoisyLinear:
+    sizes = in_features, out_features
+    layer = nn.Linear(*sizes) if sigma0 is None else NoisyLinear(*sizes, sigma0)
     with torch.no_grad():
         layer.weight.mul_(0.01)
         layer.bias.zero_()

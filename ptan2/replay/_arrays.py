@@ -103,9 +103,10 @@ class ArrayStorage:
         slot = range(self._size)[slot]
         row = _nest.map_leaves(lambda column: column[0], self.gather(np.array([slot])))
         row["last_state"] = None if self._ended[slot] else row["next_state"]
-        if row["discount"] == -np.inf:
-            row["next_state"] = None
-        row["discount"] = float(row["discount"]) if np.isfinite(row["discount"]) else None
+        if not np.ndim(row["discount"]):  # A sequence has one for each step.
+            if row["discount"] == -np.inf:
+                row["next_state"] = None
+            row["discount"] = float(row["discount"]) if np.isfinite(row["discount"]) else None
         return make_record(self._kind, row)
 
     def gather(self, slots: np.ndarray) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Storage for stacked frames, which keeps each frame once however many records show it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -105,15 +106,16 @@ class _FrameColumn(Column):
     def __init__(self, name: str, example: Any, pool: _FramePool) -> None:
         super().__init__(name, example)
         self._pool = pool
+        # A sequence of stacks has two axes of frames.
+        self._frames = math.prod(self.shape[: 2 if len(self.shape) > 3 else 1])
 
     def bytes_per_record(self) -> float:
         """At best each record brings one new frame. What LZ4 will make of it is unknown."""
         new_frame = self.name == "state" and not self._pool.compress
-        frames: int = self.shape[0]
-        return 4 * frames + new_frame * super().bytes_per_record() / frames
+        return 4 * self._frames + new_frame * super().bytes_per_record() / self._frames
 
     def allocate(self, capacity: int) -> None:
-        self.values = np.zeros((capacity, self.shape[0]), np.int32)
+        self.values = np.zeros((capacity, self._frames), np.int32)
 
     def _takes(self, dtype: np.dtype[Any]) -> bool:
         return bool(np.can_cast(dtype, self.dtype))
@@ -126,7 +128,8 @@ class _FrameColumn(Column):
         self.values[slot] = ids
 
     def _split(self, value: Any) -> list[bytes]:
-        return [frame.tobytes() for frame in value.astype(self.dtype, copy=False)]
+        frames = value.astype(self.dtype, copy=False).reshape(self._frames, -1)
+        return [frame.tobytes() for frame in frames]
 
     def read(self, slots: np.ndarray) -> Any:
         data = bytearray().join(self._pool.read(self.values.take(slots, 0)))
@@ -139,9 +142,6 @@ class _BytesColumn(_FrameColumn):
 
     def bytes_per_record(self) -> float:
         return 4
-
-    def allocate(self, capacity: int) -> None:
-        self.values = np.zeros((capacity, 1), np.int32)
 
     def check(self, value: Any) -> bytes:
         if not isinstance(value, bytes):

@@ -6,10 +6,11 @@ Each kind of run has a config of the same name, and adds to the kind on its left
                     └─ NetRun ─┬─ OnPolicyRun
                                └─ ReplayRun ─── DQNRun
 
-`BlackBoxConfig` goes with a plain `NetRun`.
+`BlackBoxConfig` goes with a plain `NetRun`, and `BonusConfig` mixes into any net's config.
 """
 
 from ptan2.run._black_box import BlackBoxConfig
+from ptan2.run._bonus import BonusConfig, make_curiosity
 from ptan2.run._config import RunConfig, ScriptConfig
 from ptan2.run._dqn import DQNConfig, DQNRun
 from ptan2.run._flags import command_line
@@ -24,6 +25,7 @@ from ptan2.run._table import TableConfig, TableRun
 
 __all__ = [
     "BlackBoxConfig",
+    "BonusConfig",
     "DQNConfig",
     "DQNRun",
     "NetConfig",
@@ -39,6 +41,7 @@ __all__ = [
     "TableConfig",
     "TableRun",
     "command_line",
+    "make_curiosity",
     "plot",
     "read_episodes",
 ]

@@ -30,7 +30,17 @@ BLACK_BOX_PRESETS: Presets = {
     ),
 }
 
+BONUS_PRESETS: Presets = {
+    # A reward is ±1 and may come once in a hundred steps, while the bonus comes at every one.
+    "atari": dict(bonus_scale=0.01, bonus_lr=3e-4, bonus_every=64, bits=64),
+}
+
 DQN_PRESETS: Presets = {
+    "ptan2/CartPoleNoVelocity-v1": dict(
+        steps=300_000, pass_margin=70, eval_every=4000, n_envs=8, lr=1e-3, batch_size=256,
+        hidden=(64,), steps_per_update=8, target_period=50, eps_steps=20_000, n_steps=3,
+        v_min=0.0, v_max=100.0,
+    ),
     "CartPole-v1": dict(
         steps=150_000, pass_margin=20, eval_every=2000, n_envs=4, lr=1e-3, batch_size=128,
         steps_per_update=4, target_period=50, eps_steps=10_000, v_min=0.0, v_max=100.0,

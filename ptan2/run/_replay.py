@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar
@@ -53,17 +54,20 @@ class ReplayRun(NetRun[Config]):
         return FrameStorage(self.config.store == "compressed") if self._screens else ArrayStorage()
 
     def make_batches(
-        self, buffer: ExperienceReplayBuffer, beta: float | Schedule = 0.4
+        self, buffer: ExperienceReplayBuffer, beta: float | Schedule = 0.4, length: int = 1
     ) -> BatchStream:
-        """A `BatchStream` with this run's batch size, warm-up and rhythm."""
+        """A `BatchStream` with this run's batch size, warm-up and rhythm.
+
+        Those are in steps. A record counts as `length` of them, if it is a sequence.
+        """
         config = self.config
         return BatchStream(
             buffer,
-            config.batch_size,
-            warmup=config.warmup,
-            steps_per_update=config.steps_per_update,
+            math.ceil(config.batch_size / length),
+            warmup=config.warmup // length,
+            steps_per_update=config.steps_per_update / length,
             updates_per_collect=config.updates_per_collect,
-            beta=beta,
+            beta=(lambda records: beta(records * length)) if callable(beta) else beta,
             device=self.device,
         )
 

@@ -19,8 +19,12 @@ from tests.commands import (
 )
 from tests.toys import DEVICES, plain
 
-SCRIPTS = sorted(path for path in ROOT.glob("samples/**/*.py") if path.parent.name != "bench")
-TRAINERS = [path for path in SCRIPTS if "run.train(" in path.read_text("utf-8")]
+SCRIPTS = sorted([*ROOT.glob("samples/*.py"), *ROOT.glob("samples/*/*.py")])
+# These folders have data or envs of their own, and tests of their own.
+APART = ("offline", "trading")
+TRAINERS = [
+    s for s in SCRIPTS if "run.train(" in s.read_text("utf-8") and s.parent.name not in APART
+]
 SMALL = dict(
     warmup=100, batch_size=16, hidden=16, eval_episodes=2, rollout=10, episodes=4, epochs=2,
     collect=100, pairs=3, population=6, trial_steps=40, n_envs=2,

@@ -1,0 +1,56 @@
+"""An agent that remembers its episode."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ptan2._state import restore, state_of
+from ptan2.agent._base import (
+    CPU_DEVICE,
+    AgentStates,
+    BaseAgent,
+    ModelAgent,
+    Preprocessor,
+    States,
+    default_states_preprocessor,
+)
+from ptan2.devices import Device, _to_numpy, to_tensors
+from ptan2.errors import InputError
+from ptan2.nets import Recurrent
+
+
+class RecurrentAgent(ModelAgent):
+    """Takes each observation into the memory of `net`, and lets `agent` act on that memory.
+
+    `RecurrentAgent(net, DQNAgent(net.head, selector))` is DRQN's. Each env's memory is its
+    agent state, and so is wiped when its episode ends.
+    """
+
+    def __init__(
+        self,
+        net: Recurrent,
+        agent: BaseAgent,
+        device: Device = CPU_DEVICE,
+        preprocessor: Preprocessor = default_states_preprocessor,
+    ) -> None:
+        if agent.initial_state() is not None:
+            raise InputError(f"This {type(agent).__name__} has agent states of its own.")
+        super().__init__(net, device, preprocessor)
+        self.net, self.agent = net, agent
+
+    def initial_state(self) -> np.ndarray:
+        return np.zeros(self.net.size, np.float32)
+
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Any, AgentStates]:
+        with torch.set_grad_enabled(False):
+            before = to_tensors(np.array(agent_states), self.device)
+            memory: Any = self.net(self._inputs(states), before)
+        actions, _ = self.agent(memory, [None] * len(memory))
+        return actions, list(_to_numpy(memory))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"agent": state_of(self.agent)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        restore(self.agent, state["agent"])

@@ -1,0 +1,54 @@
+"""From how new a step is to the reward that the learner sees."""
+
+from collections.abc import Callable
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from ptan2 import _checks
+from ptan2._state import restore, state_of
+from ptan2.errors import DivergedError, InputError
+
+Novelty = Callable[[Any, Any, Any], np.ndarray]
+"""B steps' (states, actions, next states) as arrays → how new each is. It then knows them."""
+Mode = Literal["task", "both", "curiosity"]
+
+_AVERAGED_STEPS = 1000
+
+
+class Curiosity:
+    """A source's `shaper`: each step gets a bonus of `scale` · its novelty.
+
+    The bonus is fixed when the step is taken, so n-step sums hold each step's own.
+
+    Args:
+        mode: The learner sees the task's reward, both added up, or the bonus alone.
+
+    Attributes:
+        mean_bonus: A step's bonus, averaged over the last thousand or so, in every mode.
+    """
+
+    def __init__(self, novelty: Novelty, scale: float = 1.0, mode: Mode = "both") -> None:
+        if mode not in get_args(Mode):
+            raise InputError(f"mode must be task, both or curiosity, not {mode!r}.")
+        self.novelty, self.mode = novelty, mode
+        self.scale = _checks.non_negative("scale", scale)
+        self.mean_bonus, self._steps = 0.0, 0
+
+    def __call__(self, states: Any, actions: Any, rewards: np.ndarray, reached: Any) -> np.ndarray:
+        bonuses = self.scale * self.novelty(states, actions, reached)
+        mean = float(bonuses.mean())
+        if not np.isfinite(mean):
+            raise DivergedError(f"The exploration bonus is {mean}: its network has diverged.")
+        self._steps = min(self._steps, _AVERAGED_STEPS) + len(bonuses)
+        self.mean_bonus += (mean - self.mean_bonus) * len(bonuses) / self._steps
+        if self.mode == "task":
+            return rewards
+        return bonuses if self.mode == "curiosity" else rewards + bonuses
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"novelty": state_of(self.novelty), "mean": self.mean_bonus, "steps": self._steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        restore(self.novelty, state["novelty"])
+        self.mean_bonus, self._steps = state["mean"], state["steps"]

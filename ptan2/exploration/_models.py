@@ -1,0 +1,93 @@
+"""Models that err more on steps unlike those that they were trained on. `Surprise` trains them.
+
+Calling one on (states, actions, next states) gives each step's error, [B], and `loss` gives what
+to minimise. An encoder is any module with `out_features`, such as `nets.encoder_for` makes.
+"""
+
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ptan2 import _checks
+from ptan2.errors import InputError
+from ptan2.nets import MLP, Normalizer
+
+
+class RND(nn.Module):
+    """Random network distillation: predict what a fixed, random net makes of the state reached.
+
+    That is a function of the state alone, so chance in the env surprises nobody. The random
+    net's outputs are standardised, since they barely vary as they come. Burda et al. 2019.
+    """
+
+    def __init__(self, predictor: Any, target: Any, features: int = 32) -> None:
+        super().__init__()
+        if predictor is target:
+            raise InputError("RND needs two encoders: one to train, and one to leave random.")
+        self.predictor = nn.Sequential(predictor, nn.Linear(predictor.out_features, features))
+        self.target = nn.Sequential(target, nn.Linear(target.out_features, features))
+        self.target.requires_grad_(False)
+        self.normalizer = Normalizer(features)
+
+    def forward(self, states: Any, actions: Any, next_states: Any) -> Tensor:
+        return self._errors(next_states, self.target(next_states))
+
+    def loss(self, states: Any, actions: Any, next_states: Any) -> Tensor:
+        targets = self.target(next_states)
+        self.normalizer.update(targets)
+        return self._errors(next_states, targets)
+
+    def _errors(self, states: Any, targets: Tensor) -> Tensor:
+        errors: Tensor = self.predictor(states) - self.normalizer(targets)
+        return errors.square().mean(dim=1)
+
+
+class ICM(nn.Module):
+    """The intrinsic curiosity module: predict the next state's features from these and the action.
+
+    The features are trained only to tell which action led from one state to the next, so they
+    leave out what the agent cannot affect. Pathak et al. 2017.
+
+    Args:
+        beta: The forward model's share of the loss. The rest is the inverse model's.
+    """
+
+    def __init__(
+        self, encoder: Any, action_space: spaces.Space[Any], features: int = 32, beta: float = 0.2
+    ) -> None:
+        super().__init__()
+        self._discrete = isinstance(action_space, spaces.Discrete)
+        if not (self._discrete or _checks.is_continuous(action_space)):
+            raise InputError(f"ICM needs discrete or continuous actions, not {action_space}.")
+        self._width = spaces.flatdim(action_space)
+        self._start = int(getattr(action_space, "start", 0))
+        self._beta = _checks.fraction("beta", beta)
+        self.features = nn.Sequential(encoder, nn.Linear(encoder.out_features, features))
+        self.inverse_model = MLP(2 * features, (128,), self._width)
+        self.forward_model = MLP(features + self._width, (128,), features)
+
+    def forward(self, states: Any, actions: Tensor, next_states: Any) -> Tensor:
+        before, after = self.features(states), self.features(next_states)
+        return self._errors(before, self._encoded(actions), after)
+
+    def loss(self, states: Any, actions: Tensor, next_states: Any) -> Tensor:
+        before, after = self.features(states), self.features(next_states)
+        guess, taken = self.inverse_model(torch.cat([before, after], dim=1)), self._encoded(actions)
+        if self._discrete:
+            misses = F.cross_entropy(guess, taken, reduction="none")
+        else:
+            misses = (guess - taken).square().sum(dim=1) / 2
+        return torch.lerp(misses, self._errors(before, taken, after), self._beta)
+
+    def _errors(self, before: Tensor, actions: Tensor, after: Tensor) -> Tensor:
+        """With a gradient into the features, making them constant would be the easy way out."""
+        guess: Tensor = self.forward_model(torch.cat([before.detach(), actions], dim=1))
+        return (guess - after.detach()).square().sum(dim=1) / 2
+
+    def _encoded(self, actions: Tensor) -> Tensor:
+        if self._discrete:
+            actions = F.one_hot(actions.long() - self._start, self._width)
+        return actions.reshape(len(actions), -1).float()

@@ -1,0 +1,72 @@
+"""Q-nets that give quantiles of the return, and so need no guess at its range.
+
+Calling one gives the mean returns, [B, A], so agents treat it as any other Q-net. Losses use
+`quantiles`, which gives returns, [B, A, N], and the fraction of outcomes below each.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ptan2 import _checks, _nest
+from ptan2.nets._blueprint import Layer
+
+
+class Quantiles(Layer):
+    """Reads the A·N outputs of `body` as N evenly spaced quantiles. QR-DQN, Dabney et al. 2018a."""
+
+    fractions: Tensor
+
+    def __init__(self, body: nn.Module, count: int) -> None:
+        super().__init__()
+        self.body = body
+        self.register_buffer("fractions", _midpoints(count))
+
+    def quantiles(self, x: Any) -> tuple[Tensor, Tensor]:
+        out: Tensor = self.body(x)
+        return out.view(len(out), -1, len(self.fractions)), self.fractions
+
+    def forward(self, x: Any) -> Tensor:
+        return self.quantiles(x)[0].mean(dim=2)
+
+
+class ImplicitQuantiles(Layer):
+    """Takes the fraction as an input, and so learns every quantile. IQN, Dabney et al. 2018b.
+
+    The `features` outputs of `encoder` are multiplied by an embedding of the fraction, and `head`
+    maps that to A returns. `quantiles` draws `count` fractions for each row. The mean is over
+    evenly spaced ones, so that a greedy policy is not random.
+    """
+
+    midpoints: Tensor
+    frequencies: Tensor
+
+    def __init__(
+        self, encoder: nn.Module, features: int, head: nn.Module, count: int = 8, cosines: int = 64
+    ) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+        self.embedding = nn.Linear(_checks.count("cosines", cosines), features)
+        self.register_buffer("midpoints", _midpoints(count))
+        self.register_buffer("frequencies", math.pi * torch.arange(cosines), persistent=False)
+
+    def at(self, x: Any, fractions: Tensor) -> Tensor:
+        """The returns at `fractions` of [N] or [B, N], as [B, A, N]."""
+        embedded = self.embedding((fractions.unsqueeze(-1) * self.frequencies).cos()).relu()
+        mixed = self.encoder(x).unsqueeze(1) * embedded
+        returns: Tensor = self.head(mixed.flatten(0, 1))
+        return returns.unflatten(0, mixed.shape[:2]).transpose(1, 2)
+
+    def quantiles(self, x: Any) -> tuple[Tensor, Tensor]:
+        rows = len(_nest.leaves(x)[0])
+        fractions = torch.rand(rows, len(self.midpoints), device=self.midpoints.device)
+        return self.at(x, fractions), fractions
+
+    def forward(self, x: Any) -> Tensor:
+        return self.at(x, self.midpoints).mean(dim=2)
+
+
+def _midpoints(count: int) -> Tensor:
+    return (torch.arange(_checks.count("The number of quantiles", count)) + 0.5) / count

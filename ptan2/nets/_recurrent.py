@@ -1,0 +1,70 @@
+"""A net with a memory, for envs where one observation does not tell the whole state."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ptan2 import _checks, _nest
+from ptan2.errors import InputError
+from ptan2.nets._blueprint import Layer
+from ptan2.records import Batch
+
+
+class Recurrent(Layer):
+    """states → `encoder` → a GRU of `size` → `head`. DRQN, Hausknecht and Stone 2015.
+
+    A GRU's output is its whole memory, so what `head` sees is also what is carried to the next
+    step. To `head`, that memory is the state: it may be any Q-net or policy.
+    """
+
+    def __init__(self, encoder: Any, size: int, head: nn.Module) -> None:
+        super().__init__()
+        self.size = _checks.count("size", size)
+        self.encoder = encoder
+        self.gru = nn.GRU(encoder.out_features, self.size, batch_first=True)
+        self.head: Any = head
+
+    def forward(self, states: Any, memory: Tensor) -> Tensor:
+        """One step: the memory, [B, size], after it has taken in `states`."""
+        after: Tensor = self.gru(self.encoder(states).unsqueeze(1), memory.unsqueeze(0))[1]
+        return after[0]
+
+    def unroll(self, batch: Batch) -> Batch:
+        """From sequences to a batch of their real steps, with memories as states and next states.
+
+        Each sequence starts from its stored memory. Older weights made that, so the burn-in
+        steps refresh it first, without a gradient. Kapturowski et al. 2019.
+        """
+        if "burn_in_mask" not in batch.extras:
+            raise InputError("A Recurrent net learns from the records of a SequenceSource.")
+        mask, memory = batch.extras["mask"], batch.extras["memory"]
+        rows = torch.arange(len(batch), device=mask.device)
+        if burn_in := batch.extras["burn_in_mask"].shape[1]:
+            with torch.no_grad():
+                so_far = [memory.unsqueeze(1), self._run(batch.states, slice(burn_in), memory)]
+            memory = torch.cat(so_far, dim=1)[rows, batch.extras["burn_in_mask"].sum(dim=1)]
+        memories = self._run(batch.states, slice(burn_in, None), memory)
+        row, time = mask.nonzero(as_tuple=True)
+        return Batch(
+            states=memories[row, time],
+            actions=batch.actions[row, time],
+            rewards=batch.rewards[row, time],
+            discounts=batch.discounts[row, time],
+            next_states=memories[row, time + batch.extras["steps_ahead"][row, time]],
+            weights=batch.weights[row],
+            indices=batch.indices[row.numpy(force=True)],
+            extras={},
+        )
+
+    def _run(self, states: Any, times: slice, memory: Tensor) -> Tensor:
+        """The memory after each of `times`, [B, T, size]."""
+
+        def flat(leaf: Any) -> Any:
+            if isinstance(leaf, list):  # Packed screens, or text.
+                return [item for sequence in leaf for item in sequence[times]]
+            return leaf[:, times].flatten(0, 1)
+
+        features = self.encoder(_nest.map_leaves(flat, states)).unflatten(0, (len(memory), -1))
+        memories: Tensor = self.gru(features, memory.unsqueeze(0))[0]
+        return memories
