@@ -29,7 +29,7 @@ from ptan2 import (
 from ptan2._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from ptan2 import checkpoint, distributed, evaluate, ignite, run
+    from ptan2 import checkpoint, distributed, evaluate, ignite, offline, run
 
 __all__ = [
     "actions",
@@ -48,6 +48,7 @@ __all__ = [
     "losses",
     "nets",
     "noise",
+    "offline",
     "optim",
     "records",
     "replay",

@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -38,6 +38,10 @@ class Experiment:
     """A script whose output goes below the table."""
     first_above: float | None = None
     """Add a column: the steps until a training episode first scored more than this."""
+    offline: bool = False
+    """The runs learn from a dataset, whose mean return is their pass mark."""
+    before: dict[str, str] = field(default_factory=dict)
+    """Folders to make first, and their commands. In any command, {runs} is where they are."""
 
     @property
     def scored(self) -> bool:
@@ -57,6 +61,19 @@ def ways_to_explore(script: str, label: str, plain: str) -> dict[str, str]:
     ways = {plain: "--bonus none", "noisy": "--bonus none --noisy"}
     ways |= {bonus: f"--bonus {bonus}" for bonus in ("counts", "rnd", "icm")}
     return {f"{label}, {way}": f"exploration/{script} {flags}" for way, flags in ways.items()}
+
+
+def offline(
+    env: str, methods: str, seeds: int = 1, teacher: str = "", noise: str = ""
+) -> Experiment:
+    """Behaviour cloning, and each CQL method with and without its penalty, on the same data."""
+    flags = f"--env {env}" + " --dataset {runs}/data" * bool(teacher)
+    rows = scripts("offline/02", flags)
+    for name, command in scripts(f"offline/0[{methods}]", flags).items():
+        rows |= {name: command, f"{name}, no penalty": f"{command} --cql-weight 0"}
+    record = f"offline/01_record.py --policy {{runs}}/teacher --steps 100000 {noise}"
+    before = {"teacher": teacher, "data": record} if teacher else {}
+    return Experiment(rows, seeds, "evaluations", offline=True, before=before)
 
 
 PRESETS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
@@ -92,6 +109,15 @@ EXPERIMENTS = {
         | {"DQN, no velocities": "rainbow/02_dqn_n_steps.py --env ptan2/CartPoleNoVelocity-v1"},
         picture="evaluations",
     ),
+    "offline-cartpole": offline("CartPole-v1", "34", seeds=3),
+    "offline-pendulum": offline("Pendulum-v1", "5", seeds=3),
+    "offline-lunarlander": offline("LunarLander-v3", "34"),
+    "offline-hopper": offline(
+        "Hopper-v5", "5", teacher="trust_region/01_ppo.py --env Hopper-v5", noise="--std 0.1"
+    ),
+    "offline-pong": offline(
+        "Pong", "3", teacher="speedup/05_fast_pong.py --seed 1", noise="--epsilon 0.1"
+    ),
     "rainbow": Experiment(scripts("rainbow/0") | scripts("tour/06"), 3, None),
     "presets": Experiment({env: f"train {env}" for env in PRESETS}, 3, None),
     "rainbow-pong": Experiment(scripts("rainbow/08", "--env Pong"), 1),
@@ -110,26 +136,32 @@ def program(command: str) -> list[str]:
     return [sys.executable, *start, *flags]
 
 
-def finish(command: str, name: str, seed: int, folder: Path, agent: bool) -> dict[str, Any]:
-    """Train, unless that is done. Only a run that trains an `agent` has scores."""
-    if not (folder / "result.json").exists():
-        flags = ["--seed", str(seed), "--no-progress", "--out", str(folder)]
-        flags += ["--name", name] if agent else []
+def run_once(command: str, folder: Path, *more: str) -> None:
+    """Fill the folder with a run or a dataset, unless that is done."""
+    if not ((folder / "result.json").exists() or (folder / "data").exists()):
+        command = command.replace("{runs}", shlex.quote(str(folder.parent)))
+        flags = [*more, "--no-progress", "--out", str(folder)]
         if (folder / "config.json").exists():
             command, flags = command.split()[0], ["--resume", str(folder)]
         subprocess.run([*program(command), *flags], check=True)
+
+
+def finish(command: str, name: str, seed: int, folder: Path, agent: bool) -> dict[str, Any]:
+    """Only a run that trains an `agent` has scores."""
+    run_once(command, folder, "--seed", str(seed), *(["--name", name] if agent else []))
     if not agent:
         return {"folder": folder}
-    last = read_episodes(folder)["reward"][-10:].mean()
+    scores = read_episodes(folder)["reward"][-10:]
+    last = scores.mean() if len(scores) else math.nan
     return dict(json.loads((folder / "result.json").read_text()), last=last, folder=folder)
 
 
-def table(results: Results) -> str:
-    columns = {"eval_mean": ".1f", "last": ".1f", "steps": ",.0f", "wall_seconds": ",.0f"}
-    lines = [
-        "| | Passed | Evaluation | Last 10 training episodes | Steps | Seconds |",
-        "|---|--:|--:|--:|--:|--:|",
-    ]
+def table(results: Results, offline: bool) -> str:
+    beside, titles = "last", "Last 10 training episodes | Steps"
+    if offline:
+        beside, titles = "pass_mark", "The data's mean return | Updates"
+    columns = {"eval_mean": ".1f", beside: ".1f", "steps": ",.0f", "wall_seconds": ",.0f"}
+    lines = [f"| | Passed | Evaluation | {titles} | Seconds |", "|---|--:|--:|--:|--:|--:|"]
     for name, runs in results.items():
         passed = f"{sum(run['passed'] for run in runs)} of {len(runs)}"
         cells = [name, "no mark" if runs[0]["pass_mark"] is None else passed]
@@ -168,11 +200,20 @@ def plot_costs(results: Results, out: Path) -> None:
     figure.savefig(out)
 
 
+def plot_beside_data(results: Results, out: Path) -> None:
+    runs = [run for row in results.values() for run in row]
+    figure = plot([run["folder"] for run in runs], evaluations=True)
+    (axes,) = figure.axes
+    axes.axhline(median(run["pass_mark"] for run in runs), color="grey", linestyle="--")
+    axes.set(xlabel="Updates", title=f"{axes.get_title()} (dashed: the data's mean return)")
+    figure.savefig(out)
+
+
 def publish(name: str, results: Results, docs: Path) -> None:
     """Replace what stands between `<!-- name -->` and the next `<!-- end -->`."""
     experiment, picture = EXPERIMENTS[name], docs / "figures" / f"{name}.png"
     folders = [run["folder"] for runs in results.values() for run in runs]
-    parts = [table(results)] if experiment.scored else []
+    parts = [table(results, experiment.offline)] if experiment.scored else []
     if experiment.first_above is not None:
         parts = [with_first_success(parts[0], results, experiment.first_above)]
     if experiment.report:
@@ -187,6 +228,8 @@ def publish(name: str, results: Results, docs: Path) -> None:
         picture.parent.mkdir(parents=True, exist_ok=True)
         if kind == "costs":
             plot_costs(results, picture)
+        elif experiment.offline:
+            plot_beside_data(results, picture)
         elif kind in ("curves", "evaluations"):
             plot(folders, picture, smooth=experiment.smooth, evaluations=kind == "evaluations")
         else:
@@ -211,6 +254,8 @@ def main() -> None:
         parser.error("--seeds and --jobs must be at least 1")
 
     experiment, root = EXPERIMENTS[args.experiment], args.runs / args.experiment
+    for name, command in experiment.before.items():
+        run_once(command, root / name)
     with ThreadPoolExecutor(args.jobs) as pool:
         jobs: dict[str, list[Any]] = {name: [] for name in experiment.rows}
         for seed in range(args.seeds or experiment.seeds):

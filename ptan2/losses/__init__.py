@@ -10,8 +10,11 @@ from ptan2.losses._categorical import (
     categorical_projection,
     categorical_target,
 )
+from ptan2.losses._conservative import continuous_cql_penalty, cql_penalty, lagrange_loss
 from ptan2.losses._policy import (
     deterministic_policy_loss,
+    discrete_soft_policy_loss,
+    discrete_soft_target,
     entropy,
     policy_gradient,
     ppo_clip,
@@ -38,10 +41,15 @@ __all__ = [
     "categorical_loss",
     "categorical_projection",
     "categorical_target",
+    "continuous_cql_penalty",
+    "cql_penalty",
     "deterministic_policy_loss",
+    "discrete_soft_policy_loss",
+    "discrete_soft_target",
     "double_q_target",
     "entropy",
     "huber",
+    "lagrange_loss",
     "munchausen_bonus",
     "of_actions",
     "policy_gradient",

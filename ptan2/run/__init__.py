@@ -4,9 +4,11 @@ Each kind of run has a config of the same name, and adds to the kind on its left
 
     Script ─── Run ─┬─ TableRun
                     └─ NetRun ─┬─ OnPolicyRun
-                               └─ ReplayRun ─── DQNRun
+                               └─ ReplayRun ─┬─ DQNRun
+                                             └─ OfflineRun
 
-`BlackBoxConfig` goes with a plain `NetRun`, and `BonusConfig` mixes into any net's config.
+`BlackBoxConfig` goes with a plain `NetRun`, and `CQLConfig` with an `OfflineRun`. `BonusConfig`
+mixes into any net's config.
 """
 
 from ptan2.run._black_box import BlackBoxConfig
@@ -16,6 +18,7 @@ from ptan2.run._dqn import DQNConfig, DQNRun
 from ptan2.run._flags import command_line
 from ptan2.run._folder import read_episodes
 from ptan2.run._nets import NetConfig, NetRun
+from ptan2.run._offline import CQLConfig, OfflineConfig, OfflineRun
 from ptan2.run._on_policy import OnPolicyConfig, OnPolicyRun
 from ptan2.run._plot import plot
 from ptan2.run._replay import ReplayConfig, ReplayRun
@@ -26,10 +29,13 @@ from ptan2.run._table import TableConfig, TableRun
 __all__ = [
     "BlackBoxConfig",
     "BonusConfig",
+    "CQLConfig",
     "DQNConfig",
     "DQNRun",
     "NetConfig",
     "NetRun",
+    "OfflineConfig",
+    "OfflineRun",
     "OnPolicyConfig",
     "OnPolicyRun",
     "ReplayConfig",

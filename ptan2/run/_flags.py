@@ -28,6 +28,7 @@ Config = TypeVar("Config", bound=ScriptConfig)
 # These do not change what is learned from each step, so a resumed run may set them anew.
 _FREE = {"out", "resume", "play", "video", "steps", "minutes", "device", "threads", "progress"}
 _FREE |= {"checkpoint_seconds", "pass_mark", "pass_margin"}
+_FREE |= {"dataset"}  # It may have moved. The checkpoint knows it by its content.
 _NO_STEP_LIMIT = 10**9
 
 

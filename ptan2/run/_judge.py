@@ -35,6 +35,8 @@ class Judge:
             self._count, self.max_steps = 20, example.spec.max_episode_steps or _LONGEST_EPISODE
             if self.pass_mark is None:
                 self.pass_mark = example.spec.reward_threshold
+        # The evaluation that stops a run.
+        self.goal = None if self.pass_mark is None else self.pass_mark + config.pass_margin
 
     def policy(self, net: nn.Module) -> Policy:
         return Policy(net, self._env_options, self._device, self._continuous)

@@ -53,10 +53,13 @@ class Script(Generic[Config]):
             self._write_config(folder)
             yield folder.path
 
-    def _open_folder(self, label: str | None) -> _folder.Folder:
+    def choose_folder(self, label: str | None = None) -> Path:
+        """--resume's, --out's, or a new one under runs/, for a script that fills it by itself."""
         config, label = self.config, label or Path(self._script).stem
-        path = Path(config.resume or config.out or _folder.new_path(label, config.env))
-        return _folder.Folder(path, not config.resume)
+        return Path(config.resume or config.out or _folder.new_path(label, config.env))
+
+    def _open_folder(self, label: str | None) -> _folder.Folder:
+        return _folder.Folder(self.choose_folder(label), not self.config.resume)
 
     def _write_config(self, folder: _folder.Folder) -> None:
         settings = dataclasses.asdict(self.config) | {"resume": None, "out": None}

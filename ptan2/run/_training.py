@@ -11,7 +11,7 @@ import numpy as np
 from ignite.engine import Engine
 from torch import nn
 
-from ptan2 import _checks, envs, ignite
+from ptan2 import _checks, envs, ignite, offline
 from ptan2.errors import DivergedError, InputError, WorkerError
 from ptan2.evaluate import Policy
 from ptan2.evaluate._policy import POLICY_FILE
@@ -40,9 +40,8 @@ class Training:
         self._evaluator = ignite.Evaluator(
             self._evaluate, config.eval_every, source, net=net, when=self._worth_evaluating
         )
-        goal = None if judge.pass_mark is None else judge.pass_mark + config.pass_margin
         self._stopper = ignite.Stopper(
-            source, steps=config.steps, minutes=config.minutes, eval_reward=goal
+            source, steps=config.steps, minutes=config.minutes, eval_reward=judge.goal
         )
         self._stopper.load_state_dict({"seconds": time.monotonic() - started})
         self._board = ignite.TensorBoard(folder.path, source, every_steps=2000)
@@ -141,7 +140,7 @@ class Training:
         return result
 
     def _worth_evaluating(self, engine: Engine) -> bool:
-        floor = self._config.eval_from
+        floor = None if isinstance(self._source, offline.Batches) else self._config.eval_from
         return floor is None or engine.state.metrics.get("avg_reward", -math.inf) >= floor
 
     def _evaluate(self) -> list[float]:

@@ -9,7 +9,7 @@ import os
 import platform
 
 import torch
-from bench import atari, collecting, learning, memory, on_policy, prioritized, scaling
+from bench import atari, collecting, datasets, learning, memory, on_policy, prioritized, scaling
 from bench.harness import PEERS, Options, installed
 
 WORKS = {
@@ -21,11 +21,12 @@ WORKS = {
     "scaling": scaling.run,
     "frames": memory.sampling,
     "memory": memory.run,
+    "datasets": datasets.run,
     "ladder": atari.ladder,
     "pong": atari.pong,
 }
 # These take minutes each.
-ON_REQUEST = ("memory", "ladder", "pong")
+ON_REQUEST = ("memory", "datasets", "ladder", "pong")
 
 
 def main() -> None:

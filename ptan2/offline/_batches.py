@@ -1,0 +1,80 @@
+"""The rhythm of offline training: learn, and never collect."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ptan2 import _checks
+from ptan2.devices import Device, pick_device
+from ptan2.errors import InputError
+from ptan2.records import Batch
+from ptan2.replay import ArrayStorage, PrioritizedReplayBuffer
+from ptan2.schedules import Schedule
+
+
+class Batches:
+    """Endless batches from a buffer that stays as it is. Its state includes the buffer's.
+
+    It also stands in for the source that handlers tell the time by. A step is then one batch,
+    and no episode ever finishes.
+
+    Args:
+        beta: For a prioritized buffer: a number, or a schedule over the batches drawn.
+    """
+
+    def __init__(
+        self, buffer: Any, batch_size: int, *, beta: float | Schedule = 0.4, device: Device = "cpu"
+    ) -> None:
+        self.buffer = buffer
+        self.env_steps = 0
+        self._batch_size = _checks.count("batch_size", batch_size)
+        self._beta, self._device = beta, pick_device(device)
+
+    def __iter__(self) -> Iterator[Batch]:
+        while True:
+            self.env_steps += 1
+            options = {}
+            if isinstance(self.buffer, PrioritizedReplayBuffer):
+                options["beta"] = self._beta(self.env_steps) if callable(self._beta) else self._beta
+            yield self.buffer.sample_batch(self._batch_size, self._device, **options)
+
+    def pop_rewards_steps(self) -> list[tuple[float, int]]:
+        return []
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"steps": self.env_steps, "buffer": self.buffer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if isinstance(self.buffer.buffer, Sealed):  # First, or it is the capacity that is blamed.
+            self.buffer.buffer.load_state_dict(state["buffer"]["records"])
+        self.buffer.load_state_dict(state["buffer"])
+        self.env_steps = state["steps"]
+
+
+class Sealed(ArrayStorage):
+    """A full storage, for reading only. Its state is its dataset's fingerprint."""
+
+    def __init__(self, storage: ArrayStorage, name: str, fingerprint: str) -> None:
+        super().__init__()
+        self._storage, self._size = storage, len(storage)
+        self._name, self._fingerprint = name, fingerprint
+
+    def __getitem__(self, slot: int) -> Any:
+        return self._storage[slot]
+
+    def gather(self, slots: np.ndarray) -> dict[str, Any]:
+        return self._storage.gather(slots)
+
+    def _write(self, slot: int, record: Any) -> None:
+        raise InputError(
+            "A dataset's own buffer takes no more records. To go on online, fill a buffer of "
+            "yours from dataset.records()."
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"fingerprint": self._fingerprint}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state.get("fingerprint") != self._fingerprint:
+            raise InputError(f"{self._name} no longer has the steps that were trained on.")

@@ -1,0 +1,107 @@
+"""From a path or a Minari id to a `Dataset`."""
+
+import contextlib
+import functools
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from gymnasium import spaces
+
+from ptan2._files import PathLike
+from ptan2.errors import InputError
+from ptan2.offline._arrays import read_arrays
+from ptan2.offline._dataset import Dataset
+from ptan2.offline._episode import Episode, Space
+from ptan2.offline._minari import METADATA, MinariFolder, minari_root
+
+# What the libraries raise for a file that is cut short, or is not what its name says.
+_DAMAGE = (
+    OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, AssertionError,
+    RuntimeError, zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
+
+
+def load(source: PathLike, observation_space: Space = None, action_space: Space = None) -> Dataset:
+    """A Minari dataset, by its folder or its id, or D4RL-style arrays in an HDF5 or NPZ file.
+
+    Nothing is downloaded, and nothing that the file names is imported. Give your env's spaces
+    to have the data checked against them, and cast to their dtypes.
+    """
+    path = locate(source)
+    with _reading(path):
+        if path.is_file():
+            read = functools.partial(read_arrays, path, _is_hdf5(path))
+        else:
+            data = path if (path / METADATA).exists() and not (path / "data").is_dir() else None
+            if not ((data or path / "data") / METADATA).is_file():
+                raise InputError(f"this folder has no data/{METADATA}, as Minari's have.")
+            folder = MinariFolder(data or path / "data", observation_space, action_space)
+            observation_space = _agreed(folder, "observation", observation_space)
+            action_space = _agreed(folder, "action", action_space)
+            start = int(action_space.start) if isinstance(action_space, spaces.Discrete) else None
+            read = functools.partial(folder.episodes, start)
+    return Dataset(_OnDisk(path, read), observation_space, action_space, str(path))
+
+
+def locate(source: PathLike) -> Path:
+    for path in (Path(source).expanduser(), minari_root() / source):
+        if str(source) and path.exists():
+            # The file inside a Minari folder means that folder.
+            inner = path.name in (METADATA, "main_data.hdf5") and path.with_name(METADATA).exists()
+            return (path.parent if inner else path).resolve()
+    raise InputError(
+        f"There is no dataset {str(source)!r}, here or in {minari_root()}. Nothing is downloaded: "
+        "for a published one, run `minari download ID` first."
+    )
+
+
+def _is_hdf5(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(4)
+    if start != b"\x89HDF" and not start.startswith(b"PK") and path.suffix not in (".h5", ".hdf5"):
+        raise InputError("this is neither an HDF5 nor an NPZ file.")
+    return not start.startswith(b"PK")
+
+
+def _agreed(folder: MinariFolder, what: str, wanted: Space) -> Any:
+    stated = getattr(folder, f"{what}_space")
+    if wanted is not None and _outline(stated) != _outline(wanted):
+        origin = f" It was recorded on {folder.env_id!r}." if folder.env_id else ""
+        raise InputError(
+            f"its {what}s are {_outline(stated)}, but the env's are {_outline(wanted)}.{origin}"
+        )
+    return stated if wanted is None else wanted
+
+
+def _outline(space: Any) -> str:
+    """What must match. Bounds and dtypes need not, as long as the values fit."""
+    if isinstance(space, spaces.Dict):
+        return "{" + ", ".join(f"{key}: {_outline(space[key])}" for key in sorted(space)) + "}"
+    if isinstance(space, spaces.Tuple):
+        return f"({', '.join(map(_outline, space))})"
+    if isinstance(space, spaces.Discrete):
+        return f"Discrete({space.n})"
+    return f"{type(space).__name__}{space.shape or ''}"
+
+
+class _OnDisk:
+    def __init__(self, path: Path, read: Callable[[], Iterator[Episode]]) -> None:
+        self._path, self._read = path, read
+
+    def __iter__(self) -> Iterator[Episode]:
+        with _reading(self._path):
+            yield from self._read()
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except _DAMAGE as error:
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(f"{path} is damaged or cannot be read ({cause}).") from error
