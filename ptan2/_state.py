@@ -233,8 +233,8 @@ def _unpack(value: Any, copy: bool, seen: dict[int, Any]) -> Any:
 
 def _unpack_array(value: dict[str, Any], copy: bool, seen: dict[int, Any]) -> np.ndarray:
     data = value["data"]
-    if isinstance(data, list):
-        return np.fromiter(_unpack(data, copy, seen), object, len(data)).reshape(value["shape"])
+    if isinstance(data, list | dict):  # Objects. A long list of them is packed by kind.
+        return np.fromiter(_unpack(data, copy, seen), object).reshape(value["shape"])
     raw = bytes.fromhex(data) if isinstance(data, str) else data.cpu().numpy()
     # frombuffer refuses object dtypes, so a file's bytes can never be read as pointers.
     array = np.frombuffer(raw, value["dtype"]).reshape(value["shape"])

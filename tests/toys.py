@@ -97,6 +97,40 @@ class Match(gym.Env):
         return index
 
 
+class Recall(gym.Env):
+    """A cue of ±1, and then two blanks. Naming the cue at the last earns 1."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.t = int(self.np_random.integers(2)), 0
+        return np.float32([2 * self.cue - 1]), {}
+
+    def step(self, action):
+        self.t += 1
+        return np.float32([0]), float(self.t == 3 and action == self.cue), self.t == 3, False, {}
+
+
+class Lock(gym.Env):
+    """Ten right digits in a row earn 1, and a wrong one ends the try. Luck takes 59,049 tries."""
+
+    observation_space = spaces.Discrete(11)
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return 0, {}
+
+    def step(self, action):
+        if action != int("2010221012"[self.t]):
+            return 0, 0.0, True, False, {}
+        self.t += 1
+        return self.t, float(self.t == 10), self.t == 10, False, {}
+
+
 class Aim(gym.Env):
     """Name the target, which lies between 2 and 6. The miss is charged a step later.
 
@@ -127,6 +161,8 @@ def _aim_with(action_space):
 
 gym.register("Aim-whole-v0", lambda: _aim_with(spaces.Box(2, 6, (1,), np.int64)))
 gym.register("Aim-multi-v0", lambda: _aim_with(spaces.MultiDiscrete([2, 2])))
+gym.register("Recall-v0", Recall, reward_threshold=1.0)
+gym.register("Lock-v0", Lock, reward_threshold=1.0)
 gym.register("Aim-v0", Aim, reward_threshold=-0.4)
 for _kind in ("vector", "discrete", "image", "dict", "tuple"):
     gym.register(f"Match-{_kind}-v0", Match, reward_threshold=1.0, kwargs={"kind": _kind})

@@ -1,40 +1,24 @@
-"""The settings of `ptan2 train`, and what each agent name stands for."""
+"""The settings of `ptan2 train`."""
 
-import difflib
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from ptan2.cli._agents import Features, features_of
 from ptan2.errors import InputError
-from ptan2.run import DQNConfig
-
-
-class Features(NamedTuple):
-    noisy: bool
-    dueling: bool
-    categorical: bool
-    prioritized: bool
-
-
-AGENTS = {
-    f"{prefix}{base}{suffix}": Features(
-        bool(prefix), "dueling" in base, "c51" in base, bool(suffix)
-    )
-    for suffix in ("", "+per")
-    for prefix in ("", "noisy_")
-    for base in ("dqn", "dueling", "c51", "duelingc51")
-} | {"rainbow": Features(True, True, True, True)}
+from ptan2.run import BonusConfig, DQNConfig
 
 
 @dataclass
-class TrainConfig(DQNConfig):
+class TrainConfig(BonusConfig, DQNConfig):
     agent: str = "rainbow"
-    """dqn, dueling, c51 or duelingc51, each also as noisy_NAME and NAME+per; or rainbow."""
+    """[noisy_][dueling] and dqn, c51, qr or iqn, and then any of +per, +soft, +munchausen and
+    +memory. Or a paper's name: rainbow, qrdqn, soft_dqn, mdqn, miqn or drqn."""
     n_steps: int = 3
     """Steps of real reward before the bootstrap."""
     double: bool = True
-    """The online net picks the next action, and the target net values it."""
+    """The online net picks the next action, and the target net values it. Soft agents pick none."""
     loss: Literal["huber", "squared"] = "huber"
-    """The penalty on the TD error, for agents that are not categorical."""
+    """The penalty on the TD error, for agents that learn mean returns."""
     one_step_weight: float = 0.0
     """Add this much of the 1-step loss to the n-step loss."""
     tau: float | None = None
@@ -75,12 +59,33 @@ class TrainConfig(DQNConfig):
     v_max: float | None = None
     """c51: the highest return."""
 
+    quantiles: int = 8
+    """qr, iqn: quantiles for each action."""
+    kappa: float = 1.0
+    """qr, iqn: errors below this cost their square. 0 is plain quantile regression."""
+
+    temperature: float = 0.03
+    """+soft, +munchausen: what entropy is worth. At 0 the target is the plain one."""
+    munchausen: float = 0.9
+    """+munchausen: the share of temperature · log π(action) that is added to the reward."""
+
+    memory: int = 64
+    """+memory: the size of the memory."""
+    unroll: int = 8
+    """+memory: steps in a sequence. --batch-size and --replay-size count steps, not sequences."""
+    burn_in: int = 4
+    """+memory: earlier steps that refresh a sequence's stored memory, and are not learned from."""
+
+    @property
+    def features(self) -> Features:
+        return features_of(self.agent)
+
     def check(self) -> None:
         super().check()
-        if self.agent not in AGENTS:
-            close = difflib.get_close_matches(self.agent, AGENTS, n=1)
-            hint = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(AGENTS)}."
-            raise InputError(f"There is no agent called {self.agent!r}. {hint}")
+        if self.features.memory and self.one_step_weight:
+            raise InputError(
+                "A sequence holds only n-step rewards, so --one-step-weight must be 0."
+            )
         if self.tau == 0:
             raise InputError("--tau must be above 0, or the target net would never move.")
         if self.eps_knee_steps is not None and self.eps_knee_steps >= self.eps_steps:

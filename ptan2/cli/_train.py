@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 from ignite.engine import Engine
-from torch import Tensor, nn
+from torch import nn
 
-from ptan2 import actions, agent, collect, envs, ignite, losses, nets, replay, schedules
-from ptan2.cli._settings import AGENTS, TrainConfig
+from ptan2 import actions, agent, collect, envs, ignite, losses, replay, schedules
+from ptan2.cli._learner import Loss, make_net
+from ptan2.cli._settings import TrainConfig
 from ptan2.records import Batch
-from ptan2.run import DQNRun
+from ptan2.run import DQNRun, make_curiosity
 
 _DESCRIPTION = "ptan2 train ENV --agent NAME: train a DQN agent on any env with discrete actions."
 
@@ -25,67 +26,41 @@ def train_from_flags(args: Sequence[str]) -> None:
 
 
 def train(run: DQNRun[TrainConfig]) -> None:
-    cfg, features = run.config, AGENTS[run.config.agent]
-    net = _make_net(run).to(run.device)
+    cfg, features = run.config, run.config.features
+    net = make_net(run).to(run.device)
     target = agent.TargetNet(net)
+    frozen = target.target_model
+    q_net = net.head if features.memory else net
+    loss_of = Loss(cfg, q_net, frozen.head if features.memory else frozen)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
     selector = (
         actions.ArgmaxActionSelector() if features.noisy else actions.EpsilonGreedyActionSelector()
     )
-    player = agent.RandomWarmup(
-        agent.DQNAgent(net, selector, run.device), run.action_space, cfg.warmup, cfg.warmup_hold
-    )
-    env = envs.ignore_terminations(run.make_envs()) if cfg.ignore_terminations else run.make_envs()
-    source = collect.ExperienceSourceFirstLast(
-        env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed, one_step=cfg.one_step_weight > 0
-    )
-    buffer = replay.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.make_storage())
-    if features.prioritized:
-        buffer = replay.PrioritizedReplayBuffer(
-            source, cfg.replay_size, cfg.alpha, storage=run.make_storage()
-        )
-    batches = run.make_batches(
-        buffer,
-        beta=schedules.Linear(cfg.beta, 1.0, cfg.beta_steps) if cfg.importance_weights else 0.0,
-    )
-    penalty = losses.huber if cfg.loss == "huber" else losses.squared
+    policy: agent.BaseAgent = agent.DQNAgent(q_net, selector, run.device)
+    if features.memory:
+        policy = agent.RecurrentAgent(net, policy, run.device)
+    curiosity = make_curiosity(run)
+    source = _make_source(run, policy, curiosity)
+    batches = _make_batches(run, source)
 
-    @torch.no_grad()
-    def targets_for(rewards: Tensor, discounts: Tensor, next_states: Any) -> Tensor:
-        frozen = target.target_model
-        next_out = frozen.logits(next_states) if features.categorical else frozen(next_states)
-        chooser = net(next_states) if cfg.double else None
-        if features.categorical:
-            return losses.categorical_target(rewards, discounts, next_out, net.support, chooser)
-        if chooser is None:
-            return losses.q_target(rewards, discounts, next_out)
-        return losses.double_q_target(rewards, discounts, chooser, next_out)
-
-    def losses_and_priorities(out: Tensor, taken: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        if features.categorical:
-            divergences = losses.categorical_loss(out, taken, targets)
-            return divergences, divergences
-        errors = losses.td_error(out, taken, targets)
-        return penalty(errors), errors.abs()
-
-    def update(engine: Engine, batch: Batch) -> Tensor:
-        targets = targets_for(batch.rewards, batch.discounts, batch.next_states)
-        out = net.logits(batch.states) if features.categorical else net(batch.states)
-        sample_losses, priorities = losses_and_priorities(out, batch.actions, targets)
-        if cfg.one_step_weight:
-            first = [batch.extras[f"one_step_{x}"] for x in ("reward", "discount", "next_state")]
-            one_step, _ = losses_and_priorities(out, batch.actions, targets_for(*first))
-            sample_losses = sample_losses + cfg.one_step_weight * one_step
-        loss = (batch.weights * sample_losses).mean()
+    def update(engine: Engine, batch: Batch) -> dict[str, Any]:
+        steps = frozen_steps = batch
+        if features.memory:
+            steps, frozen_steps = net.unroll(batch), frozen.unroll(batch)
+            engine.state.batch = frozen_steps  # SupportWatch looks at single steps.
+        sample_losses, priorities = loss_of(steps, frozen_steps)
+        loss = (steps.weights * sample_losses).mean()
         optimizer.zero_grad()
         loss.backward()
         if cfg.grad_clip is not None:
             nn.utils.clip_grad_norm_(net.parameters(), cfg.grad_clip)
         optimizer.step()
-        if isinstance(buffer, replay.PrioritizedReplayBuffer):
-            buffer.update_priorities(batch.indices, priorities)
-        return loss.detach()
+        if isinstance(batches.buffer, replay.PrioritizedReplayBuffer):
+            if features.memory:
+                priorities = losses.sequence_priority(priorities, batch.extras["mask"])
+            batches.buffer.update_priorities(batch.indices, priorities)
+        return {"loss": loss.detach(), "bonus": curiosity and curiosity.mean_bonus}
 
     engine = Engine(update)
     if cfg.tau is None:
@@ -94,31 +69,37 @@ def train(run: DQNRun[TrainConfig]) -> None:
         ignite.TargetSync(target, alpha=1 - cfg.tau).attach(engine)
     if not features.noisy:
         ignite.Scheduler(selector, "epsilon", _epsilon_schedule(cfg), source).attach(engine)
-    if features.categorical:
-        ignite.SupportWatch(net).attach(engine)
+    if features.values == "c51":
+        ignite.SupportWatch(q_net).attach(engine)
     run.train(engine, batches, source, net, target=target, optimizer=optimizer)
 
 
-def _make_net(run: DQNRun[TrainConfig]) -> Any:
-    cfg, features = run.config, AGENTS[run.config.agent]
-    encoder = run.make_encoder()
+def _make_source(
+    run: DQNRun[TrainConfig], policy: agent.BaseAgent, shaper: collect.Shaper | None
+) -> collect.ExperienceSource:
+    cfg = run.config
+    player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
+    env = envs.ignore_terminations(run.make_envs()) if cfg.ignore_terminations else run.make_envs()
+    options: dict[str, Any] = dict(steps_count=cfg.n_steps, env_seed=run.env_seed, shaper=shaper)
+    if cfg.features.memory:
+        return collect.SequenceSource(
+            env, player, cfg.gamma, cfg.unroll, burn_in=cfg.burn_in, **options
+        )
+    return collect.ExperienceSourceFirstLast(
+        env, player, cfg.gamma, one_step=cfg.one_step_weight > 0, **options
+    )
 
-    def linear(outputs: int) -> nn.Module:
-        outputs *= cfg.atoms if features.categorical else 1
-        if features.noisy:
-            return nets.NoisyLinear(encoder.out_features, outputs, cfg.sigma0)
-        return nn.Linear(encoder.out_features, outputs)
 
-    count = run.action_count
-    head: nn.Module
-    if features.dueling:
-        head = nets.Dueling(value=linear(1), advantage=linear(count))
-    else:
-        head = linear(count)
-    body = nn.Sequential(encoder, head)
-    if features.categorical:
-        return nets.Categorical(body, cfg.atoms, *run.support(cfg.v_min, cfg.v_max))
-    return body
+def _make_batches(run: DQNRun[TrainConfig], source: Any) -> replay.BatchStream:
+    cfg = run.config
+    length = cfg.unroll if cfg.features.memory else 1
+    size, storage = max(cfg.replay_size // length, 1), run.make_storage()
+    if not cfg.features.prioritized:
+        uniform = replay.ExperienceReplayBuffer(source, size, storage=storage)
+        return run.make_batches(uniform, length=length)
+    buffer = replay.PrioritizedReplayBuffer(source, size, cfg.alpha, storage=storage)
+    beta = schedules.Linear(cfg.beta, 1.0, cfg.beta_steps) if cfg.importance_weights else 0.0
+    return run.make_batches(buffer, beta, length)
 
 
 def _epsilon_schedule(cfg: TrainConfig) -> schedules.Schedule:

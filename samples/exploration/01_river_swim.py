@@ -11,13 +11,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 from gymnasium import spaces
 
-from ptan2 import actions, agent, experience, exploration
+from ptan2 import actions, agent, experience, exploration, tabular
 
 STATES, LEFT, RIGHT = 6, 0, 1
-GAMMA, RATE = 0.95, 0.1
+GAMMA, RATE = 0.95, 0.5
 
 
 class RiverSwim(gym.Env[int, int]):
@@ -43,20 +42,19 @@ class RiverSwim(gym.Env[int, int]):
         return self.place, reward, False, False, {}
 
 
-def swim(epsilon: float, bonus: float, steps: int, seed: int) -> np.ndarray:
-    """The share of its steps that a Q-learner spends in each state."""
-    q = torch.zeros(STATES, 2)
+def swim(epsilon: float, bonus: float, start: float, steps: int, seed: int) -> np.ndarray:
+    """The share of its steps that a Q-learner spends in each state. Q begins at `start`."""
+    table = tabular.Table(STATES, 2)
+    q, visits = table.q.fill_(start).numpy(), np.zeros(STATES)
     selector = actions.EpsilonGreedyActionSelector(epsilon, seed=seed)
-    player = agent.DQNAgent(lambda states: q[states], selector)
+    player = agent.DQNAgent(table, selector)
     curiosity = exploration.Curiosity(exploration.Counts(), scale=bonus)
     source = experience.ExperienceSourceFirstLast(
         RiverSwim(), player, GAMMA, env_seed=seed, shaper=curiosity
     )
-    visits, table = np.zeros(STATES), q.numpy()
-    table += bonus / (1 - GAMMA)  # An action that was never tried may lead to new states forever.
     for step in islice(source, steps):
-        target = step.reward + step.discount * table[step.next_state].max()
-        table[step.state, step.action] += RATE * (target - table[step.state, step.action])
+        target = step.reward + step.discount * q[step.next_state].max()
+        q[step.state, step.action] += RATE * (target - q[step.state, step.action])
         visits[step.state] += 1
     return visits / steps
 
@@ -70,9 +68,14 @@ def main() -> None:
         parser.error("--steps and --seeds must be at least 1")
     print("| Share of steps in state |", " | ".join(map(str, range(STATES))), "|")
     print("|---|" + "--:|" * STATES)
-    ways = {"Random": (1.0, 0.0), "ε = 0.1": (0.1, 0.0), "Counts, greedy": (0.0, 1.0)}
-    for name, (epsilon, bonus) in ways.items():
-        shares = np.mean([swim(epsilon, bonus, args.steps, seed) for seed in range(args.seeds)], 0)
+    ways = {
+        "Random": (1.0, 0.0, 0.0),
+        "ε = 0.1": (0.1, 0.0, 0.0),
+        "ε = 0.1, and a bonus of 1 / √visits": (0.1, 1.0, 0.0),
+        "Greedy, from hopeful Q-values of 20": (0.0, 0.0, 20.0),
+    }
+    for name, way in ways.items():
+        shares = np.mean([swim(*way, args.steps, seed) for seed in range(args.seeds)], 0)
         print(f"| {name} |", " | ".join(f"{share:.1%}" for share in shares), "|")
 
 

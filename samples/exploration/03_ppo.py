@@ -42,11 +42,14 @@ class Config(BonusConfig, OnPolicyConfig):
     """The longest that a gradient may be."""
 
     presets: ClassVar = {
+        # The greedy form of an all but random policy can reach the flag by luck, so evaluation
+        # waits until training episodes do.
         "MountainCar-v0": dict(
-            pass_mark=-150.0, pass_margin=15, steps=500_000, eval_every=10_000, n_envs=16, lam=0.98
+            pass_mark=-150.0, pass_margin=20, steps=500_000, eval_every=10_000, eval_from=-195.0,
+            n_envs=16, lam=0.98,
         ),
         "atari": dict(lr=5e-4, entropy=0.01, clip=0.1),
-    }
+    }  # fmt: skip
 
 
 def main(run: OnPolicyRun[Config]) -> None:

@@ -1,22 +1,35 @@
 import json
 from functools import partial
+from math import exp, log
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from ptan2.cli._settings import AGENTS
+from ptan2.cli._agents import features_of
 from ptan2.evaluate import load_policy
 from tests.commands import median_passes, outcome, part, ptan2, result, rows, run_script, sample
 from tests.toys import DEVICES, plain
 
 TOY = "--steps 4000 --warmup 200 --eval-every 200 --hidden 32 --lr 3e-3 --batch-size 32"
 TOY += " --target-period 20 --eps-steps 500 --n-steps 1 --gamma 0.5 --no-progress --device cpu"
+BASES = [
+    noisy + base for noisy in ("", "noisy_") for base in ("dqn", "dueling", "c51", "duelingc51")
+]
+AGENTS = [*BASES, *(f"{base}+per" for base in BASES), "rainbow"]
+AGENTS += ["qr", "iqn", "noisy_duelingqr+per", "noisy_duelingiqn+per"]
 
 
-def test_there_are_seventeen_agents():
-    bases = ["dqn", "dueling", "c51", "duelingc51"]
-    bases += [f"noisy_{base}" for base in bases]
-    assert set(AGENTS) == {*bases, *(f"{base}+per" for base in bases), "rainbow"}
+@pytest.mark.parametrize(
+    ("short", "long"),
+    [
+        ("rainbow", "noisy_duelingc51+per"),
+        ("miqn+per", "iqn+per+soft+munchausen"),
+        ("drqn+munchausen", "mdqn+memory"),
+    ],
+)
+def test_a_papers_name_stands_for_its_parts(short, long):
+    assert features_of(short) == features_of(long) != features_of("dqn")
 
 
 @pytest.mark.parametrize("name", AGENTS)
@@ -30,8 +43,54 @@ def test_each_agent_learns_the_right_values_with_its_own_parts(name, tmp_path):
     assert net(torch.eye(6)[:4]).amax(1).tolist() == pytest.approx([0.5, 0.5, 1, 1], abs=0.15)
     made_of = repr(net).lower() + part(tmp_path, "buffer")["kind"]
     marks = {"noisy": "noisy", "dueling": "dueling", "c51": "categorical", "per": "prioritized"}
+    marks |= {"qr": "quantiles(\n  (body", "iqn": "implicit"}
     for word, mark in marks.items():
-        assert (mark in made_of) == (word in name or name == "rainbow")
+        assert (mark in made_of) == (word in name.replace("rainbow", "noisy dueling c51 per"))
+
+
+@pytest.mark.parametrize("name", ["soft_dqn", "qr+soft", "mdqn", "miqn+per"])
+def test_soft_agents_learn_their_papers_fixed_points(name, tmp_path):
+    flags = "--steps 1800 --eval-every 9999 --eps-final 1 --temperature 0.5 --munchausen 0.5"
+    ptan2("train Match-vector-v0", TOY, flags, "--agent", name, "--out", tmp_path)
+    # The last step pays 1 or 0. Munchausen lowers both by α · the scaled log-policy, whose gap
+    # is Q's own: gap = 1 + gap / 2, unless the clip at -1 holds it.
+    right, wrong = (1 + 0.25 * log(0.95), -0.5) if name.startswith("m") else (1, 0)
+    net = load_policy(tmp_path).net
+    assert net(torch.eye(6)[2:3]).tolist() == [pytest.approx([right, wrong], abs=0.1)]
+    if not name.startswith("m"):
+        first = [0.5 * 0.5 * log(exp(2) + 1), 0.5 * 0.5 * log(2)]
+        assert net(torch.eye(6)[:1]).tolist() == [pytest.approx(first, abs=0.1)]
+
+
+@pytest.mark.parametrize("name", ["dqn", "drqn", "rainbow+memory", "duelingiqn+munchausen+memory"])
+def test_only_an_agent_with_a_memory_recalls_a_cue(name, tmp_path):
+    flags = "--unroll 2 --burn-in 1 --memory 16 --eval-episodes 40"
+    flags += " --n-steps 3 --gamma 0.9"
+    ptan2("train tests.toys:Recall-v0", TOY, flags, "--agent", name, "--out", tmp_path)
+    assert result(tmp_path)["passed"] == (name != "dqn")
+
+
+@pytest.mark.parametrize("bonus", ["none", "counts", "rnd", "icm"])
+def test_only_an_agent_with_a_bonus_opens_a_lock(bonus, tmp_path):
+    flags = "--agent dqn --steps 9000 --n-envs 4 --steps-per-update 8 --gamma 0.9 --n-steps 3"
+    flags += " --eps-final 0.1 --eval-episodes 1 --bonus-scale 0.1 --bonus-every 16 --bonus"
+    ptan2("train tests.toys:Lock-v0", TOY, flags, bonus, "--out", tmp_path)
+    assert any(float(reward) for _, _, reward, _ in rows(tmp_path)) == (bonus != "none")
+
+
+@pytest.mark.parametrize("bonus", ["counts", "rnd", "icm"])
+def test_a_bonus_changes_learning_only_when_asked_and_is_logged_apart(bonus, tmp_path):
+    def run(name, flags):
+        small = "--steps 220 --warmup 10 --hidden 8 --batch-size 8 --steps-per-update 2"
+        ptan2("train --agent dqn --eval-episodes 1", small, flags, "--out", tmp_path / name)
+        assert all(reward == length for _, _, reward, length in rows(tmp_path / name))
+        return plain(part(tmp_path / name, "net"))
+
+    modes = ("task", "both", "curiosity")
+    task, both, alone = (run(mode, f"--bonus {bonus} --learn-from {mode}") for mode in modes)
+    assert run("none", "") == task != both != alone != task
+    board = EventAccumulator(str(tmp_path / "task")).Reload()
+    assert board.Scalars("train/bonus")[0].value > 0
 
 
 @pytest.mark.parametrize("kind", ["discrete", "image", "dict", "tuple", "shifted"])
@@ -43,7 +102,15 @@ def test_any_kind_of_space_is_learned_and_played(kind, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("flags", ["", "--ram", "--pixels conv --store compressed"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--bonus rnd",
+        "--ram --bonus icm",
+        "--pixels conv --store compressed",
+        "--agent miqn+memory --unroll 1 --bonus counts",
+    ],
+)
 def test_atari_trains_resumes_and_plays(flags, device, tmp_path, capsys):
     small = "--steps 300 --warmup 260 --n-envs 2 --batch-size 4 --eval-episodes 1 --no-progress"
     ptan2("train Breakout", small, flags, "--device", device, "--out", tmp_path)
@@ -119,6 +186,12 @@ def test_a_time_budget_ends_even_a_warm_up(tmp_path):
         ("--device abacus", "Unknown device"),
         ("--gama 0.9", "Did you mean --gamma"),
         ("--agent rainbo", "Did you mean rainbow"),
+        ("--agent dqn+munchhausen", "Did you mean munchausen"),
+        ("--agent rainbow+munchausen", "fixed support"),
+        ("--agent c51+iqn", "in one way"),
+        ("--agent drqn --one-step-weight 1", "only n-step rewards"),
+        ("--learn-from curiosity", "needs a --bonus"),
+        ("--temperature -1", "--temperature"),
         ("--v-min 5 --v-max 1", "v_min must be below"),
         ("--hidden 0", "size"),
         ("--steps 0", "--steps"),
@@ -141,6 +214,17 @@ def test_bad_input_is_one_line_and_leaves_nothing(flags, cause, tmp_path, monkey
 @pytest.mark.parametrize("env", ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"])
 def test_the_presets_pass(env, tmp_path):
     assert median_passes(partial(ptan2, "train", env), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [("qr --quantiles 16", "01"), ("soft_dqn", "03"), ("mdqn", "04"), ("miqn", "05")],
+)
+def test_the_further_agents_are_their_samples_to_the_last_bit(name, script, tmp_path):
+    flags = "--steps 400 --warmup 300 --eval-episodes 1 --device cpu --no-progress --out"
+    ptan2("train --no-double --n-steps 1 --agent", name, flags, tmp_path / "command")
+    run_script(sample(f"beyond_rainbow/{script}"), flags, tmp_path / "sample")
+    assert outcome(tmp_path / "command") == outcome(tmp_path / "sample")
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pong"])

@@ -58,3 +58,9 @@ def test_every_loss_is_one_graph_that_never_reads_a_value():
     assert torch.allclose(compiled(*inputs), total(*inputs))
     # Meta tensors have no values, so any host sync would raise.
     assert total(*(x.to("meta") for x in inputs)).shape == (2,)
+
+
+def test_a_sequences_priority_mixes_its_largest_and_mean_error_and_ignores_padding():
+    mask = torch.tensor([[True, True, True], [True, False, False]])
+    priorities = losses.sequence_priority(torch.tensor([1.0, -4.0, 1.0, 3.0]), mask)
+    assert priorities.tolist() == pytest.approx([0.9 * 4 + 0.1 * 2, 3])

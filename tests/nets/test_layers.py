@@ -81,3 +81,15 @@ def test_an_encoder_for_a_nested_space_lays_out_every_item(device):
     assert features.tolist() == [[0, 0, 1, -1, 0.5, 0, 1, 1, 0, -1]]
     with pytest.raises(InputError, match="no ready-made encoder"):
         nets.encoder_for(spaces.Text(5))
+
+
+def test_held_noise_stays_until_it_is_drawn_again_or_set():
+    layer, x = nets.NoisyLinear(3, 2), torch.ones(1, 3)
+    nets.hold_noise(layer)
+    held = layer(x)
+    assert torch.equal(layer(x), held)
+    assert not torch.equal(held, x @ layer.weight.T + layer.bias)
+    nets.hold_noise(layer)
+    assert not torch.equal(layer(x), held)
+    nets.set_noise(layer, True)
+    assert not torch.equal(layer(x), layer(x))

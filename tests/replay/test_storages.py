@@ -121,3 +121,13 @@ def test_a_storage_serves_one_buffer():
     ExperienceReplayBuffer(None, 1, storage=(storage := ArrayStorage()))
     with pytest.raises(InputError, match="already belongs"):
         ExperienceReplayBuffer(None, 1, storage=storage)
+
+
+@pytest.mark.parametrize("count", [3, 100])
+@pytest.mark.parametrize("make", [str, lambda i: [b"a" * (i + 1), b"b"], lambda i: [i, "x"]])
+def test_a_column_of_text_or_objects_is_saved_at_any_length(make, count):
+    saved, loaded = (ExperienceReplayBuffer(None, 100, storage=ArrayStorage()) for _ in range(2))
+    for i in range(count):
+        saved.add(record(i, make(i)))
+    loaded.load_state_dict(saved.state_dict())
+    assert [one.state for one in loaded] == list(map(make, range(count)))

@@ -1,0 +1,111 @@
+"""The net and the loss of each agent of `ptan2 train`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ptan2 import losses, nets
+from ptan2.cli._settings import TrainConfig
+from ptan2.records import Batch
+from ptan2.run import DQNRun
+
+
+def make_net(run: DQNRun[TrainConfig]) -> Any:
+    cfg, encoder = run.config, run.make_encoder()
+    if cfg.features.memory:
+        return nets.Recurrent(encoder, cfg.memory, _q_net(run, nn.Sequential(), cfg.memory))
+    return _q_net(run, encoder, encoder.out_features)
+
+
+def _q_net(run: DQNRun[TrainConfig], encoder: nn.Module, width: int) -> nn.Module:
+    cfg, features = run.config, run.config.features
+
+    def linear(outputs: int) -> nn.Module:
+        outputs *= {"c51": cfg.atoms, "qr": cfg.quantiles}.get(features.values, 1)
+        if features.noisy:
+            return nets.NoisyLinear(width, outputs, cfg.sigma0)
+        return nn.Linear(width, outputs)
+
+    count = run.action_count
+    head = (
+        nets.Dueling(value=linear(1), advantage=linear(count))
+        if features.dueling
+        else linear(count)
+    )
+    body = nn.Sequential(encoder, head)
+    match features.values:
+        case "c51":
+            return nets.Categorical(body, cfg.atoms, *run.support(cfg.v_min, cfg.v_max))
+        case "qr":
+            return nets.Quantiles(body, cfg.quantiles)
+        case "iqn":
+            return nets.ImplicitQuantiles(encoder, width, head, cfg.quantiles)
+    return body
+
+
+class Loss:
+    """Each step's loss and priority, for a Q-net and its frozen copy."""
+
+    def __init__(self, cfg: TrainConfig, net: Any, frozen: Any) -> None:
+        self._cfg, self._features = cfg, cfg.features
+        self._net, self._frozen = net, frozen
+
+    def __call__(self, steps: Batch, frozen_steps: Batch) -> tuple[Tensor, Tensor]:
+        """The two batches differ only with a memory, where each net has its own as states."""
+        cfg, bonuses = self._cfg, self._bonuses(frozen_steps)
+        ahead = steps.next_states, frozen_steps.next_states
+        targets = self._targets(steps.rewards + bonuses, steps.discounts, *ahead)
+        out = self._outputs(self._net, steps.states)
+        sample_losses, priorities = self._compare(out, steps.actions, targets)
+        if cfg.one_step_weight:
+            reward, discount, reached = (
+                steps.extras[f"one_step_{name}"] for name in ("reward", "discount", "next_state")
+            )
+            targets = self._targets(reward + bonuses, discount, reached, reached)
+            one_step, _ = self._compare(out, steps.actions, targets)
+            sample_losses = sample_losses + cfg.one_step_weight * one_step
+        return sample_losses, priorities
+
+    def _outputs(self, net: Any, states: Any) -> Any:
+        match self._features.values:
+            case "c51":
+                return net.logits(states)
+            case "qr" | "iqn":
+                return net.quantiles(states)
+        return net(states)
+
+    def _bonuses(self, steps: Batch) -> Tensor | float:
+        if not self._features.munchausen:
+            return 0.0
+        q, cfg = self._frozen(steps.states), self._cfg
+        return losses.munchausen_bonus(q, steps.actions, cfg.temperature, cfg.munchausen)
+
+    @torch.no_grad()
+    def _targets(self, rewards: Tensor, discounts: Tensor, ahead: Any, frozen_ahead: Any) -> Tensor:
+        cfg, values = self._cfg, self._features.values
+        out = self._outputs(self._frozen, frozen_ahead)
+        if self._features.soft:
+            if values == "dqn":
+                return losses.soft_q_target(rewards, discounts, out, cfg.temperature)
+            return losses.soft_quantile_target(rewards, discounts, out[0], cfg.temperature)
+        chooser = self._net(ahead) if cfg.double else None
+        if values == "c51":
+            return losses.categorical_target(rewards, discounts, out, self._net.support, chooser)
+        if values != "dqn":
+            return losses.quantile_target(rewards, discounts, out[0], chooser)
+        if chooser is None:
+            return losses.q_target(rewards, discounts, out)
+        return losses.double_q_target(rewards, discounts, chooser, out)
+
+    def _compare(self, out: Any, taken: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        if self._features.values == "dqn":
+            errors = losses.td_error(out, taken, targets)
+            penalty = losses.huber if self._cfg.loss == "huber" else losses.squared
+            return penalty(errors), errors.abs()
+        if self._features.values == "c51":
+            costs = losses.categorical_loss(out, taken, targets)
+        else:
+            quantiles, fractions = out
+            costs = losses.quantile_loss(quantiles, fractions, taken, targets, self._cfg.kappa)
+        return costs, costs
