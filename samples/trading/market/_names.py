@@ -1,0 +1,100 @@
+"""What a column's name means, in the languages that exports come in."""
+
+import functools
+import re
+import unicodedata
+
+PRICES = ("open", "high", "low", "close")
+
+# Names after a semicolon count only where a file has none of those before it.
+_NAMES = {
+    "date": """date, datetime, date time, date and time, trade date, trading date, tradedate,
+        dtyyyymmdd, datum, data, fecha, dato, tarih, tanggal, seance, handelstag, дата, дата торгов,
+        дата и время, 日期, 交易日期, 日付, 날짜, 일자; timestamp, time stamp, open time, opentime,
+        unix, unix timestamp, epoch, day, month, week, index, begin, dt, ts, t""",
+    "time": """time, gmt time, local time, utc time, time utc, zeit, uhrzeit, heure, hora, ora,
+        czas, tijd, saat, время, 时间, 時刻, 時間, 시간""",
+    "open": """open, opening, eroffnung, eroffn, eroffnungskurs, erster, ouverture, ouv, apertura,
+        abertura, otwarcie, acilis, oppning, oppningskurs, pembukaan, открытие, откр, открытия,
+        开盘, 开盘价, 開盤, 開盤價, 始値, 시가; first, premier, o""",
+    "high": """high, highest, hoch, hochst, hochstkurs, tageshoch, haut, plus haut, maximo, maxima,
+        massimo, najwyzszy, hoog, hoogste, yuksek, hogst, hogsta, tertinggi, максимум, макс,
+        максимальная, 最高, 最高价, 最高價, 高, 高値, 고가; max, maximum, h""",
+    "low": """low, lowest, tief, tiefst, tiefstkurs, tagestief, bas, plus bas, minimo, minima,
+        najnizszy, laag, laagste, dusuk, lagst, lagsta, terendah, минимум, мин, минимальная, 最低,
+        最低价, 最低價, 低, 安値, 저가; min, minimum, l""",
+    "close": """close, closing, close last, schluss, schlusskurs, cloture, clot, fermeture, cierre,
+        fechamento, chiusura, zamkniecie, slot, slotkoers, kapanis, stangning, slutkurs, закрытие,
+        закр, закрытия, 收盘, 收盘价, 收盤, 收盤價, 終値, 종가; last, ltp, settle, zuletzt, letzter,
+        dernier, ultimo, ostatnio, laatste, simdi, son, senaste, terakhir, посл, c; price, kurs,
+        cours, precio, preco, prezzo, koers, цена""",
+    "adj close": """adj close, adjusted close, adjclose, close adj, close adjusted, adjusted,
+        adjusted closing, cierre ajustado, cloture ajustee, fechamento ajustado,
+        chiusura aggiustata, bereinigter schlusskurs, 調整後終値""",
+    "volume": """stucke, stuecke, stuck; volume, vol, volumen, wolumen, hacim, hac, volym, объем,
+        成交量, 交易量, 出来高, 거래량; tickvol, tick volume, total volume, shares traded,
+        total traded quantity, v""",
+    "ticker": """ticker, tickers, symbol, symbols, тикер; secid, ts code, code, isin, wkn, pair,
+        instrument, stock, security, asset, simbolo, 代码, 股票代码; name, company""",
+}
+_MEANINGLESS = {"price", "px", "prc", "цена", "de", "cours", "precio", "preco", "prezzo", "in"}
+_MEANINGLESS |= {"usd", "eur", "gbp", "chf", "jpy", "cny", "inr", "cad", "aud", "rub", "руб"}
+_NO_TICKER = re.compile(
+    r"(?i)(pre|prev\w*|prior|yesterday|next|lag|adj\w*|change|chg|pct|diff|avg|log|time|date|\d+w\w*)"
+    r"([._-]|$)"
+)
+_UNIT = re.compile(r"[(\[].*")
+_CHANGES_THE_MEANING = re.compile(r"(?i)\b(adj|prev|change|chg)")
+
+
+def plain(text: str) -> str:
+    """Lower-case words, without accents or punctuation."""
+    letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))
+    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return " ".join(re.findall(r"[^\W_]+", bare))
+
+
+_MEANINGS = {
+    plain(name): (field, rank)
+    for field, ranks in _NAMES.items()
+    for rank, names in enumerate(ranks.split(";"))
+    for name in names.split(",")
+}
+FIELDS = tuple(_NAMES)
+
+
+@functools.lru_cache(maxsize=1000)
+def meaning(name: str) -> tuple[str, int] | None:
+    """The field that a header's cell names, and a rank: the lowest of a file's is the surest."""
+    if "%" in name or len(name) > 200:
+        return None
+    name = re.sub(r"^\d+[a-z]?\. ", "", name)  # Alpha Vantage numbers its columns.
+    forms = [name, re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)]
+    if (unit := _UNIT.search(name)) and not _CHANGES_THE_MEANING.search(unit[0]):
+        forms.append(name[: unit.start()])
+    for words in map(plain, forms):
+        fewer = " ".join(word for word in words.split() if word not in _MEANINGLESS)
+        if found := _MEANINGS.get(words) or _MEANINGS.get(fewer):
+            return found
+    if re.fullmatch(r"Volume[ _][A-Z]{3,5}", name):  # In a coin.
+        return "volume", 1
+    # Copied from Yahoo's page, a name runs on into its tooltip.
+    if found_text := re.match(r"(adj close|close) (adjusted )?close price adjusted", plain(name)):
+        return found_text[1], 0
+    return None
+
+
+def field(name: str) -> str | None:
+    return found[0] if (found := meaning(name)) else None
+
+
+def split_ticker(name: str) -> tuple[str, str] | None:
+    """The field's name and the ticker in `AAPL.Close`, `Close_AAPL` or `('Close', 'AAPL')`."""
+    if len(name) > 200:
+        return None
+    word = r"(?P<field>adj[ ._]?close|adjusted|open|high|low|close|volume)"
+    ticker, gap = r"(?P<ticker>[\w^][\w^=.&/-]*?)", r"[ ._,:'(-]+"
+    for form in (f"{word}{gap}{ticker}", f"{ticker}{gap}{word}"):
+        if found := re.fullmatch(form, name.strip("(')"), re.IGNORECASE):
+            return None if _NO_TICKER.match(found["ticker"]) else (found["field"], found["ticker"])
+    return None

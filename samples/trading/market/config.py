@@ -1,0 +1,94 @@
+"""The settings of a trading run."""
+
+import math
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, ClassVar
+
+import tyro
+
+from market.options import FileOptions
+from ptan2.errors import InputError
+from ptan2.run import DQNConfig
+
+__all__ = ["PLANTED", "PRICES", "RANDOM_WALK", "TradingConfig"]
+
+PRICES, PLANTED, RANDOM_WALK = "Prices-v0", "Planted-v0", "RandomWalk-v0"
+
+_SYNTHETIC = dict(validation=0.1, test=0.1, eval_episodes=20, eval_every=25_000)
+
+
+@dataclass
+class TradingConfig(FileOptions, DQNConfig):
+    env: str = PRICES
+    """Prices-v0 for real prices, Planted-v0 for a signal in noise, RandomWalk-v0 for noise."""
+    prices: str | None = None
+    """Your own file of prices. By default, the packaged daily ones of --ticker, or of AAPL."""
+    digest: tyro.conf.Suppress[str | None] = None
+    """The run fills this in, to know its bars again."""
+    window: int = 8
+    """The bars that the agent sees."""
+    commission: float = 0.1
+    """The percentage that each purchase or sale costs."""
+    episode_bars: int = 250
+    """The length of a training episode."""
+    validation: float = 0.2
+    """The share of the bars, after the training ones, that picks the best policy."""
+    test: float = 0.2
+    """The share at the end, on which that policy is reported."""
+    eval_episodes: int = 1
+    """The episodes, end to end, that the validation bars and the test bars are played as."""
+    pass_mark: float | None = None
+    """The score that counts as solved: a share of the oracle's profit if there is one."""
+    weight_decay: float = 0.7
+    """AdamW's pull towards 0. Prices are mostly noise, which a free net learns by heart."""
+    lr_final: float = 2e-4
+    """The learning rate, once it has fallen from --lr."""
+    lr_steps: int = 200_000
+    """Env steps over which it falls."""
+    eps_final: float = 0.3
+    """The share of random actions, once it has fallen from 1."""
+    eps_steps: int = 20_000
+    """Env steps over which it falls."""
+
+    steps: int = 200_000
+    n_envs: int = 50
+    gamma: float = 0.8
+    lr: float = 1e-2
+    hidden: tuple[int, ...] = (64, 32)
+    batch_size: int = 384
+    replay_size: int = 200_000
+    steps_per_update: float = 50
+    target_period: int = 50
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        PRICES: dict(steps=50_000, lr_steps=50_000),
+        PLANTED: dict(_SYNTHETIC, pass_mark=0.7, pass_margin=0.1),
+        RANDOM_WALK: _SYNTHETIC,
+    }
+    unused: ClassVar[str] = "clip_reward episodic_life ram frame_size pixels still precision store"
+
+    def __post_init__(self) -> None:
+        if self.prices:  # So that --resume finds it from any folder.
+            self.prices = str(Path(self.prices).expanduser().absolute())
+
+    def check(self) -> None:
+        super().check()
+        if self.env not in (PRICES, PLANTED, RANDOM_WALK):
+            raise InputError(
+                f"--env must be {PRICES}, {PLANTED} or {RANDOM_WALK}, not {self.env!r}. "
+                "A file goes with --prices."
+            )
+        for name in ("prices", *(field.name for field in fields(FileOptions))):
+            if self.env != PRICES and getattr(self, name) is not None:
+                raise InputError(f"{self.env} has no use for --{name.replace('_', '-')}.")
+        if self.prices == "":
+            raise InputError("--prices needs a file's name.")
+        if min(self.window, self.episode_bars, self.lr_steps) < 1:
+            raise InputError("--window, --episode-bars and --lr-steps must be at least 1.")
+        if not 0 <= self.lr_final < math.inf:
+            raise InputError(f"--lr-final must be finite and at least 0, not {self.lr_final}.")
+        if not 0 <= self.commission < 100:
+            raise InputError(f"--commission must be from 0 to under 100, not {self.commission}.")
+        if min(self.validation, self.test) <= 0 or self.validation + self.test >= 1:
+            raise InputError("--validation and --test must be above 0, and under 1 together.")
