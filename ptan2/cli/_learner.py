@@ -5,20 +5,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptan2 import losses, nets
+from ptan2 import losses, nets, offline
 from ptan2.cli._settings import TrainConfig
 from ptan2.records import Batch
-from ptan2.run import DQNRun
+from ptan2.run import ReplayRun
 
 
-def make_net(run: DQNRun[TrainConfig]) -> Any:
+def make_net(run: ReplayRun[TrainConfig]) -> Any:
     cfg, encoder = run.config, run.make_encoder()
     if cfg.features.memory:
         return nets.Recurrent(encoder, cfg.memory, _q_net(run, nn.Sequential(), cfg.memory))
     return _q_net(run, encoder, encoder.out_features)
 
 
-def _q_net(run: DQNRun[TrainConfig], encoder: nn.Module, width: int) -> nn.Module:
+def _q_net(run: ReplayRun[TrainConfig], encoder: nn.Module, width: int) -> nn.Module:
     cfg, features = run.config, run.config.features
 
     def linear(outputs: int) -> nn.Module:
@@ -50,6 +50,7 @@ class Loss:
     def __init__(self, cfg: TrainConfig, net: Any, frozen: Any) -> None:
         self._cfg, self._features = cfg, cfg.features
         self._net, self._frozen = net, frozen
+        self.cql: offline.PenaltyWeight | None = None
 
     def __call__(self, steps: Batch, frozen_steps: Batch) -> tuple[Tensor, Tensor]:
         """The two batches differ only with a memory, where each net has its own as states."""
@@ -65,6 +66,9 @@ class Loss:
             targets = self._targets(reward + bonuses, discount, reached, reached)
             one_step, _ = self._compare(out, steps.actions, targets)
             sample_losses = sample_losses + cfg.one_step_weight * one_step
+        if self.cql is not None:
+            penalties = losses.cql_penalty(self._means(out), steps.actions, cfg.cql_temperature)
+            sample_losses = sample_losses + self.cql(penalties)
         return sample_losses, priorities
 
     def _outputs(self, net: Any, states: Any) -> Any:
@@ -74,6 +78,11 @@ class Loss:
             case "qr" | "iqn":
                 return net.quantiles(states)
         return net(states)
+
+    def _means(self, out: Any) -> Any:
+        if self._features.values == "c51":
+            return out.softmax(dim=2) @ self._net.support
+        return out if self._features.values == "dqn" else out[0].mean(dim=2)
 
     def _bonuses(self, steps: Batch) -> Tensor | float:
         if not self._features.munchausen:

@@ -1,11 +1,13 @@
 """The settings of `ptan2 train`."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
+from ptan2 import _checks
 from ptan2.cli._agents import Features, features_of
 from ptan2.errors import InputError
 from ptan2.run import BonusConfig, DQNConfig
+from ptan2.run._config import Rules
 
 
 @dataclass
@@ -76,6 +78,20 @@ class TrainConfig(BonusConfig, DQNConfig):
     burn_in: int = 4
     """+memory: earlier steps that refresh a sequence's stored memory, and are not learned from."""
 
+    dataset: str | None = None
+    """Learn only from this Minari dataset, or HDF5 or NPZ file. Steps then count updates."""
+    cql_weight: float | None = None
+    """--dataset: the weight of CQL's penalty, by default 1. At 0 there is none."""
+    cql_budget: float | None = None
+    """--dataset: tune the weight, as a Lagrange multiplier, to hold the mean penalty at this."""
+    cql_temperature: float = 1.0
+    """--dataset: the softness of the penalty's maximum over actions."""
+
+    _RULES: ClassVar[Rules] = {
+        _checks.non_negative: "cql_weight",
+        _checks.positive: "cql_temperature",
+    }
+
     @property
     def features(self) -> Features:
         return features_of(self.agent)
@@ -86,7 +102,26 @@ class TrainConfig(BonusConfig, DQNConfig):
             raise InputError(
                 "A sequence holds only n-step rewards, so --one-step-weight must be 0."
             )
+        self._check_offline()
         if self.tau == 0:
             raise InputError("--tau must be above 0, or the target net would never move.")
         if self.eps_knee_steps is not None and self.eps_knee_steps >= self.eps_steps:
             raise InputError("--eps-knee-steps must be below --eps-steps.")
+
+    def _check_offline(self) -> None:
+        if self.dataset is None:
+            if self.cql_weight is not None or self.cql_budget is not None:
+                raise InputError(
+                    "CQL needs a --dataset. Online, it would only keep the agent from exploring."
+                )
+        elif self.features.noisy or self.bonus != "none":
+            raise InputError(
+                "A dataset leaves nothing to explore, so a bonus or a noisy agent such as rainbow "
+                "makes no sense. Try --agent dueling."
+            )
+        elif self.features.memory:
+            raise InputError("+memory replays the agent's stored memories, which a dataset lacks.")
+        elif self.ignore_terminations:
+            raise InputError(
+                "--ignore-terminations wraps the training env, and a dataset has none."
+            )

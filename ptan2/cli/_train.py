@@ -7,12 +7,13 @@ import torch
 from ignite.engine import Engine
 from torch import nn
 
-from ptan2 import actions, agent, collect, envs, ignite, losses, replay, schedules
+from ptan2 import actions, agent, collect, envs, ignite, losses, offline, replay, schedules
 from ptan2.cli._learner import Loss, make_net
 from ptan2.cli._settings import TrainConfig
 from ptan2.records import Batch
-from ptan2.run import DQNRun, make_curiosity
+from ptan2.run import DQNRun, OfflineRun, ReplayRun, make_curiosity
 
+_SCRIPT = "ptan2 train"
 _DESCRIPTION = "ptan2 train ENV --agent NAME: train a DQN agent on any env with discrete actions."
 
 
@@ -21,18 +22,24 @@ def train_from_flags(args: Sequence[str]) -> None:
         args = ["--env", *args]
     elif len(args) > 2 and args[0] == "--agent" and not args[2].startswith("-"):
         args = [*args[:2], "--env", *args[2:]]
-    with DQNRun.from_flags(TrainConfig, _DESCRIPTION, args, script="ptan2 train") as run:
-        train(run)
+    with DQNRun.from_flags(TrainConfig, _DESCRIPTION, args, _SCRIPT) as run:
+        train(run if run.config.dataset is None else OfflineRun(run.config, _SCRIPT))
 
 
-def train(run: DQNRun[TrainConfig]) -> None:
+def train(run: ReplayRun[TrainConfig]) -> None:
     cfg, features = run.config, run.config.features
     net = make_net(run).to(run.device)
     target = agent.TargetNet(net)
     frozen = target.target_model
     q_net = net.head if features.memory else net
     loss_of = Loss(cfg, q_net, frozen.head if features.memory else frozen)
-    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
+    parts: dict[str, Any] = {"target": target}
+    learned = list(net.parameters())
+    if cfg.dataset is not None:
+        weight = 1.0 if cfg.cql_weight is None else cfg.cql_weight
+        parts["weight"] = loss_of.cql = offline.PenaltyWeight(weight, cfg.cql_budget).to(run.device)
+        learned += loss_of.cql.parameters()
+    optimizer = torch.optim.Adam(learned, cfg.lr, eps=cfg.adam_eps, fused=True)
 
     selector = (
         actions.ArgmaxActionSelector() if features.noisy else actions.EpsilonGreedyActionSelector()
@@ -41,8 +48,7 @@ def train(run: DQNRun[TrainConfig]) -> None:
     if features.memory:
         policy = agent.RecurrentAgent(net, policy, run.device)
     curiosity = make_curiosity(run)
-    source = _make_source(run, policy, curiosity)
-    batches = _make_batches(run, source)
+    source, batches = _make_data(run, policy, curiosity)
 
     def update(engine: Engine, batch: Batch) -> dict[str, Any]:
         steps = frozen_steps = batch
@@ -67,15 +73,36 @@ def train(run: DQNRun[TrainConfig]) -> None:
         ignite.TargetSync(target, cfg.target_period).attach(engine)
     else:
         ignite.TargetSync(target, alpha=1 - cfg.tau).attach(engine)
-    if not features.noisy:
+    if not features.noisy and cfg.dataset is None:
         ignite.Scheduler(selector, "epsilon", _epsilon_schedule(cfg), source).attach(engine)
     if features.values == "c51":
         ignite.SupportWatch(q_net).attach(engine)
-    run.train(engine, batches, source, net, target=target, optimizer=optimizer)
+    run.train(engine, batches, source, net, **parts, optimizer=optimizer)
+
+
+def _make_data(
+    run: ReplayRun[TrainConfig], policy: agent.BaseAgent, shaper: collect.Shaper | None
+) -> tuple[Any, Any]:
+    """What counts the run's steps, and its batches."""
+    cfg = run.config
+    alpha = cfg.alpha if cfg.features.prioritized else None
+    beta = schedules.Linear(cfg.beta, 1.0, cfg.beta_steps) if cfg.importance_weights else 0.0
+    if isinstance(run, OfflineRun):
+        cfg.eval_from = None  # A preset's would wait for training episodes.
+        one_step = cfg.one_step_weight > 0
+        batches = run.load_batches(cfg.n_steps, one_step=one_step, alpha=alpha, beta=beta)
+        return batches, batches
+    source, length = _make_source(run, policy, shaper), cfg.unroll if cfg.features.memory else 1
+    size, storage = max(cfg.replay_size // length, 1), run.make_storage()
+    if alpha is None:
+        buffer = replay.ExperienceReplayBuffer(source, size, storage=storage)
+    else:
+        buffer = replay.PrioritizedReplayBuffer(source, size, alpha, storage=storage)
+    return source, run.make_batches(buffer, beta, length)
 
 
 def _make_source(
-    run: DQNRun[TrainConfig], policy: agent.BaseAgent, shaper: collect.Shaper | None
+    run: ReplayRun[TrainConfig], policy: agent.BaseAgent, shaper: collect.Shaper | None
 ) -> collect.ExperienceSource:
     cfg = run.config
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
@@ -88,18 +115,6 @@ def _make_source(
     return collect.ExperienceSourceFirstLast(
         env, player, cfg.gamma, one_step=cfg.one_step_weight > 0, **options
     )
-
-
-def _make_batches(run: DQNRun[TrainConfig], source: Any) -> replay.BatchStream:
-    cfg = run.config
-    length = cfg.unroll if cfg.features.memory else 1
-    size, storage = max(cfg.replay_size // length, 1), run.make_storage()
-    if not cfg.features.prioritized:
-        uniform = replay.ExperienceReplayBuffer(source, size, storage=storage)
-        return run.make_batches(uniform, length=length)
-    buffer = replay.PrioritizedReplayBuffer(source, size, cfg.alpha, storage=storage)
-    beta = schedules.Linear(cfg.beta, 1.0, cfg.beta_steps) if cfg.importance_weights else 0.0
-    return run.make_batches(buffer, beta, length)
 
 
 def _epsilon_schedule(cfg: TrainConfig) -> schedules.Schedule:

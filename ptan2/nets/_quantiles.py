@@ -57,7 +57,7 @@ class ImplicitQuantiles(Layer):
         embedded = self.embedding((fractions.unsqueeze(-1) * self.frequencies).cos()).relu()
         mixed = self.encoder(x).unsqueeze(1) * embedded
         returns: Tensor = self.head(mixed.flatten(0, 1))
-        return returns.unflatten(0, mixed.shape[:2]).transpose(1, 2)
+        return returns.view(*mixed.shape[:2], -1).transpose(1, 2)
 
     def quantiles(self, x: Any) -> tuple[Tensor, Tensor]:
         rows = len(_nest.leaves(x)[0])

@@ -19,7 +19,7 @@ STATES, LEFT, RIGHT = 6, 0, 1
 GAMMA, RATE = 0.95, 0.5
 
 
-class RiverSwim(gym.Env[int, int]):
+class RiverSwim(gym.Env[Any, Any]):
     """It never ends."""
 
     observation_space = spaces.Discrete(STATES)

@@ -37,7 +37,7 @@ class Config(BonusConfig, DQNConfig):
         # The usual preset holds its first random actions, which would find the flag for us.
         "MountainCar-v0": dict(
             warmup=1000, warmup_hold=1, pass_mark=-130.0, pass_margin=20, steps=200_000, n_envs=8,
-            steps_per_update=8, hidden=(64, 64), eval_from=-195.0,
+            steps_per_update=8, hidden=(64, 64), layer_norm=True, sigma0=0.1, eval_from=-195.0,
         )
     }  # fmt: skip
 

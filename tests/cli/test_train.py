@@ -2,6 +2,7 @@ import json
 from functools import partial
 from math import exp, log
 
+import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -68,6 +69,33 @@ def test_only_an_agent_with_a_memory_recalls_a_cue(name, tmp_path):
     flags += " --n-steps 3 --gamma 0.9"
     ptan2("train tests.toys:Recall-v0", TOY, flags, "--agent", name, "--out", tmp_path)
     assert result(tmp_path)["passed"] == (name != "dqn")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["dqn --cql-budget 0.1", "duelingc51+per --one-step-weight 1", "miqn", "qr --cql-weight 0"],
+)
+def test_cql_shuns_the_action_that_a_dataset_lacks(flags, tmp_path):
+    # The data holds only action 0, which costs 1. Nothing says that action 1 is worse.
+    seen = np.eye(6)[np.arange(60) % 6]
+    columns = dict(actions=np.zeros(60, int), rewards=-np.ones(60), terminals=np.ones(60, bool))
+    np.savez(data := tmp_path / "data.npz", observations=seen, next_observations=seen, **columns)
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+    start = (
+        "train Match-vector-v0",
+        TOY,
+        "--eval-from 9 --lr 0.01 --dataset",
+        data,
+        "--agent",
+        flags,
+    )
+    ptan2(*start, "--steps 200 --out", whole)
+    ptan2(*start, "--steps 50 --out", cut)
+    ptan2("train --steps 200 --resume", cut)
+    assert outcome(cut) == outcome(whole)
+    assert (rows(whole), len(rows(whole, "evaluations.csv"))) == ([], 1)
+    chosen = load_policy(whole).net(torch.eye(6)).argmax(dim=1)
+    assert chosen.tolist() == [int("weight 0" in flags)] * 6
 
 
 @pytest.mark.parametrize("bonus", ["none", "counts", "rnd", "icm"])
@@ -191,6 +219,11 @@ def test_a_time_budget_ends_even_a_warm_up(tmp_path):
         ("--agent c51+iqn", "in one way"),
         ("--agent drqn --one-step-weight 1", "only n-step rewards"),
         ("--learn-from curiosity", "needs a --bonus"),
+        ("--cql-weight 1", "needs a --dataset"),
+        ("--dataset a.npz", "nothing to explore"),
+        ("--dataset a.npz --agent dqn --bonus rnd", "nothing to explore"),
+        ("--dataset a.npz --agent drqn", "stored memories"),
+        ("--dataset a.npz --agent dqn", "a.npz"),
         ("--temperature -1", "--temperature"),
         ("--v-min 5 --v-max 1", "v_min must be below"),
         ("--hidden 0", "size"),
