@@ -35,10 +35,7 @@ def load(source: PathLike, observation_space: Space = None, action_space: Space 
         if path.is_file():
             read = functools.partial(read_arrays, path, _is_hdf5(path))
         else:
-            data = path if (path / METADATA).exists() and not (path / "data").is_dir() else None
-            if not ((data or path / "data") / METADATA).is_file():
-                raise InputError(f"this folder has no data/{METADATA}, as Minari's have.")
-            folder = MinariFolder(data or path / "data", observation_space, action_space)
+            folder = MinariFolder(_data_folder(path), observation_space, action_space)
             observation_space = _agreed(folder, "observation", observation_space)
             action_space = _agreed(folder, "action", action_space)
             start = int(action_space.start) if isinstance(action_space, spaces.Discrete) else None
@@ -56,6 +53,13 @@ def locate(source: PathLike) -> Path:
         f"There is no dataset {str(source)!r}, here or in {minari_root()}. Nothing is downloaded: "
         "for a published one, run `minari download ID` first."
     )
+
+
+def _data_folder(path: Path) -> Path:
+    for folder in (path / "data", path):  # The outer one may have a namespace's metadata.
+        if (folder / METADATA).is_file():
+            return folder
+    raise InputError(f"this folder has no data/{METADATA}, as Minari's have.")
 
 
 def _is_hdf5(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """Minari's folders. Minari decodes them, but is never let make an env or download anything."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -41,23 +42,29 @@ class MinariFolder:
 
     def __init__(self, path: Path, observation_space: Space, action_space: Space) -> None:
         self._path = path
-        self._metadata = metadata = json.loads((path / METADATA).read_bytes())
-        for key in ("total_episodes", "data_format"):
-            if key not in metadata:
-                raise InputError(f"its {METADATA} has no {key!r}.")
-        if metadata["data_format"] not in ("hdf5", "arrow", "parquet"):
-            raise InputError(f"its format, {metadata['data_format']!r}, is unknown.")
+        try:
+            self._metadata = metadata = dict(json.loads((path / METADATA).read_bytes()))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"its {METADATA} is damaged ({error}).") from error
         if "ptan2" in metadata:
-            check_version(path, metadata["ptan2"].get("format_version"), FORMAT_VERSION)
+            check_version(Path(METADATA), metadata["ptan2"].get("format_version"), FORMAT_VERSION)
+        if not isinstance(count := metadata.get("total_episodes"), int):
+            raise InputError(f"total_episodes in its {METADATA} is {count!r}, not a whole number.")
+        if (form := metadata.get("data_format")) not in ("hdf5", "arrow", "parquet"):
+            raise InputError(f"data_format in its {METADATA} is {form!r}, which is unknown.")
         self.observation_space = self._space("observation_space", observation_space)
         self.action_space = self._space("action_space", action_space)
         self.env_id = metadata.get("ptan2", {}).get("env")
-        if metadata.get("env_spec"):
-            self.env_id = json.loads(metadata["env_spec"]).get("id")
+        with contextlib.suppress(LookupError, TypeError, ValueError):  # It only adds to a message.
+            self.env_id = json.loads(metadata["env_spec"])["id"]
 
     def _space(self, key: str, given: Space) -> Any:
-        if key in self._metadata:
-            return _minari(".serialization").deserialize_space(self._metadata[key])
+        if self._metadata.get(key):
+            deserialize = _minari(".serialization").deserialize_space
+            try:
+                return deserialize(self._metadata[key])
+            except (AssertionError, LookupError, TypeError, ValueError) as error:
+                raise InputError(f"{key} in its {METADATA} is not a space of Minari's.") from error
         if given is None:
             raise InputError(f"it states no {key}, and the env it names is never made. Pass one.")
         return given

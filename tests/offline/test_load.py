@@ -292,16 +292,28 @@ def test_a_minari_episode_that_lacks_an_item_of_its_dict_names_it(root):
     ("changes", "message"),
     [
         ({"ptan2": {"format_version": 2}}, "format version 2.*Upgrade"),
-        ({"total_episodes": None}, "has no 'total_episodes'"),
-        ({"total_episodes": "many"}, "damaged"),
-        ({"data_format": "pickle"}, "'pickle', is unknown"),
-        ({"action_space": '{"type": "Graph"}'}, "damaged"),
+        ({"total_episodes": None}, "total_episodes in its metadata.json is None"),
+        ({"total_episodes": "many"}, "total_episodes in its metadata.json is 'many'"),
+        ({"data_format": "pickle"}, "'pickle', which is unknown"),
+        ({"action_space": '{"type": "Graph"}'}, "action_space in its metadata.json is not a space"),
+        ({"action_space": "é"}, "action_space in its metadata.json is not a space"),
     ],
 )
 def test_bad_metadata_is_refused(changes, message, root):
     name = by_minari([episode()], *SPACES)
     edit_metadata(root, **changes)
     with pytest.raises(InputError, match=message):
+        offline.load(name)
+
+
+def test_metadata_may_be_saved_again_by_an_editor_but_not_cut_short(root):
+    name = by_minari([episode()], *SPACES)
+    text = (path := root / name / "data/metadata.json").read_text()
+    for encoding in ("utf-8-sig", "utf-16"):
+        path.write_text(text, encoding)
+        assert offline.load(name).steps == 4
+    path.write_text(text[:-9])
+    with pytest.raises(InputError, match=r"its metadata\.json is damaged"):
         offline.load(name)
 
 
