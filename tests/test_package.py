@@ -36,6 +36,18 @@ def test_the_policies_pages_loop_solves_cartpole():
     assert sum(names["scores"][-5:]) / 5 >= 475
 
 
+def test_the_memory_pages_update_reaches_every_weight():
+    exec(code_blocks("docs/beyond-rainbow.md")[0], names := {})
+    names["loss"].backward()
+    assert all(weight.grad.any() for weight in names["net"].parameters())
+
+
+def test_the_exploration_pages_bonus_is_in_the_records_and_not_in_the_scores():
+    exec(code_blocks("docs/exploration.md")[0], names := {})
+    assert names["scores"] == [-200, -200]
+    assert names["records"][0].reward > -(1 + 0.99 + 0.99**2)
+
+
 def test_the_ignite_pages_engine_runs_and_resumes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code, ends = code_blocks("docs/ignite.md")[0], []

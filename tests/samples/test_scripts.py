@@ -96,6 +96,9 @@ def test_every_trainer_trains_resumes_exactly_and_plays(script, device, tmp_path
         *((sample(f"trust_region/0{i}"), "Match-dict-v0") for i in (1, 2)),
         *((sample(s), "Match-image-v0") for s in ("actor_critic/01", "trust_region/03")),
         (sample("cross_entropy/01"), "Aim-v0"),
+        (sample("beyond_rainbow/02"), "Match-dict-v0"),
+        (sample("beyond_rainbow/06"), "Recall-v0"),
+        *((sample(f"exploration/0{i}"), "Match-vector-v0") for i in (2, 3)),
     ],
     ids=lambda value: value if isinstance(value, str) else name(value),
 )
@@ -138,6 +141,22 @@ def test_a_script_that_does_not_fit_says_so_before_training(script, flags, cause
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("way", ["--bonus rnd --noisy", "--bonus icm --learn-from curiosity"])
+@pytest.mark.parametrize("script", [sample("exploration/02"), sample("exploration/03")], ids=name)
+def test_each_way_to_explore_resumes_exactly(script, way, tmp_path):
+    run_script(script, brief(script), way, "--steps 300 --out", tmp_path / "whole")
+    run_script(script, brief(script), way, "--steps 160 --out", tmp_path / "cut")
+    run_script(script, "--steps 300 --resume", tmp_path / "cut")
+    assert outcome(tmp_path / "cut") == outcome(tmp_path / "whole")
+
+
+def test_a_bonus_gets_further_up_the_river_than_random_actions(capsys):
+    run_script(sample("exploration/01"), "--seeds 2")
+    rows = capsys.readouterr().out.splitlines()[2:]
+    random, epsilon, bonus, hopeful = (float(row.split("|")[-2].strip(" %")) for row in rows)
+    assert max(random, epsilon) < 1 < min(bonus, hopeful)
+
+
 def test_d4pg_warns_of_a_support_that_is_too_narrow(tmp_path):
     script = sample("continuous/03")
     with pytest.warns(UserWarning, match="v_min=-1 and v_max=1"):
@@ -161,6 +180,12 @@ def test_the_baseline_keeps_the_gradient_and_lowers_its_variance(capsys):
 def test_the_median_of_three_seeds_passes_cartpole(script, tmp_path):
     assert median_passes(partial(run_script, script), tmp_path)
     assert result(tmp_path / "0")["pass_mark"] == 475
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", ["beyond_rainbow/06", "exploration/02", "exploration/03"])
+def test_the_median_of_three_seeds_passes_a_task_that_needs_memory_or_exploring(script, tmp_path):
+    assert median_passes(partial(run_script, sample(script)), tmp_path)
 
 
 @pytest.mark.slow
