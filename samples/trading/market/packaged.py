@@ -17,4 +17,6 @@ def read(options: FileOptions) -> Prices:
 
         raise FileError(str(missing_extra("Reading the packaged prices", "trading")))
     path: Path = importlib.import_module("bokeh_sampledata").package_path("stocks.csv.gz")
-    return read_prices(path, dataclasses.replace(options, ticker=options.ticker or "AAPL"))
+    prices = read_prices(path, dataclasses.replace(options, ticker=options.ticker or "AAPL"))
+    # AAPL's fall by half on 2000-09-29 would be noted as a possible split. It was real.
+    return dataclasses.replace(prices, notes=[])
