@@ -88,7 +88,6 @@ def _make_data(
     alpha = cfg.alpha if cfg.features.prioritized else None
     beta = schedules.Linear(cfg.beta, 1.0, cfg.beta_steps) if cfg.importance_weights else 0.0
     if isinstance(run, OfflineRun):
-        cfg.eval_from = None  # A preset's would wait for training episodes.
         one_step = cfg.one_step_weight > 0
         batches = run.load_batches(cfg.n_steps, one_step=one_step, alpha=alpha, beta=beta)
         return batches, batches
