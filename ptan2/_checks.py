@@ -56,6 +56,7 @@ def missing_extra(purpose: str, extra: str) -> InputError:
 
 
 def import_extra(module: str, purpose: str, extra: str) -> ModuleType:
+    """The module, or else an `InputError` that says how to install the extra which has it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -17,6 +17,7 @@ __all__ = [
     "Batch",
     "Experience",
     "ExperienceFirstLast",
+    "ExperienceOfTeam",
     "ExperienceSequence",
     "ExperienceWithOneStep",
     "Rollout",
@@ -64,6 +65,14 @@ class ExperienceWithOneStep(ExperienceFirstLast):
     one_step_reward: Any
     one_step_next_state: Any
     one_step_discount: float
+
+
+@dataclass(frozen=True)
+class ExperienceOfTeam(ExperienceFirstLast):
+    """A record from an env with many agents, which says whose it is."""
+
+    team: str
+    agent: Any
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ptan2.agent._policies import DeterministicAgent, DistributionAgent, GreedyA
 from ptan2.agent._recurrent import RecurrentAgent
 from ptan2.agent._selecting import ActorCriticAgent, DQNAgent, NNAgent, PolicyAgent
 from ptan2.agent._target import TargetNet
-from ptan2.agent._warmup import RandomWarmup
+from ptan2.agent._warmup import RandomAgent, RandomWarmup
 
 __all__ = [
     "CPU_DEVICE",
@@ -27,6 +27,7 @@ __all__ = [
     "NNAgent",
     "PolicyAgent",
     "Preprocessor",
+    "RandomAgent",
     "RandomWarmup",
     "RecurrentAgent",
     "States",

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from ptan2 import _checks
 from ptan2.cli._agents import Features, features_of
 from ptan2.errors import InputError
 from ptan2.run import BonusConfig, DQNConfig
@@ -87,9 +86,9 @@ class TrainConfig(BonusConfig, DQNConfig):
     cql_temperature: float = 1.0
     """--dataset: the softness of the penalty's maximum over actions."""
 
-    _RULES: ClassVar[Rules] = {
-        _checks.non_negative: "cql_weight",
-        _checks.positive: "cql_temperature",
+    rules: ClassVar[Rules] = {
+        "non_negative": "cql_weight",
+        "positive": "cql_temperature",
     }
 
     @property

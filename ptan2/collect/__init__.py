@@ -9,12 +9,14 @@ from ptan2.collect._sources import (
     ExperienceSourceFirstLast,
     VectorExperienceSourceFirstLast,
 )
+from ptan2.collect._teams import MultiAgentSource
 
 __all__ = [
     "EpisodeSource",
     "ExperienceSource",
     "ExperienceSourceFirstLast",
     "ExperienceSourceRollouts",
+    "MultiAgentSource",
     "RolloutSource",
     "SequenceSource",
     "Shaper",

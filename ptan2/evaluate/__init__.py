@@ -2,7 +2,7 @@
 
 from ptan2.evaluate._episodes import play_episodes
 from ptan2.evaluate._policy import Policy, load_policy
-from ptan2.evaluate._video import Recorder
+from ptan2.evaluate._video import Recorder, Video
 from ptan2.evaluate._watch import Playback, watch
 
-__all__ = ["Playback", "Policy", "Recorder", "load_policy", "play_episodes", "watch"]
+__all__ = ["Playback", "Policy", "Recorder", "Video", "load_policy", "play_episodes", "watch"]

@@ -23,13 +23,14 @@ class Policy:
 
     Attributes:
         agent: The same policy for a source or `play_episodes`.
-        env_options: The arguments of `envs.make` that give the observations it was trained on.
+        env_options: The arguments of `envs.make` that give the observations it was trained on,
+            or None if only its script can make them.
     """
 
     def __init__(
         self,
         net: nn.Module,
-        env_options: dict[str, Any],
+        env_options: dict[str, Any] | None,
         device: Device = "cpu",
         continuous: bool = False,
     ) -> None:
@@ -52,6 +53,8 @@ class Policy:
         return action if self._continuous else action.tolist()
 
     def make_env(self, render_mode: str | None = None) -> Any:
+        if self.env_options is None:
+            raise InputError("No id can make this policy's env. Use --play with its script.")
         return envs.make(**self.env_options, render_mode=render_mode)
 
     def save(self, path: PathLike) -> None:
@@ -81,7 +84,8 @@ def load_policy(path: PathLike, device: Device = "cpu", net: nn.Module | None = 
         raise InputError(f"{path} is a ptan2 file, but not a policy.")
     if saved["acting"] not in ("greedy", "continuous"):
         raise InputError(f"{path} acts in an unknown way, {saved['acting']!r}. Upgrade ptan2.")
-    refuse_code_in(path.parent, saved["env"]["env_id"])
+    if saved["env"] is not None:
+        refuse_code_in(path.parent, saved["env"]["env_id"])
     if net is None and saved["blueprint"] is None:
         raise InputError(
             f"The net in {path} has layers of its own. Use --play with the script that trained "

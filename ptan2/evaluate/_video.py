@@ -27,6 +27,30 @@ os._exit(0)
 """
 
 
+class Video:
+    """Frames into a .gif or .mp4 file, which is whole once this is closed."""
+
+    def __init__(self, path: PathLike, fps: float) -> None:
+        self.path = Path(path)
+        kind = self.path.suffix.lower()
+        if kind not in (".gif", ".mp4"):
+            raise InputError(f"A video's name must end in .gif or .mp4, not {self.path.name!r}.")
+        _refuse_unwritable(self.path)
+        self._writer = (_Gif if kind == ".gif" else _Mp4)(self.path, _checks.positive("fps", fps))
+
+    def add(self, frame: Any) -> None:
+        frame = np.ascontiguousarray(frame)
+        if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
+            raise InputError(
+                f"A frame must be uint8 [height, width, 3], but this env drew {frame.dtype} "
+                f"{list(frame.shape)}."
+            )
+        self._writer.add(frame)
+
+    def close(self) -> None:
+        self._writer.close()
+
+
 class Recorder(gym.Wrapper[Any, Any, Any, Any]):
     """Films each step of an env made with `render_mode="rgb_array"`, into a .gif or .mp4 file.
 
@@ -39,29 +63,18 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Any, path: PathLike, fps: float | None = None) -> None:
         super().__init__(env)
-        self.path = Path(path)
-        kind = self.path.suffix.lower()
-        if kind not in (".gif", ".mp4"):
-            raise InputError(f"A video's name must end in .gif or .mp4, not {self.path.name!r}.")
         if env.render_mode != "rgb_array":
             raise InputError('To be recorded, an env must be made with render_mode="rgb_array".')
-        fps = _speed_of(env) if fps is None else _checks.positive("fps", fps)
-        _refuse_unwritable(self.path)
+        self._video = Video(path, _speed_of(env) if fps is None else fps)
+        self.path = self._video.path
         prepare_opengl(env)
-        self._video = (_Gif if kind == ".gif" else _Mp4)(self.path, fps)
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
         try:
-            frame = np.ascontiguousarray(self.env.render())
+            self._video.add(self.env.render())
         except gym.error.DependencyNotInstalled as error:
             raise explain_missing(error, "Drawing this env") from error
-        if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
-            raise InputError(
-                f"A frame must be uint8 [height, width, 3], but this env drew {frame.dtype} "
-                f"{list(frame.shape)}."
-            )
-        self._video.add(frame)
         return result
 
     def close(self) -> None:

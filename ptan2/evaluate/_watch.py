@@ -1,9 +1,11 @@
 """Watching a policy play, in a window or as a video."""
 
 import base64
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 
@@ -36,16 +38,24 @@ class Playback:
 
 
 def watch(
-    policy: Policy, video: PathLike | None = None, episodes: int = 1, seed: int = 0
+    policy: Policy,
+    video: PathLike | None = None,
+    episodes: int = 1,
+    seed: int = 0,
+    make_env: Callable[[str | None], Any] | None = None,
 ) -> Playback:
-    """Play into a .gif or .mp4 file, or else in a window. With no display, just keep score."""
+    """Play into a .gif or .mp4 file, or else in a window. With no display, just keep score.
+
+    `make_env` takes a render mode. By default it is the policy's.
+    """
+    make_env = make_env or policy.make_env
     path = None if video is None else Path(video)
-    with closing(policy.make_env()) as probe:
+    with closing(make_env(None)) as probe:
         modes = probe.metadata.get("render_modes", ())
     if path is not None and "rgb_array" not in modes:
         raise InputError("This env cannot draw itself, as it has no rgb_array render mode.")
     mode = "rgb_array" if path else "human" if "human" in modes and has_display() else None
-    env = policy.make_env(mode)
+    env = make_env(mode)
     try:
         if path is not None:
             env = Recorder(env, path)

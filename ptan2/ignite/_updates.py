@@ -38,12 +38,14 @@ class Scheduler:
     """Keeps an attribute on a schedule, and shows it as a metric of the same name.
 
     `Scheduler(selector, "epsilon", Linear(1, 0.02, 10_000), source)`. The value for step 0
-    holds until the first iteration, and so through a warm-up. `owner` may be a dict, such as
-    an optimizer's parameter group.
+    holds until the first iteration, and so through a warm-up. `owner` may be a dict, or an
+    optimizer. Do not pass one of its parameter groups, which a resume replaces.
     """
 
     def __init__(self, owner: Any, name: str, schedule: Schedule, source: Any = None) -> None:
-        if not (name in owner if isinstance(owner, dict) else hasattr(owner, name)):
+        if not all(
+            name in one if isinstance(one, dict) else hasattr(one, name) for one in _holders(owner)
+        ):
             raise InputError(f"This {type(owner).__name__} has no {name!r} to schedule.")
         self._owner, self._name, self._schedule = owner, name, schedule
         self._clock = clock(source)
@@ -54,7 +56,12 @@ class Scheduler:
     def __call__(self, engine: Engine) -> None:
         value = self._schedule(self._clock(engine) if engine.state.iteration else 0)
         engine.state.metrics[self._name] = value
-        if isinstance(self._owner, dict):
-            self._owner[self._name] = value
-        else:
-            setattr(self._owner, self._name, value)
+        for holder in _holders(self._owner):
+            if isinstance(holder, dict):
+                holder[self._name] = value
+            else:
+                setattr(holder, self._name, value)
+
+
+def _holders(owner: Any) -> list[Any]:
+    return list(getattr(owner, "param_groups", [owner]))

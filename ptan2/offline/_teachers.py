@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from torch import nn
 
 from ptan2 import _checks
 from ptan2._random import Random
-from ptan2.agent import AgentStates, BaseAgent, GreedyAgent, RandomWarmup, States
+from ptan2.agent import AgentStates, BaseAgent, RandomAgent, States
 from ptan2.errors import InputError
 
 
@@ -38,7 +37,7 @@ class NoisyAgent(BaseAgent):
         if std and not _checks.is_continuous(action_space):
             raise InputError(f"Gaussian noise needs continuous actions, not {action_space}.")
         self._random = Random(seed)
-        self._uniform = _random_play(action_space, None if seed is None else seed + 1)
+        self._uniform = RandomAgent(action_space, seed=None if seed is None else seed + 1)
 
     def initial_state(self) -> Any:
         return self.agent.initial_state()
@@ -63,11 +62,7 @@ def teacher_for(env_id: str, action_space: spaces.Space[Any], seed: int | None =
     """
     if env_id in _CONTROLLERS:
         return _Miscalibrated(*_CONTROLLERS[env_id], seed)
-    return _random_play(action_space, seed)
-
-
-def _random_play(action_space: spaces.Space[Any], seed: int | None) -> BaseAgent:
-    return RandomWarmup(GreedyAgent(nn.Identity()), action_space, 2**62, seed=seed)
+    return RandomAgent(action_space, seed=seed)
 
 
 class _Miscalibrated(BaseAgent):

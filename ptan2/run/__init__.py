@@ -2,21 +2,22 @@
 
 Each kind of run has a config of the same name, and adds to the kind on its left:
 
-    Script ─── Run ─┬─ TableRun
-                    └─ NetRun ─┬─ OnPolicyRun
-                               └─ ReplayRun ─┬─ DQNRun
-                                             └─ OfflineRun
+    Script ─── TaskRun ─── Run ─┬─ TableRun
+                                └─ NetRun ─┬─ OnPolicyRun
+                                           └─ ReplayRun ─┬─ DQNRun
+                                                         └─ OfflineRun
 
 `BlackBoxConfig` goes with a plain `NetRun`, and `CQLConfig` with an `OfflineRun`. `BonusConfig`
 mixes into any net's config.
 """
 
+from ptan2._checks import import_extra
 from ptan2.run._black_box import BlackBoxConfig
 from ptan2.run._bonus import BonusConfig, make_curiosity
-from ptan2.run._config import RunConfig, ScriptConfig
+from ptan2.run._config import RunConfig, ScriptConfig, TaskConfig
 from ptan2.run._dqn import DQNConfig, DQNRun
 from ptan2.run._flags import command_line
-from ptan2.run._folder import read_episodes
+from ptan2.run._folder import read_config, read_episodes
 from ptan2.run._nets import NetConfig, NetRun
 from ptan2.run._offline import CQLConfig, OfflineConfig, OfflineRun
 from ptan2.run._on_policy import OnPolicyConfig, OnPolicyRun
@@ -25,6 +26,7 @@ from ptan2.run._replay import ReplayConfig, ReplayRun
 from ptan2.run._run import Run
 from ptan2.run._script import Script
 from ptan2.run._table import TableConfig, TableRun
+from ptan2.run._task import TaskRun
 
 __all__ = [
     "BlackBoxConfig",
@@ -46,8 +48,12 @@ __all__ = [
     "ScriptConfig",
     "TableConfig",
     "TableRun",
+    "TaskConfig",
+    "TaskRun",
     "command_line",
+    "import_extra",
     "make_curiosity",
     "plot",
+    "read_config",
     "read_episodes",
 ]

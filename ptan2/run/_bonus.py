@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from gymnasium import spaces
 
-from ptan2 import _checks, _nest, envs
+from ptan2 import _nest, envs
 from ptan2._random import separate_globals
 from ptan2.errors import InputError
 from ptan2.exploration import ICM, RND, Counts, Curiosity, Grid, Novelty, SimHash, Surprise
@@ -38,9 +38,9 @@ class BonusConfig:
     """rnd, icm: env steps between the model's updates."""
 
     presets: ClassVar[Presets] = BONUS_PRESETS
-    _RULES: ClassVar[Rules] = {
-        _checks.count: "bins bits bonus_every",
-        _checks.positive: "bonus_scale bonus_lr",
+    rules: ClassVar[Rules] = {
+        "count": "bins bits bonus_every",
+        "positive": "bonus_scale bonus_lr",
     }
 
 

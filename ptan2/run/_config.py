@@ -1,6 +1,7 @@
 """The settings of every run. Each field is a flag, and its docstring is the flag's help."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,11 +14,15 @@ from ptan2.envs._make import atari_options
 from ptan2.errors import InputError
 
 Presets = dict[str, dict[str, Any]]
-Rules = dict[Callable[[str, Any], Any], str]
+Rules = dict[str, str]
 
-
-def whole(name: str, value: Any) -> int:
-    return _checks.count(name, value, minimum=0)
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "count": _checks.count,
+    "whole": functools.partial(_checks.count, minimum=0),
+    "fraction": _checks.fraction,
+    "positive": _checks.positive,
+    "non_negative": _checks.non_negative,
+}
 
 
 @dataclass
@@ -45,11 +50,12 @@ class ScriptConfig:
     """Settings by env id. An Atari game takes "atari", its own ROM's name, and then "ram"."""
     unused: ClassVar[str] = ""
     """The names of inherited settings that a script has no use for. Their flags are refused."""
-    _RULES: ClassVar[Rules] = {
-        _checks.count: "steps threads",
-        _checks.positive: "minutes",
-        whole: "seed",
+    rules: ClassVar[Rules] = {
+        "count": "steps threads",
+        "positive": "minutes",
+        "whole": "seed",
     }
+    """For count, whole, fraction, positive and non_negative, the settings that must be one."""
 
     @classmethod
     def for_env(cls, env: str, **settings: Any) -> Self:
@@ -72,30 +78,19 @@ class ScriptConfig:
             if isinstance(value, float) and math.isnan(value):
                 raise InputError(f"{flag} must be a number, not nan.")
             for base in type(self).__mro__:
-                for rule, names in vars(base).get("_RULES", {}).items():
+                for rule, names in vars(base).get("rules", {}).items():
                     if value is not None and name in names.split():
-                        rule(flag, value)
+                        _CHECKS[rule](flag, value)
 
 
 @dataclass
-class RunConfig(ScriptConfig):
+class TaskConfig(ScriptConfig):
     name: str | None = None
     """The run's label in plots and in its default folder's name."""
     play: str | None = None
     """Play the best policy in this folder, and do not train."""
     video: str | None = None
     """With --play, record into this .gif or .mp4 file."""
-
-    n_envs: int = 1
-    """Envs that are played side by side."""
-    clip_reward: bool = False
-    """Learn from rewards clipped to ±1. Reported scores stay real."""
-    episodic_life: bool = False
-    """Atari: a lost life ends the learner's episode."""
-    ram: bool = False
-    """Atari: observe the 128 bytes of RAM, not the screen."""
-    frame_size: int = 84
-    """Atari: the side of the grey square that the screen is shrunk to."""
 
     pass_mark: float | None = None
     """The mean score that counts as solved. By default, the env's registered threshold."""
@@ -110,15 +105,9 @@ class RunConfig(ScriptConfig):
     checkpoint_seconds: float = 60
     """Time between checkpoints."""
 
-    presets: ClassVar[Presets] = {
-        # One episode's score is all or nothing, so it takes many to tell policies apart.
-        "FrozenLake-v1": dict(eval_episodes=1000, pass_margin=0.035, eval_every=10_000),
-        "ptan2/FrozenLakeNotSlippery-v1": dict(eval_episodes=1000),
-        "Pendulum-v1": dict(pass_mark=-200.0, pass_margin=35, eval_episodes=60),
-    }
-    _RULES: ClassVar[Rules] = {
-        _checks.count: "n_envs frame_size eval_every eval_episodes",
-        _checks.non_negative: "pass_margin checkpoint_seconds",
+    rules: ClassVar[Rules] = {
+        "count": "eval_every eval_episodes",
+        "non_negative": "pass_margin checkpoint_seconds",
     }
 
     def check(self) -> None:
@@ -127,6 +116,28 @@ class RunConfig(ScriptConfig):
             raise InputError("--video goes with --play DIR.")
         if self.play and self.resume:
             raise InputError("Give either --play or --resume, not both.")
+
+
+@dataclass
+class RunConfig(TaskConfig):
+    n_envs: int = 1
+    """Envs that are played side by side."""
+    clip_reward: bool = False
+    """Learn from rewards clipped to ±1. Reported scores stay real."""
+    episodic_life: bool = False
+    """Atari: a lost life ends the learner's episode."""
+    ram: bool = False
+    """Atari: observe the 128 bytes of RAM, not the screen."""
+    frame_size: int = 84
+    """Atari: the side of the grey square that the screen is shrunk to."""
+
+    presets: ClassVar[Presets] = {
+        # One episode's score is all or nothing, so it takes many to tell policies apart.
+        "FrozenLake-v1": dict(eval_episodes=1000, pass_margin=0.035, eval_every=10_000),
+        "ptan2/FrozenLakeNotSlippery-v1": dict(eval_episodes=1000),
+        "Pendulum-v1": dict(pass_mark=-200.0, pass_margin=35, eval_episodes=60),
+    }
+    rules: ClassVar[Rules] = {"count": "n_envs frame_size"}
 
 
 def seed_for(config: ScriptConfig, purpose: str) -> int:

@@ -113,6 +113,7 @@ class Folder:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    """A run's config.json: its `script`, `settings` and `versions`."""
     path = folder / "config.json"
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no config.json.")

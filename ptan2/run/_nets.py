@@ -11,15 +11,14 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from ptan2 import _checks, nets
+from ptan2 import nets
 from ptan2._random import separate_globals
-from ptan2.actions import ArgmaxActionSelector
-from ptan2.agent import DQNAgent, RandomWarmup
+from ptan2.agent import RandomAgent
 from ptan2.collect import ExperienceSourceFirstLast
 from ptan2.devices import fast_dtype
 from ptan2.errors import InputError
 from ptan2.records import ExperienceFirstLast
-from ptan2.run._config import Rules, RunConfig, seed_for, whole
+from ptan2.run._config import Rules, RunConfig, seed_for
 from ptan2.run._run import Run
 
 _RANDOM_STEPS = 1000
@@ -47,16 +46,16 @@ class NetConfig(RunConfig):
     """What the patch encoder multiplies in. auto is bfloat16 on a GPU that has it."""
 
     # These also cover the fields that the scripts add, so that each need not check its own.
-    _RULES: ClassVar[Rules] = {
-        _checks.count: "batch_size replay_size updates_per_collect target_period n_steps atoms"
+    rules: ClassVar[Rules] = {
+        "count": "batch_size replay_size updates_per_collect target_period n_steps atoms"
         " warmup_hold eps_steps beta_steps eps_knee_steps rollout episodes epochs workers"
         " population parents pairs trial_steps memory period quantiles unroll",
-        _checks.fraction: "gamma eps_start eps_final eps_knee beta tau still keep lam elite theta"
+        "fraction": "gamma eps_start eps_final eps_knee beta tau still keep lam elite theta"
         " munchausen",
-        _checks.positive: "lr adam_eps steps_per_update grad_clip clip max_kl damping std sigma",
-        _checks.non_negative: "alpha sigma0 one_step_weight weight_decay entropy value_weight"
+        "positive": "lr adam_eps steps_per_update grad_clip clip max_kl damping std sigma",
+        "non_negative": "alpha sigma0 one_step_weight weight_decay entropy value_weight"
         " noise temperature kappa",
-        whole: "warmup burn_in",
+        "whole": "warmup burn_in",
     }
 
 
@@ -118,9 +117,8 @@ class NetRun(Run[Config]):
     def _random_play(self) -> list[ExperienceFirstLast]:
         """A thousand random steps on an env of their own, to see what the env is like."""
         seed = seed_for(self.config, "random play")
-        never_asked = DQNAgent(torch.nn.Identity(), ArgmaxActionSelector())
         with separate_globals(seed):
-            player = RandomWarmup(never_asked, self.action_space, 2 * _RANDOM_STEPS)
+            player = RandomAgent(self.action_space)
             source = ExperienceSourceFirstLast(
                 self._plain_envs(count=1), player, 1.0, env_seed=seed
             )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
-from ptan2 import _checks, envs, offline
+from ptan2 import envs, offline
 from ptan2.errors import InputError
 from ptan2.offline._load import locate
 from ptan2.records import ExperienceFirstLast
@@ -44,7 +44,7 @@ class OfflineConfig(ReplayConfig):
         "n_envs episodic_life eval_from replay_size warmup warmup_hold steps_per_update"
         " updates_per_collect"
     )
-    _RULES: ClassVar[Rules] = {_checks.count: "data_steps"}
+    rules: ClassVar[Rules] = {"count": "data_steps"}
 
 
 @dataclass
@@ -60,11 +60,11 @@ class CQLConfig(OfflineConfig):
     tau: float = 0.02
     """The share of each net that is blended into its target at each update."""
 
-    _RULES: ClassVar[Rules] = {
-        _checks.non_negative: "cql_weight",
-        _checks.positive: "cql_temperature tau",
-        _checks.count: "proposals",
-        _checks.fraction: "entropy_share",
+    rules: ClassVar[Rules] = {
+        "non_negative": "cql_weight",
+        "positive": "cql_temperature tau",
+        "count": "proposals",
+        "fraction": "entropy_share",
     }
 
 
@@ -93,7 +93,7 @@ class OfflineRun(ReplayRun[Config]):
             data = offline.Dataset(self._teacher_play(), *spaces, "The teacher's play")
         print(data, file=sys.stderr, flush=True)
         if isinstance(config, OfflineConfig) and config.pass_mark is None:
-            self._judge.pass_mark, self._judge.goal = data.mean_return, None
+            self.pass_mark, self.stops_early = data.mean_return, False
         return data
 
     def load_batches(

@@ -80,13 +80,13 @@ class ReplayRun(NetRun[Config]):
         if v_min is not None and v_max is not None:
             return v_min, v_max
         sizes = np.abs([record.reward for record in self._random_play()])
-        horizon = 1 / max(1 - self.config.gamma, 1 / self._judge.max_steps)
+        horizon = 1 / max(1 - self.config.gamma, 1 / self._max_steps)
         bound = float(horizon * sizes.mean() + max(sizes.max(), 1))
         return -bound if v_min is None else v_min, bound if v_max is None else v_max
 
     @property
     def _screens(self) -> bool:
-        return envs.is_atari(self.config.env) and not self.config.ram
+        return self._atari and not self.config.ram
 
 
 def _packing(make_envs: Callable[[], Any], encoder: nets.PatchEncoder) -> envs.MapObservations:

@@ -2,29 +2,30 @@
 
 import contextlib
 import functools
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-import torch
 from gymnasium import spaces
-from ignite.engine import Engine
 from torch import nn
 
 from ptan2 import _checks, envs
-from ptan2._random import seed_globals
+from ptan2._random import separate_globals
 from ptan2.errors import InputError
-from ptan2.evaluate import load_policy, watch
-from ptan2.run._config import RunConfig, seed_for
-from ptan2.run._judge import Judge
-from ptan2.run._script import Script
-from ptan2.run._training import Training
+from ptan2.evaluate import Policy, play_episodes, watch
+from ptan2.run._config import RunConfig
+from ptan2.run._task import TaskRun
 
 Config = TypeVar("Config", bound=RunConfig)
 
+_LONGEST_ATARI_GAME = 27_000
+# A greedy agent in a deterministic game can fall into a loop, such as a rally that never ends.
+_ATARI_PATIENCE = 1500
+# For envs that have no time limit of their own, such as CliffWalking.
+_LONGEST_EPISODE = 2000
 
-class Run(Script[Config]):
-    """A script's settings, envs and folder. Making one seeds the global generators.
+
+class Run(TaskRun[Config]):
+    """A run on a Gymnasium env. For one that no id can make, override `make_env`.
 
     with Run.from_flags(Config) as run:
         ...  # Build a net, a source and an engine from run.config.
@@ -32,18 +33,44 @@ class Run(Script[Config]):
     """
 
     def __init__(self, config: Config, script: str = "python") -> None:
-        self._started = time.monotonic()
         super().__init__(config, script)
-        with contextlib.closing(envs.make(**self._env_options())) as env:
+        self._by_id = type(self).make_env is Run.make_env
+        self._atari = self._by_id and envs.is_atari(config.env)
+        self._evaluation_envs: Any = None
+        # Making an env may draw from the global generators, which were just seeded for training.
+        with separate_globals(0), contextlib.closing(self.make_env()) as env:
             self.observation_space, self.action_space = env.observation_space, env.action_space
-            self._judge = Judge(config, self._env_options(), env, self.device)
-        self.env_seed = seed_for(config, "training")
-        seed_globals(seed_for(config, "globals"))
+            spec = None if self._atari else env.spec
+        self._max_steps = _LONGEST_ATARI_GAME if self._atari else _LONGEST_EPISODE
+        if spec is not None:
+            self._max_steps = spec.max_episode_steps or self._max_steps
+            self.pass_mark = spec.reward_threshold if self.pass_mark is None else self.pass_mark
+
+    def make_env(self, render_mode: str | None = None) -> Any:
+        """One env with whole games and real rewards."""
+        return envs.make(**self._env_options(), render_mode=render_mode)
 
     @property
     def make_envs(self) -> Callable[..., Any]:
         """Call it for the training envs. It can be sent to another process and called there."""
         return self._plain_envs
+
+    def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
+        """Play greedily, on envs of its own."""
+        episodes = self.config.eval_episodes
+        if self._evaluation_envs is None:
+            # An emulator is slow to start, so fewer of them play more games each.
+            self._evaluation_envs = self._many(count=min(10 if self._atari else 20, episodes))
+        agent, patience = self._policy(net).agent, _ATARI_PATIENCE if self._atari else None
+        return play_episodes(
+            self._evaluation_envs, agent, episodes, seed, self._max_steps, patience
+        )
+
+    def show(self, net: Any) -> dict[str, Any]:
+        config = self.config
+        playback = watch(self._policy(net), config.video, seed=config.seed, make_env=self.make_env)
+        print(playback)
+        return {"scores": playback.scores}
 
     @property
     def action_count(self) -> int:
@@ -84,49 +111,31 @@ class Run(Script[Config]):
         )
 
     @property
+    def _many(self) -> Callable[..., Any]:
+        if self._by_id:
+            return functools.partial(envs.make_many, **self._env_options())
+        return lambda count, **options: [self.make_env() for _ in range(count)]
+
+    @property
     def _plain_envs(self) -> Callable[..., Any]:
         config = self.config
         return functools.partial(
-            envs.make_many,
+            self._many,
             count=config.n_envs,
             clip_reward=config.clip_reward,
             episodic_life=config.episodic_life,
             num_threads=config.threads,
-            **self._env_options(),
         )
-
-    def train(
-        self, engine: Engine, batches: Iterable[Any], source: Any, net: nn.Module, **parts: Any
-    ) -> dict[str, Any]:
-        """Run `engine` to the pass mark or the budget, and return what result.json says.
-
-        It attaches handlers for episodes, evaluation, stopping, logs and checkpoints. `parts`
-        are the other things to save: the optimizer, a target net, handlers of your own. With
-        --play, it plays the folder's policy and returns its scores.
-        """
-        config = self.config
-        if config.play:
-            playback = watch(
-                load_policy(config.play, self.device, net), config.video, seed=config.seed
-            )
-            print(playback)
-            return {"scores": playback.scores}
-        with contextlib.ExitStack() as stack:
-            folder = stack.enter_context(contextlib.closing(self._open_folder(config.name)))
-            stack.callback(self._close_envs, source)
-            # Adam's averages for idle weights decay into denormals, which CPUs are very slow at.
-            torch.set_flush_denormal(True)
-            stack.callback(torch.set_flush_denormal, False)
-            training = Training(config, folder, self._judge, source, net, self._started)
-            training.attach(engine, batches, parts)
-            self._write_config(folder)
-            return training.run(engine, batches)
-
-    def _close_envs(self, source: Any) -> None:
-        self._judge.close()
-        for thing in (*getattr(source, "pool", ()), source):
-            if hasattr(thing, "close"):
-                thing.close()
 
     def _env_options(self) -> dict[str, Any]:
         return {"env_id": self.config.env, "ram": self.config.ram, "size": self.config.frame_size}
+
+    def _policy(self, net: nn.Module) -> Policy:
+        options = self._env_options() if self._by_id else None
+        return Policy(net, options, self.device, isinstance(self.action_space, spaces.Box))
+
+    def _close(self, source: Any) -> None:
+        many, self._evaluation_envs = self._evaluation_envs, None
+        for env in many if isinstance(many, list) else filter(None, [many]):
+            env.close()
+        super()._close(source)

@@ -5,7 +5,6 @@ from typing import ClassVar, TypeVar
 
 from gymnasium import spaces
 
-from ptan2 import _checks
 from ptan2.errors import InputError
 from ptan2.run._config import Rules, RunConfig
 from ptan2.run._run import Run
@@ -22,9 +21,9 @@ class TableConfig(RunConfig):
     epsilon: float = 0.5
     """The share of random actions."""
 
-    _RULES: ClassVar[Rules] = {
-        _checks.fraction: "gamma epsilon alpha",
-        _checks.count: "collect sweeps",
+    rules: ClassVar[Rules] = {
+        "fraction": "gamma epsilon alpha",
+        "count": "collect sweeps",
     }
 
 

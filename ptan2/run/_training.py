@@ -4,8 +4,8 @@ import math
 import shlex
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from ignite.engine import Engine
@@ -16,23 +16,18 @@ from ptan2.errors import DivergedError, InputError, WorkerError
 from ptan2.evaluate import Policy
 from ptan2.evaluate._policy import POLICY_FILE
 from ptan2.replay import BatchStream
-from ptan2.run._config import RunConfig
+from ptan2.run._config import TaskConfig
 from ptan2.run._flags import fixed_settings, step_limit
 from ptan2.run._folder import CHECKPOINT, EPISODES, EVALUATIONS, Folder
-from ptan2.run._judge import Judge
+
+if TYPE_CHECKING:
+    from ptan2.run._task import TaskRun
 
 
 class Training:
-    def __init__(
-        self,
-        config: RunConfig,
-        folder: Folder,
-        judge: Judge,
-        source: Any,
-        net: nn.Module,
-        started: float,
-    ) -> None:
-        self._config, self._folder, self._judge = config, folder, judge
+    def __init__(self, run: "TaskRun[Any]", folder: Folder, source: Any, net: nn.Module) -> None:
+        config = self._config = run.config
+        self._run, self._folder = run, folder
         self._source, self._net = source, net
         # An Atari run is only a few hundred games long, so its average must forget sooner.
         memory = 0.7 if envs.is_atari(config.env) else 0.95
@@ -40,10 +35,12 @@ class Training:
         self._evaluator = ignite.Evaluator(
             self._evaluate, config.eval_every, source, net=net, when=self._worth_evaluating
         )
+        mark = run.pass_mark if run.stops_early else None
+        goal = None if mark is None else mark + config.pass_margin
         self._stopper = ignite.Stopper(
-            source, steps=config.steps, minutes=config.minutes, eval_reward=judge.goal
+            source, steps=config.steps, minutes=config.minutes, eval_reward=goal
         )
-        self._stopper.load_state_dict({"seconds": time.monotonic() - started})
+        self._stopper.load_state_dict({"seconds": time.monotonic() - run._started})
         self._board = ignite.TensorBoard(folder.path, source, every_steps=2000)
         self._last_evaluation = {"step": -1}
 
@@ -118,8 +115,8 @@ class Training:
         if self._evaluator.count and self._last_evaluation["step"] != steps:
             self._evaluator(engine)  # The last weights may be the best.
             self._board.close()
-        scores = self._judge.scores(self._save_policy(), "final")
-        mean, mark = float(np.mean(scores)), self._judge.pass_mark
+        scores = self._run._scores(self._save_policy(), "final")
+        mean, mark = float(np.mean(scores)), self._run.pass_mark
         result = {
             "steps": steps,
             "wall_seconds": round(self._stopper.seconds, 2),
@@ -135,7 +132,7 @@ class Training:
         )
         print(
             f"After {steps:,} steps and {result['wall_seconds']:.0f} s, the best policy averages "
-            f"{mean:.2f} over {len(scores)} fresh episodes{verdict}."
+            f"{mean:.2f} over {len(scores)} fresh episode{'s' * (len(scores) > 1)}{verdict}."
         )
         return result
 
@@ -143,13 +140,13 @@ class Training:
         floor = None if isinstance(self._source, offline.Batches) else self._config.eval_from
         return floor is None or engine.state.metrics.get("avg_reward", -math.inf) >= floor
 
-    def _evaluate(self) -> list[float]:
-        policy = self._judge.policy(self._net)
-        return self._judge.scores(policy, f"evaluation {self._evaluator.count}")
+    def _evaluate(self) -> Sequence[float]:
+        policy = self._run._policy(self._net)
+        return self._run._scores(policy, f"evaluation {self._evaluator.count}")
 
     def _save_policy(self) -> Policy:
         """The best so far, which before any evaluation is the latest."""
-        policy = self._judge.policy(self._net)
+        policy = self._run._policy(self._net)
         if self._evaluator.best_weights is not None:
             policy.net.load_state_dict(self._evaluator.best_weights)
         policy.save(self._folder.path / POLICY_FILE)
@@ -171,7 +168,7 @@ class Training:
 class _SameSettings:
     """Another run's checkpoint may well have the same shapes. This part refuses it."""
 
-    def __init__(self, config: RunConfig) -> None:
+    def __init__(self, config: TaskConfig) -> None:
         self._settings = fixed_settings(config)
 
     def state_dict(self) -> dict[str, Any]:

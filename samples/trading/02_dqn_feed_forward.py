@@ -27,7 +27,6 @@ def main(run: TradingRun[TradingConfig]) -> None:
         net.parameters(), cfg.lr, eps=cfg.adam_eps, weight_decay=cfg.weight_decay, fused=True
     )
     # The rewards are mostly noise, which only small steps average out.
-    rate = schedules.Linear(cfg.lr, cfg.lr_final, cfg.lr_steps)
 
     selector = actions.EpsilonGreedyActionSelector()
     policy = agent.DQNAgent(net, selector, run.device)
@@ -46,7 +45,6 @@ def main(run: TradingRun[TradingConfig]) -> None:
         errors = losses.td_error(net(batch.states), batch.actions, targets)
         # Not Huber's loss, which discounts the rare large moves that a mean profit depends on.
         loss = losses.squared(errors).mean()
-        optimizer.param_groups[0]["lr"] = rate(source.env_steps)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -56,6 +54,8 @@ def main(run: TradingRun[TradingConfig]) -> None:
     ignite.TargetSync(target, every=cfg.target_period).attach(engine)
     epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
     ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
+    rate = schedules.Linear(cfg.lr, cfg.lr_final, cfg.lr_steps)
+    ignite.Scheduler(optimizer, "lr", rate, source).attach(engine)
     run.train(engine, batches, source, net, target=target, optimizer=optimizer)
 
 

@@ -266,3 +266,11 @@ def test_deleting_an_average_restarts_it():
     engine = engine_with(ignite.EndOfEpisodeHandler(Scores(10, 0)))
     engine.add_event_handler(Events.ITERATION_STARTED, lambda: engine.state.metrics.clear())
     assert run(engine, 2).metrics["avg_reward"] == 0
+
+
+def test_an_optimizers_rate_stays_on_schedule_after_its_state_is_loaded():
+    optimizer, engine = torch.optim.SGD([torch.zeros(1)], lr=9), Engine(lambda engine, batch: None)
+    ignite.Scheduler(optimizer, "lr", lambda step: 10 - step).attach(engine)
+    optimizer.load_state_dict(optimizer.state_dict())
+    engine.run(range(3))
+    assert optimizer.param_groups[0]["lr"] == 7

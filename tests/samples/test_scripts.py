@@ -21,7 +21,16 @@ from tests.toys import DEVICES, plain
 
 SCRIPTS = sorted([*ROOT.glob("samples/*.py"), *ROOT.glob("samples/*/*.py")])
 # These folders have data or envs of their own, and tests of their own.
-APART = ("offline", "trading")
+APART = (
+    "offline",
+    "trading",
+    "multi_agent",
+    "rubiks_cube",
+    "human_feedback",
+    "self_play",
+    "text_games",
+    "web_navigation",
+)
 TRAINERS = [
     s for s in SCRIPTS if "run.train(" in s.read_text("utf-8") and s.parent.name not in APART
 ]

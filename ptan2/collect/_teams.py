@@ -1,0 +1,204 @@
+"""A source for PettingZoo's parallel envs, whose agents come and go."""
+
+import warnings
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from ptan2 import _checks, _nest
+from ptan2._state import pack, restore, state_of, unpack
+from ptan2.agent import BaseAgent
+from ptan2.collect._player import RESTART_WARNING, EpisodeLog
+from ptan2.collect._steppers import Row
+from ptan2.collect._window import Window, first_last
+from ptan2.errors import InputError
+from ptan2.records import ExperienceOfTeam
+
+
+def _before_the_number(name: Any) -> str:
+    return str(name).rpartition("_")[0] or str(name)
+
+
+@dataclass
+class _Member:
+    """One of the env's agents, while it lives."""
+
+    team: str
+    observation: Any
+    agent_state: Any
+    window: Window
+
+
+class MultiAgentSource(EpisodeLog):
+    """Yields an `ExperienceOfTeam` for each step of each member of a PettingZoo parallel env.
+
+    Each member has a window of its own, from when it joins until it leaves. A team's members are
+    one batch for its agent. An episode lasts until none is left, and its score is the mean
+    return of the recorded members.
+
+    Args:
+        agent: One for every team, or a dict with each team's.
+        teams: Record only these teams, as when the others do not learn.
+        team_of: A member's team, from its name. By default `tiger_3` is a `tiger`.
+
+    Attributes:
+        env_steps: The recorded members' steps, and so about the number of records.
+        team_scores: Each team's mean return in the last finished episode.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        agent: BaseAgent | Mapping[str, BaseAgent],
+        gamma: float,
+        steps_count: int = 1,
+        *,
+        teams: Collection[str] | None = None,
+        team_of: Callable[[Any], str] = _before_the_number,
+        env_seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        if hasattr(env, "agent_iter") or not hasattr(env, "step") or not callable(env.action_space):
+            raise InputError(
+                f"Expected one PettingZoo parallel env, as parallel_env() makes, not {env!r}."
+            )
+        self.env, self.pool, self.agent = env, [env], agent
+        self.gamma = _checks.fraction("gamma", gamma)
+        self.steps_count = _checks.count("steps_count", steps_count)
+        self.env_seed = None if env_seed is None else _checks.count("env_seed", env_seed, 0)
+        self._teams = {teams} if isinstance(teams, str) else teams
+        self._team_of, self._seed = team_of, self.env_seed
+        self.env_steps, self._length = 0, 0
+        self.team_scores: dict[str, float] = {}
+        self._members: dict[Any, _Member] = {}
+        self._returns: dict[Any, float] = {}
+        self._ready: deque[ExperienceOfTeam] = deque()
+
+    def __iter__(self) -> Iterator[ExperienceOfTeam]:
+        while True:
+            while not self._ready:
+                self._tick()
+            yield self._ready.popleft()
+
+    def play_episode(self, each_step: Callable[[], object] = bool) -> dict[str, float]:
+        """Play on to the episode's end, keeping no records, and return `team_scores`."""
+        while True:
+            self._tick()
+            self._ready.clear()
+            each_step()
+            if not self._members:
+                return self.team_scores
+
+    def _tick(self) -> None:
+        if not self._members:
+            observations, _ = self.env.reset(seed=self._seed)
+            self._seed, self._length, self._returns = None, 0, {}
+            self._admit(observations)
+            if not self._members:
+                raise InputError("This env has no agents after its reset.")
+        actions = self._act()
+        kept_actions = {name: _nest.snapshot(action) for name, action in actions.items()}
+        observations, rewards, terminations, truncations, _ = self.env.step(actions)
+        self._length += 1
+        present = set(self.env.agents)
+        for name, action in kept_actions.items():
+            member, reward = self._members[name], rewards.get(name, 0.0)
+            # One that vanishes without a last observation leaves nothing to bootstrap from.
+            terminated = bool(terminations.get(name) or name not in observations)
+            ended = bool(terminated or truncations.get(name) or name not in present)
+            state = member.observation
+            reached = member.observation = _nest.snapshot(observations.get(name, state))
+            if self._records(member.team):
+                self.env_steps += 1
+                row = (state, action, reward, reached, terminated, ended, 0, True, reward, False)
+                self._ready += self._fold(name, member.window.push(row, ended))
+            if ended:
+                del self._members[name]
+        for name, reward in rewards.items():
+            self._returns[name] = self._returns.get(name, 0.0) + float(reward)
+        self._admit(observations)
+        if not self._members:
+            self._game_over()
+
+    def _admit(self, observations: Mapping[Any, Any]) -> None:
+        """A member that has just joined has not acted yet, so it has no step."""
+        for name in self.env.agents:
+            if name not in self._members:
+                if name not in observations:
+                    raise InputError(f"The env lists the agent {name!r}, but shows it nothing.")
+                team, seen = self._team_of(name), _nest.snapshot(observations[name])
+                state = self._agent_of(team).initial_state()
+                self._members[name] = _Member(team, seen, state, Window(self.steps_count))
+                self._returns.setdefault(name, 0.0)
+
+    def _act(self) -> dict[Any, Any]:
+        teams: dict[str, dict[Any, _Member]] = {}
+        for name, member in self._members.items():
+            teams.setdefault(member.team, {})[name] = member
+        actions: dict[Any, Any] = {}
+        for team, members in teams.items():
+            chosen, states = self._agent_of(team)(
+                [member.observation for member in members.values()],
+                [member.agent_state for member in members.values()],
+            )
+            if len(chosen) != len(members):
+                raise InputError(f"The {team} agent gave {len(chosen)} actions for {len(members)}.")
+            actions.update(zip(members, chosen, strict=True))
+            for member, state in zip(members.values(), states or (), strict=False):
+                member.agent_state = state
+        return actions
+
+    def _agent_of(self, team: str) -> BaseAgent:
+        if not isinstance(self.agent, Mapping):
+            return self.agent
+        if team not in self.agent:
+            raise InputError(f"There is no agent for the team {team!r}, only {list(self.agent)}.")
+        return self.agent[team]
+
+    def _records(self, team: str) -> bool:
+        return self._teams is None or team in self._teams
+
+    def _fold(self, name: Any, runs: Collection[list[Row]]) -> list[ExperienceOfTeam]:
+        whose = {"team": self._members[name].team, "agent": name}
+        return [ExperienceOfTeam(**vars(first_last(run, self.gamma)) | whose) for run in runs]
+
+    def _game_over(self) -> None:
+        teams: dict[str, list[float]] = {}
+        for name, total in self._returns.items():
+            teams.setdefault(self._team_of(name), []).append(total)
+        self.team_scores = {team: fmean(returns) for team, returns in teams.items()}
+        recorded = [total for team in filter(self._records, teams) for total in teams[team]]
+        if not recorded:
+            raise InputError(f"No member of {self._teams} has played. The teams are {list(teams)}.")
+        self._log_episodes([(fmean(recorded), self._length)])
+
+    def state_dict(self) -> dict[str, Any]:
+        """The env's state is not in it, so after a load the open episode restarts."""
+        ready = list(self._ready)
+        for name, member in self._members.items():  # Keep their steps, as at a time limit.
+            if steps := member.window.steps:
+                cut = [*steps[:-1], (*steps[-1][:5], True, *steps[-1][6:])]
+                ready += self._fold(name, [cut[start:] for start in range(len(cut))])
+        return {
+            "env_steps": self.env_steps,
+            "finished": pack((self.total_rewards, self.total_steps)),
+            "agents": [state_of(agent) for agent in self._agents()],
+            "open": bool(self._members),
+            "ready": pack(ready),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        _checks.same("an agent count of", len(state["agents"]), len(self._agents()))
+        if state["open"]:
+            warnings.warn(RESTART_WARNING, stacklevel=2)
+        for agent, saved in zip(self._agents(), state["agents"], strict=True):
+            restore(agent, saved)
+        self.env_steps, self._members = state["env_steps"], {}
+        self._seed = None if self.env_seed is None else self.env_seed + self.env_steps
+        self.total_rewards, self.total_steps = unpack(state["finished"])
+        self._ready = deque(unpack(state["ready"]))
+
+    def _agents(self) -> list[BaseAgent]:
+        return list(self.agent.values()) if isinstance(self.agent, Mapping) else [self.agent]
