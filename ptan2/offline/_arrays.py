@@ -1,6 +1,7 @@
 """D4RL's layout, in HDF5 or NPZ: a row for each step, and flags where episodes end."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from ptan2 import _nest
 from ptan2.errors import InputError
-from ptan2.offline._episode import Episode, fitted
+from ptan2.offline._episode import Episode, require_finite
 from ptan2.offline._hdf5 import arrays_in, open_hdf5
 
 _NEEDED = ("observations", "actions", "rewards", "terminals")
@@ -106,8 +107,8 @@ def _pieces(rows: dict[str, Any]) -> Iterator[Episode]:
     if "next_observations" not in rows:
         yield _episode(rows)
         return
-    fitted("observations", rows["observations"], None, size)
-    fitted("next_observations", rows["next_observations"], None, size)
+    for key in ("observations", "next_observations"):  # A NaN would look like a gap.
+        _nest.map_leaves(functools.partial(require_finite, key), rows[key])
     gaps = _nest.leaves(_nest.map_leaves(_gaps, rows["observations"], rows["next_observations"]))
     start = 0
     for stop in [*(np.flatnonzero(np.any(gaps, axis=0)) + 1).tolist(), size]:
@@ -119,6 +120,10 @@ def _gaps(states: np.ndarray, reached: np.ndarray) -> Any:
     """Where a row does not go on from the one before: rows were dropped, or shuffled."""
     if states.shape != reached.shape:
         raise InputError(f"next_observations has shape {reached.shape}, not {states.shape}.")
+    if states.dtype != reached.dtype and states.dtype.kind == reached.dtype.kind == "f":
+        coarser = min(states.dtype, reached.dtype)  # Rounding is no gap.
+        with np.errstate(over="ignore"):
+            states, reached = states.astype(coarser), reached.astype(coarser)
     return (reached[:-1] != states[1:]).any(axis=tuple(range(1, states.ndim)))
 
 

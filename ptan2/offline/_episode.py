@@ -49,14 +49,14 @@ class Episode:
 
 def checked(episode: Episode, observation_space: Space, action_space: Space) -> Episode:
     """The episode in its spaces' dtypes, or an `InputError` that names the field and the step."""
-    rewards = numbers("rewards", episode.rewards)
+    rewards = _numbers("rewards", episode.rewards)
     steps = len(rewards)
     return Episode(
-        fitted("observations", episode.observations, observation_space, steps + 1),
-        fitted("actions", episode.actions, action_space, steps, bounded=True),
+        _fitted("observations", episode.observations, observation_space, steps + 1),
+        _fitted("actions", episode.actions, action_space, steps, bounded=True),
         _shaped("rewards", rewards, ()).astype(np.float64),
-        fitted("terminations", episode.terminations, _FLAG, steps).astype(bool),
-        fitted("truncations", episode.truncations, _FLAG, steps).astype(bool),
+        _fitted("terminations", episode.terminations, _FLAG, steps).astype(bool),
+        _fitted("truncations", episode.truncations, _FLAG, steps).astype(bool),
         episode.end_known,
     )
 
@@ -72,14 +72,14 @@ def usable(episode: Episode) -> Episode:
     return Episode(observations, actions, rewards, terminations, truncations)
 
 
-def fitted(name: str, values: Any, space: Space, rows: int, bounded: bool = False) -> Any:
+def _fitted(name: str, values: Any, space: Space, rows: int, bounded: bool = False) -> Any:
     """A field of `rows` rows. Only if `bounded` must floats keep to a Box: few observations do."""
     if isinstance(space, spaces.Dict) or (space is None and isinstance(values, Mapping)):
         items = dict.fromkeys(values) if space is None else space.spaces
         if not isinstance(values, Mapping) or values.keys() != items.keys():
             found = sorted(values) if isinstance(values, Mapping) else "none"
             raise InputError(f"{name} should have the keys {sorted(items)}, but has {found}.")
-        return {k: fitted(f"{name}/{k}", values[k], s, rows, bounded) for k, s in items.items()}
+        return {k: _fitted(f"{name}/{k}", values[k], s, rows, bounded) for k, s in items.items()}
     if isinstance(space, spaces.Tuple) or (space is None and isinstance(values, tuple)):
         if isinstance(values, np.ndarray) and values.ndim == 2:  # A column for each item.
             values = tuple(values.T)
@@ -87,28 +87,36 @@ def fitted(name: str, values: Any, space: Space, rows: int, bounded: bool = Fals
         if not isinstance(values, tuple) or len(values) != len(parts):
             raise InputError(f"{name} should be a tuple of {len(parts)} items.")
         pairs = enumerate(zip(values, parts, strict=True))
-        return tuple(fitted(f"{name}/{i}", v, s, rows, bounded) for i, (v, s) in pairs)
+        return tuple(_fitted(f"{name}/{i}", v, s, rows, bounded) for i, (v, s) in pairs)
     if isinstance(values, Mapping | tuple):
         raise InputError(f"{name} has several parts, but should be one array of {space}.")
     text = isinstance(space, spaces.Text) or (
         space is None and np.asarray(values).dtype.kind == "U"
     )
-    values = list(map(str, values)) if text else numbers(name, values)
+    values = list(map(_text, values)) if text else _numbers(name, values)
     if len(values) != rows:
         raise InputError(f"{name} has {len(values):,} rows, but should have {rows:,}.")
     return values if text or space is None else _in_space(name, values, space, bounded)
 
 
-def numbers(name: str, values: Any) -> np.ndarray:
+def _numbers(name: str, values: Any) -> np.ndarray:
     try:
         array = np.asarray(values)
     except ValueError:
         raise InputError(f"{name} has rows of different shapes.") from None
     if array.dtype.kind not in "biuf" or not array.ndim:
         raise InputError(f"{name} should be rows of numbers, not {array.dtype} of {array.shape}.")
-    if array.dtype.kind == "f":
-        _require(name, array, np.isfinite(array), "")
+    require_finite(name, array)
     return array
+
+
+def require_finite(name: str, values: np.ndarray) -> None:
+    if values.dtype.kind == "f":
+        _require(name, values, np.isfinite(values), "")
+
+
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)  # HDF5 gives bytes.
 
 
 def _in_space(name: str, values: np.ndarray, space: spaces.Space[Any], bounded: bool) -> np.ndarray:
@@ -128,6 +136,8 @@ def _in_space(name: str, values: np.ndarray, space: spaces.Space[Any], bounded: 
     values, dtype = _shaped(name, values, space.shape or ()), np.dtype(space.dtype)
     outside = ", not 0 or 1" if space is _FLAG else f", outside {space}"
     if dtype.kind == "f":
+        if values.dtype != dtype:
+            _require(name, values, abs(values) <= np.finfo(dtype).max, f", too large for {dtype}")
         if bounded:
             nearest = values.clip(low, high)
             _require(name, values, np.isclose(values, nearest, _ROUNDING, _ROUNDING), outside)

@@ -10,6 +10,7 @@ from torch import nn
 
 from ptan2 import _checks
 from ptan2._random import Random
+from ptan2._state import restore, state_of
 from ptan2.agent import AgentStates, BaseAgent, GreedyAgent, RandomWarmup, States
 from ptan2.errors import InputError
 
@@ -54,6 +55,15 @@ class NoisyAgent(BaseAgent):
         actions[replaced] = random[replaced]
         return actions, agent_states
 
+    def state_dict(self) -> dict[str, Any]:
+        parts = self.agent, self._random, self._uniform
+        return {"parts": [state_of(part) for part in parts]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        parts = self.agent, self._random, self._uniform
+        for part, saved in zip(parts, state["parts"], strict=True):
+            restore(part, saved)
+
 
 def teacher_for(env_id: str, action_space: spaces.Space[Any], seed: int | None = None) -> BaseAgent:
     """A hand-written controller for CartPole, Pendulum or LunarLander. Elsewhere, random play.
@@ -82,6 +92,12 @@ class _Miscalibrated(BaseAgent):
     def __call__(self, states: States, agent_states: AgentStates) -> tuple[Any, AgentStates]:
         readings = np.add(states, agent_states)  # type: ignore[arg-type]
         return np.array([self._control(reading) for reading in readings]), agent_states
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._random.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._random.load_state_dict(state)
 
 
 def _balance(state: np.ndarray) -> int:

@@ -44,7 +44,8 @@ def main(run: OfflineRun[Config]) -> None:
             )
         values = [critic(batch.states) for critic in critics]
         errors = torch.stack([losses.td_error(q, batch.actions, targets) for q in values])
-        penalty = sum(losses.cql_penalty(q, batch.actions, cfg.cql_temperature) for q in values) / 2
+        first, second = (losses.cql_penalty(q, batch.actions, cfg.cql_temperature) for q in values)
+        penalty = (first + second) / 2
         critic_losses = losses.huber(errors).mean(dim=0) + weight(penalty)
 
         policy, q = actor(batch.states), torch.minimum(*values).detach()
@@ -53,8 +54,8 @@ def main(run: OfflineRun[Config]) -> None:
         optimizer.zero_grad()
         (critic_losses + actor_losses + tuning).mean().backward()  # They share no weights.
         optimizer.step()
-        loss = critic_losses.detach().mean()
-        return {"loss": loss, "weight": weight.value, "temperature": temperature}
+        loss, penalty = critic_losses.detach().mean(), penalty.detach().mean()
+        return {"loss": loss, "penalty": penalty, "weight": weight.value}
 
     engine = Engine(update)
     ignite.TargetSync(target, alpha=1 - cfg.tau).attach(engine)

@@ -53,12 +53,14 @@ def main(run: OfflineRun[Config]) -> None:
             targets = losses.value_target(batch.rewards, batch.discounts, next_q)
         values = [critic((batch.states, batch.actions)) for critic in critics]
         critic_losses = losses.squared(targets - torch.stack(values)).mean(dim=0)
-        if cfg.cql_weight:
+        shown = {"q": values[0].detach().mean(), "weight": weight.value}
+        if cfg.cql_weight:  # It is most of the work, so skip it when it counts for nothing.
             tried, densities = offline.propose_actions([policy, next_policy], space, cfg.proposals)
             for critic, q in zip(critics, values, strict=True):
                 tried_q = offline.value_each(critic, batch.states, tried)
                 penalty = losses.continuous_cql_penalty(q, tried_q, densities, cfg.cql_temperature)
                 critic_losses = critic_losses + weight(penalty) / 2
+            shown["penalty"] = penalty.detach().mean()
 
         drawn = policy.rsample()
         q, log_probs = lower_q(critics, batch.states, drawn), policy.log_prob(drawn)
@@ -69,7 +71,7 @@ def main(run: OfflineRun[Config]) -> None:
         loss.backward()
         (actor_losses + tuning).mean().backward(inputs=actor_weights)
         optimizer.step()
-        return {"loss": loss.detach(), "q": q.detach().mean(), "weight": weight.value}
+        return {"loss": loss.detach(), **shown}
 
     engine = Engine(update)
     ignite.TargetSync(target, alpha=1 - cfg.tau).attach(engine)

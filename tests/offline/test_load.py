@@ -75,6 +75,12 @@ def test_an_ending_with_no_flag_is_found_from_the_next_observations(load):
     assert rows(load(terminals=np.zeros(8), timeouts=None), 2) == TRUNCATED * 2
 
 
+def test_observations_that_differ_only_in_precision_do_not_break_an_episode(load):
+    states = arrays()["observations"].astype(float) / 10
+    data = load(observations=states.astype(np.float32), next_observations=states + 0.1)
+    assert list(map(len, data)) == [4, 4]
+
+
 def test_shuffled_rows_give_one_step_records(load):
     data = load(**{key: column[[6, 1, 3, 5, 0, 7, 2, 4]] for key, column in arrays().items()})
     assert sorted(rows(data, 3)) == sorted(rows(load()))
@@ -102,6 +108,12 @@ def test_names_with_slashes_are_dicts_and_tuples(load):
     assert [r.state for r in data.records(1.0)][3] == {"x": 3.0, "y": (1,)}
 
 
+def test_text_that_is_stored_as_bytes_is_decoded(load):
+    words = np.array(["é".encode()] * 8)
+    data = load((spaces.Text(3), SPACES[1]), observations=words, next_observations=words)
+    assert next(data.records(1.0)).state == "é"
+
+
 def test_an_action_that_overshoots_by_rounding_is_clipped_and_a_further_one_refused(load):
     box = SPACES[0], spaces.Box(0, 1, (1,))
     assert next(iter(load(box, **changed("actions", 0, 1 + 1e-6)))).actions[0] == 1
@@ -121,6 +133,7 @@ def test_an_action_that_overshoots_by_rounding_is_clipped_and_a_further_one_refu
         ({"rewards": np.ones((8, 2))}, r"episode 0: rewards has rows of shape \(2,\)"),
         (changed("rewards", 5, np.nan), "episode 1: rewards has nan at step 1"),
         (changed("observations", 6, np.inf), "episode 1.*: observations has inf at step 2"),
+        (changed("observations", 0, 1e99), "episode 0: observations has 1e.99 .* for float32"),
         (changed("next_observations", 1, np.nan), "episode 0.*: next_observations has nan"),
         (changed("actions", 7, 2), r"episode 1: actions has 2.0 at step 3, outside Discrete\(2\)"),
         (changed("actions", 0, -1), "episode 0: actions has -1.0"),

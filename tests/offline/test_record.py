@@ -92,6 +92,19 @@ def test_a_noisy_agent_replaces_its_share_of_actions_by_uniform_ones(seed):
     assert np.bincount(actions) / 10_000 == pytest.approx([0.7, 0.1, 0.1, 0.1], abs=0.02)
 
 
+def test_a_noisy_teacher_goes_on_exactly_from_its_state(saved):
+    def source(seed):
+        env = envs.make("CartPole-v1")
+        teacher = offline.teacher_for("CartPole-v1", env.action_space, seed)
+        agent = offline.NoisyAgent(teacher, env.action_space, epsilon=0.8, seed=seed)
+        return experience.ExperienceSourceFirstLast(env, agent, 0.5, env_seed=seed)
+
+    first, second = source(0), source(5)
+    take(first, 10)
+    second.load_state_dict(saved(first))
+    assert plain(take(second, 150)) == plain(take(first, 150))
+
+
 def test_a_noisy_agents_spread_is_in_units_of_half_the_range():
     agent = offline.NoisyAgent(Always([4.0]), Aim.action_space, std=0.1, seed=0)
     actions, _ = agent([0] * 10_000, [None] * 10_000)
