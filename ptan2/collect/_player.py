@@ -133,7 +133,7 @@ class Player(EpisodeLog):
             "env_steps": self.env_steps,
             "finished": pack((self.total_rewards, self.total_steps)),
             "agent": state_of(self.agent),
-            "shaper": state_of(self._shaper),
+            **({} if self._shaper is None else {"shaper": state_of(self._shaper)}),
             "started": self._started,
             "seed": self._seed,
             "envs": envs,
