@@ -22,11 +22,11 @@ class Config(ArenaConfig):
     # Deer take five steps to a tiger's one, and are given the whole budget to catch up.
     presets: ClassVar = {
         "forest": dict(
-            steps=600_000,
-            eval_every=150_000,
+            steps=300_000,
+            eval_every=300_000,
             pass_margin=99,
             steps_per_update=96,
-            eps_steps=150_000,
+            eps_steps=100_000,
         )
     }
 

@@ -1,0 +1,1 @@
+"""What the scripts of this chapter share: the cube, a search, and a run that scores it."""

@@ -1,0 +1,64 @@
+"""MuZero (Schrittwieser et al. 2020): AlphaGo Zero that is not given the rules.
+
+Its search moves through hidden states that a net imagines. Nothing makes those resemble boards.
+They are only trained to predict, along the moves that were really played, what matters to a search:
+the reward, the value and the policy.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from connect4.models import Imagined
+from connect4.networks import MuZeroNet
+from connect4.run import SelfPlayConfig, SelfPlayRun
+from connect4.source import SelfPlay
+from ignite.engine import Engine
+from torch import Tensor
+from torch.nn import functional as F
+
+from ptan2 import experience, losses
+
+
+@dataclass
+class Config(SelfPlayConfig):
+    opponent: Literal["random", "mcts"] = "random"
+    """The score is the share of wins against random moves, or plain MCTS of equal simulations."""
+    pass_mark: float | None = 0.9
+    """The share that counts as solved."""
+    pass_margin: float = 0.065
+    """Stop when an evaluation is this far above it."""
+    unroll: int = 3
+    """Moves that are imagined in training."""
+
+
+def main(run: SelfPlayRun) -> None:
+    cfg = run.config
+    net = MuZeroNet(cfg.channels).to(run.device)
+    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
+    source = SelfPlay(Imagined(net), cfg.games, cfg.simulations, cfg.unroll)
+
+    def prediction_loss(hidden: Tensor, batch: experience.Batch, ahead: int) -> Tensor:
+        logits, values = net.predict(hidden)
+        loss = F.cross_entropy(logits, batch.extras["policies"][:, ahead])
+        return loss + losses.squared(batch.extras["values"][:, ahead] - values).mean()
+
+    def update(engine: Engine, batch: experience.Batch) -> Tensor:
+        hidden = net.represent(batch.states)
+        loss = prediction_loss(hidden, batch, 0)
+        for step in range(cfg.unroll):
+            hidden, wins = net.imagine(hidden, batch.actions[:, step])
+            reward_loss = F.binary_cross_entropy_with_logits(wins, batch.rewards[:, step])
+            loss = loss + (reward_loss + prediction_loss(hidden, batch, step + 1)) / cfg.unroll
+            hidden = (hidden + hidden.detach()) / 2  # Halve the gradient that later steps send.
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    run.train(Engine(update), run.make_batches(source), source, net, optimizer=optimizer)
+
+
+if __name__ == "__main__":
+    with SelfPlayRun.from_flags(Config, __doc__) as run:
+        main(run)

@@ -1,0 +1,5 @@
+import sys
+
+from tests.commands import ROOT
+
+sys.path.insert(0, str(ROOT / "samples" / "rubiks_cube"))
