@@ -1,0 +1,1 @@
+"""What the scripts of this chapter share: a browser, MiniWoB in it, nets and demonstrations."""
