@@ -27,6 +27,7 @@ class TaskRun(Script[Config], ABC):
         env_seed: For whatever the training data comes from.
         pass_mark: The mean score that counts as solved, if there is one.
         stops_early: Whether passing that by the margin ends the run.
+        figures: Further results by name, which the final `score` may add for result.json.
         path: The run's folder, once `train` has been called.
     """
 
@@ -36,6 +37,7 @@ class TaskRun(Script[Config], ABC):
         self._started = time.monotonic()
         super().__init__(config, script)
         self.pass_mark, self.stops_early = config.pass_mark, True
+        self.figures: dict[str, float] = {}
         self.env_seed = seed_for(config, "training")
         seed_globals(seed_for(config, "globals"))
 

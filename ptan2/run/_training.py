@@ -125,6 +125,7 @@ class Training:
             "eval_episodes": len(scores),
             "pass_mark": mark,
             "passed": mark is not None and mean >= mark,
+            "figures": {name: float(value) for name, value in self._run.figures.items()},
         }
         self._folder.write_json("result.json", result)
         verdict = (
@@ -134,6 +135,8 @@ class Training:
             f"After {steps:,} steps and {result['wall_seconds']:.0f} s, the best policy averages "
             f"{mean:.2f} over {len(scores)} fresh episode{'s' * (len(scores) > 1)}{verdict}."
         )
+        for name, value in self._run.figures.items():
+            print(f"{name}: {value:.2f}")
         return result
 
     def _worth_evaluating(self, engine: Engine) -> bool:

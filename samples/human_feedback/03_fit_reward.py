@@ -16,8 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ptan2.errors import InputError
-from ptan2.evaluate import load_policy
-from ptan2.run import command_line
+from ptan2.run import command_line, read_config
 
 
 def margins(model: RewardModel, clips: Clips, labels: list[Label]) -> tuple[Tensor, Tensor]:
@@ -48,7 +47,7 @@ def main() -> None:
 
     torch.set_num_threads(1)
     torch.manual_seed(args.seed)
-    env_id = load_policy(folder / "base").make_env().spec.id
+    env_id = read_config(folder / "base")["settings"]["env"]
     model = RewardModel(env_id, scripted=by_script == len(labels))
     steps = clips.states.flatten(0, 1), clips.actions.flatten(0, 1)
     model.inputs.update(model.features(*steps))
@@ -58,13 +57,14 @@ def main() -> None:
         F.binary_cross_entropy_with_logits(*margins(model, clips, learned)).backward()
         optimizer.step()
     model.outputs.update(model(*steps).unsqueeze(1))
-    model.save(folder)
 
     print(f"Labels: {len(labels) - by_script} by a person, and {by_script} scripted.")
     if tested:
         logits, answers = margins(model, clips, tested)
         right = int(((logits > 0) == (answers == 1)).sum())
         print(f"The reward agrees with {right} of {len(tested)} held-out pairs.")
+        model.agreement = right / len(tested)
+    model.save(folder)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,17 @@ __all__ = ["RewardModel"]
 
 
 class RewardModel(nn.Module):
-    """`scripted` says that all of its labels were the scripted labeller's."""
+    """A step's state and action → its reward.
+
+    Attributes:
+        scripted: All of its labels were the scripted labeller's.
+        agreement: The share of held-out pairs that it ranks as their labels do, if there are any.
+    """
 
     def __init__(self, env_id: str, scripted: bool) -> None:
         super().__init__()
         self.scripted = scripted
+        self.agreement: float | None = None
         with envs.make(env_id) as env:
             self.states = nets.encoder_for(env.observation_space, hidden=())
             self.actions = nets.encoder_for(env.action_space, hidden=())
@@ -44,7 +50,11 @@ class RewardModel(nn.Module):
         return np.asarray(self.outputs(rewards.unsqueeze(1)).squeeze(1).sigmoid().numpy())
 
     def save(self, folder: Path) -> None:
-        saved = {"scripted": self.scripted, "weights": self.state_dict()}
+        saved = {
+            "scripted": self.scripted,
+            "agreement": self.agreement,
+            "weights": self.state_dict(),
+        }
         checkpoint.write(folder / "reward.ptan2", {"feedback_version": FORMAT_VERSION, **saved})
 
     @classmethod
@@ -52,4 +62,5 @@ class RewardModel(nn.Module):
         saved = read_versioned(folder / "reward.ptan2", "03_fit_reward.py")
         model = cls(env_id, saved["scripted"])
         model.load_state_dict(saved["weights"])
+        model.agreement = saved["agreement"]
         return model

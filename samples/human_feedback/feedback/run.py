@@ -54,6 +54,8 @@ class FineTuneRun(OnPolicyRun[Config]):
         if (env := read_config(folder / "base")["settings"]["env"]) != config.env:
             raise InputError(f"The feedback in {folder} is on {env}. Give --env {env}.")
         self.reward = RewardModel.load(folder, config.env)
+        if self.reward.agreement is not None:
+            self.figures["Held-out pairs right"] = self.reward.agreement
         self.pass_mark, self.stops_early = config.pass_mark, False
 
     def make_actor_critic(self, head: Any = None) -> nets.ActorCritic:
@@ -76,10 +78,8 @@ class FineTuneRun(OnPolicyRun[Config]):
         )
         if self.config.pass_mark is None:
             self.pass_mark = (int(100 * np.mean(before)) + 1) / 100
-        print(
-            f"By the scripted labeller's wish, {np.mean(before):.0%} of the time before and "
-            f"{np.mean(after):.0%} after. The env's score went from {old_score:.0f} to {score:.0f}."
-        )
+        self.figures["Before, by the scripted wish"] = float(np.mean(before))
+        self.figures |= {"The env's score before": old_score, "The env's score after": score}
         return after
 
     def _as_wished(self, net: Any, seed: int) -> tuple[list[float], float]:

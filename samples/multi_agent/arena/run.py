@@ -101,13 +101,12 @@ class ArenaRun(TaskRun[ArenaConfig]):
             return [float(game["red left"] > game["blue left"]) for game in self._games(net, seed)]
         hunts = self._games({"tiger": net["tiger"]}, seed)
         if final and "deer" in net:
-            calm, wary = (
-                fmean(g["deer"] for g in games) for games in (hunts, self._games(net, seed))
-            )
-            print(f"Among these tigers, these deer earn {wary:.2f} and random ones {calm:.2f}.")
+            for name, games in (("Random", hunts), ("Trained", self._games(net, seed))):
+                self.figures[f"{name} deer's return"] = fmean(game["deer"] for game in games)
         usual = fmean(game["tiger"] for game in self._games({}, seed))
         if not usual:
             raise InputError("Random tigers never bite here, so there is no score. Raise --cycles.")
+        self.figures["Random tigers' return"] = usual
         return [game["tiger"] / usual for game in hunts]
 
     def show(self, net: Any) -> dict[str, Any]:

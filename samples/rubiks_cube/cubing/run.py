@@ -113,11 +113,8 @@ class CubeRun(TaskRun[CubeConfig]):
             return [float(solution is not None) for solution in solutions]
 
         if final:
-            print(
-                f"Of these scrambles, blind search on the same budget solves "
-                f"{np.mean(solved(blind)):.2f}, and the policy with no search "
-                f"{self._without_search(net, scrambles):.2f}."
-            )
+            self.figures["Blind search"] = float(np.mean(solved(blind)))
+            self.figures["The policy alone"] = self._without_search(net, scrambles)
         return solved(guided_by(net))
 
     def show(self, net: Any) -> dict[str, Any]:

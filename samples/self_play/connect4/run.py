@@ -73,11 +73,12 @@ class SelfPlayRun(TaskRun[Any]):
     def score(self, net: Any, seed: int, final: bool) -> list[float]:
         """1 for a win. A draw counts as a loss."""
         cfg = self.config
-        player, opponents = (
-            searching(model_of(net), cfg.simulations),
-            fixed_players(cfg.simulations),
-        )
-        return [float(x > 0) for x in match(player, opponents[cfg.opponent], cfg.eval_episodes)]
+        player, wins = searching(model_of(net), cfg.simulations), {}
+        for name, opponent in fixed_players(cfg.simulations).items():
+            if final or name == cfg.opponent:
+                wins[name] = match(player, opponent, cfg.eval_episodes) > 0
+                self.figures[f"Wins against {name}"] = wins[name].mean()
+        return list(map(float, wins[cfg.opponent]))
 
     def show(self, net: Any) -> dict[str, Any]:
         player = searching(model_of(net), self.config.simulations)

@@ -168,7 +168,8 @@ def test_fine_tuning_resumes_exactly_and_plays(folder, tmp_path, capsys):
 def test_the_automatic_run_moves_the_cart_to_the_right(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     run_script(TUNE, "--no-progress --out run")
-    assert int(re.search(r"with (\d+) of 30", capfd.readouterr().out)[1]) >= 24
+    assert "scripted labeller, not a person" in capfd.readouterr().out
+    assert result(tmp_path / "run")["figures"]["Held-out pairs right"] >= 0.8
     assert result(tmp_path / "run")["passed"]
 
 
