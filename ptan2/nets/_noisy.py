@@ -41,9 +41,9 @@ class NoisyLinear(Layer):
         # The same as using the weights μ + σ·outer(noise_out, noise_in), without making them.
         return mean.addcmul(F.linear(x * noise_in, self.sigma_weight, self.sigma_bias), noise_out)
 
-    def _draw(self, like: Tensor) -> Tensor:
+    def _draw(self, like: Tensor, generator: torch.Generator | None = None) -> Tensor:
         size = self.in_features + self.out_features
-        draws = torch.randn(size, dtype=like.dtype, device=like.device)
+        draws = torch.randn(size, dtype=like.dtype, device=like.device, generator=generator)
         return draws.abs().sqrt_().copysign_(draws)
 
     def extra_repr(self) -> str:
@@ -57,12 +57,14 @@ def set_noise(net: nn.Module, on: bool) -> None:
             layer.noisy, layer._held = on, None
 
 
-def hold_noise(net: nn.Module) -> None:
+def hold_noise(net: nn.Module, seed: int | None = None) -> None:
     """Draw each `NoisyLinear`'s noise once, and keep it until the next call or `set_noise`.
 
-    An on-policy method must learn with the noise that it played with, so call this before each
-    rollout. The draw is not saved with the net.
+    One draw is one consistent policy, which gets further than a new one at each step. An on-policy
+    method must learn with the noise that it played with, so call this before each rollout. The
+    draw is not saved with the net, but the same `seed` gives it again.
     """
+    generator = None if seed is None else torch.Generator().manual_seed(seed)
     for layer in net.modules():
         if isinstance(layer, NoisyLinear):
-            layer._held = layer._draw(layer.weight)
+            layer._held = layer._draw(torch.empty(0), generator).to(layer.weight)

@@ -50,7 +50,7 @@ class NetConfig(RunConfig):
     _RULES: ClassVar[Rules] = {
         _checks.count: "batch_size replay_size updates_per_collect target_period n_steps atoms"
         " warmup_hold eps_steps beta_steps eps_knee_steps rollout episodes epochs workers"
-        " population parents pairs trial_steps memory period quantiles unroll",
+        " noise_steps population parents pairs trial_steps memory period quantiles unroll",
         _checks.fraction: "gamma eps_start eps_final eps_knee beta tau still keep lam elite theta"
         " munchausen",
         _checks.positive: "lr adam_eps steps_per_update grad_clip clip max_kl damping std sigma",

@@ -37,7 +37,7 @@ BONUS_PRESETS: Presets = {
 
 DQN_PRESETS: Presets = {
     "ptan2/CartPoleNoVelocity-v1": dict(
-        steps=200_000, pass_margin=70, eval_every=4000, n_envs=8, lr=2e-3, batch_size=128,
+        steps=200_000, pass_margin=90, eval_every=4000, n_envs=8, lr=2e-3, batch_size=128,
         hidden=(64,), steps_per_update=8, target_period=50, eps_steps=20_000, n_steps=3,
         layer_norm=True, burn_in=2, v_min=0.0, v_max=100.0,
     ),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import torch
-from ignite.engine import Engine
+from ignite.engine import Engine, Events
 from torch import nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, schedules
@@ -26,6 +26,8 @@ class Config(BonusConfig, DQNConfig):
     """Explore by noise in the weights, and not by ε."""
     sigma0: float = 0.5
     """The noise that a layer starts with."""
+    noise_steps: int = 800
+    """Env steps that one draw of the noise plays for."""
     n_steps: int = 3
     """Steps of real reward before the bootstrap."""
     eps_final: float = 0.02
@@ -74,7 +76,14 @@ def main(run: DQNRun[Config]) -> None:
 
     engine = Engine(update)
     ignite.TargetSync(target, every=cfg.target_period).attach(engine)
-    if not cfg.noisy:
+    if cfg.noisy:
+
+        @engine.on(Events.GET_BATCH_STARTED)
+        def play_with_one_draw() -> None:
+            nets.hold_noise(net, seed=run.env_seed + source.env_steps // cfg.noise_steps)
+
+        engine.add_event_handler(Events.ITERATION_STARTED, nets.set_noise, net, True)
+    else:
         epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
         ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
     run.train(engine, batches, source, net, target=target, optimizer=optimizer)
