@@ -60,6 +60,8 @@ class Programs:
     @classmethod
     def find(cls) -> "Programs":
         """By the environment variables that MiniWoB itself reads, or else on PATH."""
+        if os.name != "posix":
+            raise InputError("Browsers are ended by process group, which Windows lacks. Use WSL.")
         return cls(
             _find("MINIWOB_CHROME_BINARY", "chromium", "chromium-browser", "google-chrome"),
             _find("MINIWOB_CHROMEDRIVER", "chromedriver"),

@@ -6,6 +6,7 @@ and done: no hovering, no other pixel density, and no click between two screensh
 
 import base64
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +17,25 @@ from clicking.browser import Browser, BrowserError
 from clicking.env import ClickEnv
 from ptan2.agent import BaseAgent
 
-__all__ = ["ZOOM", "Person", "WindowClosed"]
+__all__ = ["ZOOM", "Finished", "Person"]
 
 ZOOM = 3
 _WINDOW = (grid.SQUARE * ZOOM + 20, (grid.TOP + grid.SQUARE) * ZOOM + 90)
 
 
-class WindowClosed(Exception):
-    """The person has finished."""
+class Finished(Exception):
+    """The person has closed the window, or pressed Ctrl-C."""
 
 
 class Person(BaseAgent):
-    """Plays `env` alone, and waits for each click as long as that takes.
+    """Plays `env` alone, and waits for each click until something is put in `signals`.
 
     Attributes:
         status: A line of text to show below the task.
     """
 
-    def __init__(self, env: ClickEnv, window: bool = True) -> None:
-        self._env, self.status = env, ""
+    def __init__(self, env: ClickEnv, signals: Sequence[int], window: bool = True) -> None:
+        self._env, self._signals, self.status = env, signals, ""
         url = Path(__file__).with_name("person.html").resolve().as_uri()
         self.browser = Browser(env.page.programs, url, _WINDOW, window)
 
@@ -47,11 +48,12 @@ class Person(BaseAgent):
             while True:
                 self.browser.run("return show(...arguments)", picture, self.status, layout)
                 while not (point := self.browser.run("return nextClick()")):
-                    pass
+                    if self._signals:
+                        raise Finished
                 if (cell := grid.cell_at(*point)) is not None:
                     return [cell], agent_states
         except BrowserError as error:
-            raise WindowClosed from error
+            raise Finished from error
 
     def close(self) -> None:
         self.browser.close()
