@@ -1,0 +1,93 @@
+"""A DQN plays TextWorld quests, with an LSTM that learns to read them from rewards alone.
+
+The LSTM turns each sentence and each admissible command into a vector, and the net gives a
+Q-value for each command. The score is the share of its training games that it wins.
+"""
+
+import functools
+import re
+import zlib
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from ignite.engine import Engine
+from quests.net import CommandNet
+from quests.run import QuestConfig, QuestRun
+from torch import Tensor, nn
+
+from ptan2 import actions, agent, experience, ignite, losses, replay, schedules
+
+WORDS = 8192
+
+
+@dataclass
+class Config(QuestConfig):
+    features: int = 32
+    """The size of a word's vector, and of the LSTM's state."""
+
+    rules: ClassVar = {"count": "features"}
+
+
+@functools.lru_cache(maxsize=50_000)
+def tokens(sentence: str) -> Tensor:
+    """Words are hashed, so a new game needs no new vocabulary. 0 is padding."""
+    words = re.findall(r"\w+", sentence.lower()) or [""]
+    return torch.tensor([1 + zlib.crc32(word.encode()) % (WORDS - 1) for word in words])
+
+
+class RecurrentEncoder(nn.Module):
+    """A sentence's vector is the mean of the LSTM's outputs over its words."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.words = nn.Embedding(WORDS, features)
+        self.lstm = nn.LSTM(features, features, batch_first=True)
+
+    def forward(self, sentences: list[str]) -> Tensor:
+        ids = nn.utils.rnn.pad_sequence(list(map(tokens, sentences)), batch_first=True)
+        ids = ids.to(self.words.weight.device)
+        outputs, _ = self.lstm(self.words(ids))
+        real = (ids > 0).float()
+        return torch.einsum("nwf,nw->nf", outputs, real / real.sum(1, keepdim=True))
+
+
+def main(run: QuestRun[Config]) -> None:
+    cfg = run.config
+    net = CommandNet(RecurrentEncoder(cfg.features), cfg.features, cfg.hidden).to(run.device)
+    target = agent.TargetNet(net)
+    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
+
+    # With one env, the net gives exactly one score for each admissible command.
+    selector = actions.EpsilonGreedyActionSelector()
+    source = experience.ExperienceSourceFirstLast(
+        run.make_env(), agent.DQNAgent(net, selector, run.device), cfg.gamma, env_seed=run.env_seed
+    )
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size)
+    batches = replay.BatchStream(
+        buffer,
+        cfg.batch_size,
+        warmup=cfg.warmup,
+        steps_per_update=cfg.steps_per_update,
+        device=run.device,
+    )
+
+    def update(engine: Engine, batch: experience.Batch) -> Tensor:
+        next_q = target.target_model(batch.next_states)
+        targets = losses.q_target(batch.rewards, batch.discounts, next_q)
+        loss = losses.huber(losses.td_error(net(batch.states), batch.actions, targets)).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    engine = Engine(update)
+    ignite.TargetSync(target, every=cfg.target_period).attach(engine)
+    epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
+    ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
+    run.train(engine, batches, source, net, target=target, optimizer=optimizer)
+
+
+if __name__ == "__main__":
+    with QuestRun.from_flags(Config, __doc__) as run:
+        main(run)

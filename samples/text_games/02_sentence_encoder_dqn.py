@@ -1,0 +1,84 @@
+"""The same DQN, with a pretrained sentence encoder in the place of the LSTM.
+
+The encoder is frozen, so each sentence is read only once, and only the layers above it learn.
+It already knows that "take the key" is like "pick up the key from the floor".
+"""
+
+import functools
+from dataclasses import dataclass
+
+import torch
+from ignite.engine import Engine
+from quests.hub import load_pretrained
+from quests.net import CommandNet
+from quests.run import QuestConfig, QuestRun
+from torch import Tensor, nn
+
+from ptan2 import actions, agent, experience, ignite, losses, replay, schedules
+
+
+@dataclass
+class Config(QuestConfig):
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A hub name or a folder, of a model whose mean over tokens is a sentence's vector."""
+
+
+class PretrainedEncoder(nn.Module):
+    """The model hides in a function, so target nets share it and checkpoints leave it out."""
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        super().__init__()
+        tokenizer, model = load_pretrained(name, "AutoModel")
+        model.to(device)
+
+        # One at a time: a vector's last digits would depend on its batch, and so would a resume.
+        @functools.lru_cache(maxsize=100_000)
+        def encode(sentence: str) -> Tensor:
+            tokens = tokenizer(sentence, truncation=True, return_tensors="pt").to(device)
+            return nn.functional.normalize(model(**tokens).last_hidden_state.mean(1))[0]
+
+        self._encode, self.features = encode, int(model.config.hidden_size)
+
+    def forward(self, sentences: list[str]) -> Tensor:
+        return torch.stack(list(map(self._encode, sentences)))
+
+
+def main(run: QuestRun[Config]) -> None:
+    cfg, encoder = run.config, PretrainedEncoder(run.config.encoder, run.device)
+    net = CommandNet(encoder, encoder.features, cfg.hidden).to(run.device)
+    target = agent.TargetNet(net)
+    optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
+
+    # With one env, the net gives exactly one score for each admissible command.
+    selector = actions.EpsilonGreedyActionSelector()
+    source = experience.ExperienceSourceFirstLast(
+        run.make_env(), agent.DQNAgent(net, selector, run.device), cfg.gamma, env_seed=run.env_seed
+    )
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size)
+    batches = replay.BatchStream(
+        buffer,
+        cfg.batch_size,
+        warmup=cfg.warmup,
+        steps_per_update=cfg.steps_per_update,
+        device=run.device,
+    )
+
+    def update(engine: Engine, batch: experience.Batch) -> Tensor:
+        next_q = target.target_model(batch.next_states)
+        targets = losses.q_target(batch.rewards, batch.discounts, next_q)
+        loss = losses.huber(losses.td_error(net(batch.states), batch.actions, targets)).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    engine = Engine(update)
+    ignite.TargetSync(target, every=cfg.target_period).attach(engine)
+    epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
+    ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
+    run.train(engine, batches, source, net, target=target, optimizer=optimizer)
+
+
+if __name__ == "__main__":
+    with QuestRun.from_flags(Config, __doc__) as run:
+        main(run)

@@ -1,0 +1,1 @@
+"""TextWorld quests: making and playing them, a Q-net for text, and language models."""
