@@ -57,7 +57,7 @@ def set_noise(net: nn.Module, on: bool) -> None:
             layer.noisy, layer._held = on, None
 
 
-def hold_noise(net: nn.Module, seed: int | None = None) -> None:
+def hold_noise(net: nn.Module, *, seed: int | None = None) -> None:
     """Draw each `NoisyLinear`'s noise once, and keep it until the next call or `set_noise`.
 
     One draw is one consistent policy, which gets further than a new one at each step. An on-policy

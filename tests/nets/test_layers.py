@@ -91,7 +91,7 @@ def test_held_noise_stays_until_it_is_drawn_again_or_set():
     assert not torch.equal(held, x @ layer.weight.T + layer.bias)
     nets.hold_noise(layer)
     assert not torch.equal(layer(x), held)
-    seeded = [nets.hold_noise(layer, seed) or layer(x).tolist() for seed in (1, 1, 2)]
+    seeded = [nets.hold_noise(layer, seed=seed) or layer(x).tolist() for seed in (1, 1, 2)]
     assert seeded[0] == seeded[1] != seeded[2]
     nets.set_noise(layer, True)
     assert not torch.equal(layer(x), layer(x))
