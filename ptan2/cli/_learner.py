@@ -36,12 +36,21 @@ def _q_net(run: ReplayRun[TrainConfig], encoder: nn.Module, width: int) -> nn.Mo
     body = nn.Sequential(encoder, head)
     match features.values:
         case "c51":
-            return nets.Categorical(body, cfg.atoms, *run.support(cfg.v_min, cfg.v_max))
+            return nets.Categorical(body, cfg.atoms, *_support(run))
         case "qr":
             return nets.Quantiles(body, cfg.quantiles)
         case "iqn":
             return nets.ImplicitQuantiles(encoder, width, head, cfg.quantiles)
     return body
+
+
+def _support(run: ReplayRun[TrainConfig]) -> tuple[float, float]:
+    """The task's returns, and on top of them a full bonus at every step of γ's horizon."""
+    cfg = run.config
+    if cfg.bonus == "none" or cfg.learn_from == "task":
+        return run.support(cfg.v_min, cfg.v_max)
+    low, high = (0, 0) if cfg.learn_from == "curiosity" else run.support(cfg.v_min, cfg.v_max)
+    return low, high + cfg.bonus_scale / max(1 - cfg.gamma, 1e-3)
 
 
 class Loss:

@@ -1,5 +1,6 @@
 """The settings of `ptan2 train`."""
 
+import warnings
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -58,7 +59,7 @@ class TrainConfig(BonusConfig, DQNConfig):
     v_min: float | None = None
     """c51: the lowest return. By default, from γ and the rewards of some random play."""
     v_max: float | None = None
-    """c51: the highest return."""
+    """c51: the highest return. Room for a bonus is added."""
 
     quantiles: int = 8
     """qr, iqn: quantiles for each action."""
@@ -102,6 +103,7 @@ class TrainConfig(BonusConfig, DQNConfig):
                 "A sequence holds only n-step rewards, so --one-step-weight must be 0."
             )
         self._check_offline()
+        self._warn_of_idle_settings()
         if self.tau == 0:
             raise InputError("--tau must be above 0, or the target net would never move.")
         if self.eps_knee_steps is not None and self.eps_knee_steps >= self.eps_steps:
@@ -124,3 +126,25 @@ class TrainConfig(BonusConfig, DQNConfig):
             raise InputError(
                 "--ignore-terminations wraps the training env, and a dataset has none."
             )
+
+    def _warn_of_idle_settings(self) -> None:
+        """A flag such as --munchausen looks as if it would turn its method on."""
+        features, online = self.features, self.dataset is None
+        needs = {
+            "an agent with qr or iqn": ("quantiles kappa", features.values in ("qr", "iqn")),
+            "an agent with +soft": ("temperature", features.soft),
+            "an agent with +munchausen": ("munchausen", features.munchausen),
+            "an agent with +memory": ("memory unroll burn_in", features.memory),
+            "a --bonus": ("bonus_scale bins bits bonus_lr bonus_every", self.bonus != "none"),
+            "a --dataset": ("cql_temperature", not online),
+            "a run with no --dataset": (
+                "n_envs warmup replay_size steps_per_update eps_start eps_final eps_steps",
+                online,
+            ),
+        }
+        usual = self.for_env(self.env, ram=self.ram)
+        for need, (names, met) in needs.items():
+            for name in () if met or self.resume or self.play else names.split():
+                if getattr(self, name) != getattr(usual, name):
+                    flag = name.replace("_", "-")
+                    warnings.warn(f"--{flag} has no effect here. It needs {need}.", stacklevel=1)

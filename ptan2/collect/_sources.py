@@ -82,9 +82,8 @@ class ExperienceSource(Player):
         for window, (steps, first) in zip(self._windows, windows, strict=True):
             window.steps, window.first = steps, first
             if not self._started:  # Its episode restarts: keep the steps, as at a time limit.
-                if len(steps) > window.lead:
-                    steps[-1] = (*steps[-1][:5], True, *steps[-1][6:])
-                self._ready.extend(map(self._record, window.flush()))
+                self._ready.extend(map(self._record, window.cut()))
+                window.flush()
 
 
 class ExperienceSourceFirstLast(ExperienceSource):

@@ -178,9 +178,7 @@ class MultiAgentSource(EpisodeLog):
         """The env's state is not in it, so after a load the open episode restarts."""
         ready = list(self._ready)
         for name, member in self._members.items():  # Keep their steps, as at a time limit.
-            if steps := member.window.steps:
-                cut = [*steps[:-1], (*steps[-1][:5], True, *steps[-1][6:])]
-                ready += self._fold(name, [cut[start:] for start in range(len(cut))])
+            ready += self._fold(name, member.window.cut())
         return {
             "env_steps": self.env_steps,
             "finished": pack((self.total_rewards, self.total_steps)),

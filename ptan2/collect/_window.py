@@ -8,6 +8,7 @@ With n=2, an episode of steps 0 to 3 gives these runs. Its end releases the shor
     step 3    (2, 3) (3)
 """
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,6 +40,14 @@ class Window:
         self.steps, start = steps[1:], self.first
         self.first += 1
         return () if start % self.stride else (steps,)
+
+    def cut(self) -> list[list[Row]]:
+        """What `flush` would give if a time limit fell on the latest step. Nothing changes."""
+        other = copy.copy(self)
+        if len(self.steps) > self.lead:
+            *earlier, last = self.steps
+            other.steps = [*earlier, (*last[:5], True, *last[6:])]
+        return other.flush()
 
     def flush(self) -> list[list[Row]]:
         """Close the episode: every step that still waits starts a run, however short."""

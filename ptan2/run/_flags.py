@@ -51,6 +51,8 @@ def parse(kind: type[Config], args: Sequence[str], script: str, description: str
     if folder:
         if config.out and Path(config.out).resolve() != Path(folder).resolve():
             raise InputError(f"The run stays in {folder}. To branch off, copy that folder.")
+        if getattr(default, "dataset", "") is None and getattr(config, "dataset", None):
+            raise InputError(f"--dataset is None in {folder}, and cannot change. Start a new run.")
         for name, value in fixed_settings(config).items():
             if value != getattr(default, name) and not (
                 name == "seed" and _value_of("--play", args)

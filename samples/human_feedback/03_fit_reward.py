@@ -1,11 +1,12 @@
 """Step 3: fit a reward to the labels.
 
 A net gives each step a reward. The chance that a clip is preferred is taken to be a softmax over
-the two clips' totals (Bradley and Terry 1952), and the net is fitted to the labels as a classifier
+the two clips' means (Bradley and Terry 1952), and the net is fitted to the labels as a classifier
 would be. A fifth of the pairs are held out, to see how often it agrees with new labels.
 """
 
 import argparse
+import warnings
 from pathlib import Path
 
 import torch
@@ -64,6 +65,10 @@ def main() -> None:
         right = int(((logits > 0) == (answers == 1)).sum())
         print(f"The reward agrees with {right} of {len(tested)} held-out pairs.")
         model.agreement = right / len(tested)
+        if model.agreement < 0.8:
+            warnings.warn(
+                "That is under 80%. Label more pairs before you rely on it.", stacklevel=1
+            )
     model.save(folder)
 
 

@@ -34,7 +34,9 @@ def main(script: Script[Config]) -> None:
     cfg = script.config
     policy = evaluate.load_policy(cfg.policy, script.device) if cfg.policy else None
     # The side of an Atari screen is that of the other scripts' preset.
-    options: dict[str, Any] = policy.env_options if policy else {"env_id": cfg.env, "size": 75}
+    options: Any = policy.env_options if policy else {"env_id": cfg.env, "size": 75}
+    if options is None:
+        raise InputError(f"No id can make the env of {cfg.policy}, so it cannot be recorded here.")
     if cfg.env not in (Config.env, options["env_id"]):
         raise InputError(f"That policy plays {options['env_id']}, not {cfg.env}. Leave out --env.")
     with envs.make(**options) as env:

@@ -26,7 +26,7 @@ class Config(SelfPlayConfig):
     """The score is the share of wins against random moves, or plain MCTS of equal simulations."""
     pass_mark: float | None = 0.9
     """The share that counts as solved."""
-    pass_margin: float = 0.065
+    pass_margin: float = 0.05
     """Stop when an evaluation is this far above it."""
     unroll: int = 3
     """Moves that are imagined in training."""
@@ -48,7 +48,8 @@ def main(run: SelfPlayRun) -> None:
         loss = prediction_loss(hidden, batch, 0)
         for step in range(cfg.unroll):
             hidden, wins = net.imagine(hidden, batch.actions[:, step])
-            reward_loss = F.binary_cross_entropy_with_logits(wins, batch.rewards[:, step])
+            # Wins are rare, and yet they are most of what the search gains from imagining.
+            reward_loss = 5 * F.binary_cross_entropy_with_logits(wins, batch.rewards[:, step])
             loss = loss + (reward_loss + prediction_loss(hidden, batch, step + 1)) / cfg.unroll
             hidden = (hidden + hidden.detach()) / 2  # Halve the gradient that later steps send.
         optimizer.zero_grad()

@@ -12,6 +12,8 @@ from ptan2.evaluate import load_policy
 from tests.commands import median_passes, outcome, part, ptan2, result, rows, run_script, sample
 from tests.toys import DEVICES, plain
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*has no effect here")
+
 TOY = "--steps 4000 --warmup 200 --eval-every 200 --hidden 32 --lr 3e-3 --batch-size 32"
 TOY += " --target-period 20 --eps-steps 500 --n-steps 1 --gamma 0.5 --no-progress --device cpu"
 BASES = [
@@ -178,6 +180,23 @@ def test_every_setting_changes_what_is_learned(tmp_path):
 def test_the_default_support_covers_the_returns(tmp_path):
     ptan2("train Match-vector-v0 --steps 1 --gamma 0.9 --out", tmp_path)
     assert 1 < part(tmp_path, "net")["support"][-1] < 3
+
+
+@pytest.mark.parametrize(
+    ("mode", "ends"), [("task", [-100, 0]), ("both", [-100, 50]), ("curiosity", [0, 50])]
+)
+def test_the_support_makes_room_for_a_bonus(mode, ends, tmp_path):
+    flags = "--steps 1 --eval-episodes 1 --bonus counts --bonus-scale 0.5 --learn-from"
+    ptan2("train MountainCar-v0", flags, mode, "--out", tmp_path)
+    assert part(tmp_path, "net")["support"][[0, -1]].tolist() == pytest.approx(ends)
+
+
+def test_a_setting_of_a_method_that_is_off_warns_and_a_resume_cannot_go_offline(tmp_path, capsys):
+    with pytest.warns(UserWarning, match=r"--munchausen has no effect here.*\+munchausen"):
+        ptan2("train --agent dqn --munchausen 0.5 --steps 1 --out", tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        ptan2("train --dataset a.npz --resume", tmp_path)
+    assert "--dataset is None" in capsys.readouterr().err
 
 
 def test_a_run_folder_is_whole(tmp_path, monkeypatch):

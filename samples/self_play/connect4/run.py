@@ -22,7 +22,7 @@ def fixed_players(simulations: int) -> dict[str, Player]:
 class SelfPlayConfig(TaskConfig):
     env: str = "Connect4"
     """The game."""
-    steps: int = 200_000
+    steps: int = 150_000
     """The budget in moves of self-play."""
     play: str | None = None
     """Play against the best net in this folder, in the terminal. With an odd --seed it starts."""

@@ -25,7 +25,7 @@ class TradingEnv(gym.Env[np.ndarray, int]):
                      └──── the old position ────┘└────────── the new position ─────────┘
 
     A reward is 100 times the log of the growth in equity, which is about a percentage and adds up
-    over steps. An episode starts in cash, and whatever it holds at its last close is sold there.
+    over steps. An episode starts in cash. One that plays all the bars sells at the last close.
 
     An observation is [6, window], oldest bar first. Its rows are the gap from the last close to
     the open; the body, from open to close; the wicks above and below it; log₂ of the volume over
@@ -56,6 +56,8 @@ class TradingEnv(gym.Env[np.ndarray, int]):
             raise InputError(f"An episode must be at least 1 bar long, not {length}.")
         self.bars, self.window, self.render_mode = bars, window, render_mode
         self.length = min(length or playable, playable)
+        # A shorter one is only cut off, and the value that it bootstraps from includes the sale.
+        self._sells = length is None
         self._fee = 100 * float(np.log1p(-commission / 100))
         self._gaps = _percent(bars.open, np.append(bars.open[0], bars.close[:-1]))
         self._bodies = _percent(bars.close, bars.open)
@@ -84,7 +86,7 @@ class TradingEnv(gym.Env[np.ndarray, int]):
             raise gym.error.ResetNeeded("The episode is over. Call reset().")
         old, new, bar = self._positions[-1], int(action), self._start + len(self._positions)
         over = len(self._positions) == self.length
-        trades = abs(new - old) + (new if over else 0)
+        trades = abs(new - old) + (new if over and self._sells else 0)
         reward = float(old * self._gaps[bar] + trades * self._fee + new * self._bodies[bar])
         self._positions.append(new)
         self._profit += reward

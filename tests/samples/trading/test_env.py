@@ -140,3 +140,8 @@ def test_the_oracle_beats_the_obvious_rivals_and_earns_nothing_on_a_random_walk(
     noise = 3 * best.sum() ** 0.5
     assert profit(bars, best) == pytest.approx(expected(best), abs=noise)
     assert abs(profit(walk, best)) < noise < profit(bars, best)
+
+
+def test_an_episode_that_is_cut_off_pays_for_no_sale():
+    env = TradingEnv(bars_of([5] * 9, [5] * 9), window=1, commission=1, length=2)
+    assert trace(env, [INVESTED] * 2)[1].tolist() == pytest.approx([100 * np.log(0.99), 0])
