@@ -45,8 +45,17 @@ class RecurrentEncoder(nn.Module):
         self.lstm = nn.LSTM(features, features, batch_first=True)
 
     def forward(self, sentences: list[str]) -> Tensor:
-        ids = nn.utils.rnn.pad_sequence(list(map(tokens, sentences)), batch_first=True)
-        ids = ids.to(self.words.weight.device)
+        # Most sentences are short, so the long ones are padded apart from them.
+        rows = list(map(tokens, sentences))
+        groups: dict[int, list[int]] = {}
+        for i, row in enumerate(rows):
+            groups.setdefault(max(row.shape[0], 4).bit_length(), []).append(i)
+        vectors = torch.cat([self._read([rows[i] for i in group]) for group in groups.values()])
+        order = torch.tensor([i for group in groups.values() for i in group]).argsort()
+        return nn.functional.layer_norm(vectors[order], vectors.shape[1:])
+
+    def _read(self, rows: list[Tensor]) -> Tensor:
+        ids = nn.utils.rnn.pad_sequence(rows, batch_first=True).to(self.words.weight.device)
         outputs, _ = self.lstm(self.words(ids))
         real = (ids > 0).float()
         return torch.einsum("nwf,nw->nf", outputs, real / real.sum(1, keepdim=True))
@@ -63,7 +72,8 @@ def main(run: QuestRun[Config]) -> None:
     source = experience.ExperienceSourceFirstLast(
         run.make_env(), agent.DQNAgent(net, selector, run.device), cfg.gamma, env_seed=run.env_seed
     )
-    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size)
+    # Most records repeat what is known. Priorities favour the first step into a new scene.
+    buffer = experience.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha)
     batches = replay.BatchStream(
         buffer,
         cfg.batch_size,
@@ -75,10 +85,12 @@ def main(run: QuestRun[Config]) -> None:
     def update(engine: Engine, batch: experience.Batch) -> Tensor:
         next_q = target.target_model(batch.next_states)
         targets = losses.q_target(batch.rewards, batch.discounts, next_q)
-        loss = losses.huber(losses.td_error(net(batch.states), batch.actions, targets)).mean()
+        errors = losses.td_error(net(batch.states), batch.actions, targets)
+        loss = losses.huber(errors).mean()  # Games are deterministic, so there is no bias to undo.
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        buffer.update_priorities(batch.indices, errors.detach().abs() + 0.01)
         return loss.detach()
 
     engine = Engine(update)

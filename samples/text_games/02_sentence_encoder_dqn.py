@@ -35,7 +35,8 @@ class PretrainedEncoder(nn.Module):
         @functools.lru_cache(maxsize=100_000)
         def encode(sentence: str) -> Tensor:
             tokens = tokenizer(sentence, truncation=True, return_tensors="pt").to(device)
-            return nn.functional.normalize(model(**tokens).last_hidden_state.mean(1))[0]
+            vector = model(**tokens).last_hidden_state[0].mean(0)
+            return nn.functional.layer_norm(vector, vector.shape)
 
         self._encode, self.features = encode, int(model.config.hidden_size)
 
@@ -54,7 +55,8 @@ def main(run: QuestRun[Config]) -> None:
     source = experience.ExperienceSourceFirstLast(
         run.make_env(), agent.DQNAgent(net, selector, run.device), cfg.gamma, env_seed=run.env_seed
     )
-    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size)
+    # Most records repeat what is known. Priorities favour the first step into a new scene.
+    buffer = experience.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha)
     batches = replay.BatchStream(
         buffer,
         cfg.batch_size,
@@ -66,10 +68,12 @@ def main(run: QuestRun[Config]) -> None:
     def update(engine: Engine, batch: experience.Batch) -> Tensor:
         next_q = target.target_model(batch.next_states)
         targets = losses.q_target(batch.rewards, batch.discounts, next_q)
-        loss = losses.huber(losses.td_error(net(batch.states), batch.actions, targets)).mean()
+        errors = losses.td_error(net(batch.states), batch.actions, targets)
+        loss = losses.huber(errors).mean()  # Games are deterministic, so there is no bias to undo.
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        buffer.update_priorities(batch.indices, errors.detach().abs() + 0.01)
         return loss.detach()
 
     engine = Engine(update)

@@ -17,11 +17,11 @@ class QuestConfig(GamesConfig, TaskConfig):
     """The budget in commands."""
     pass_mark: float | None = 0.9
     """The share of the training games that must be won."""
-    pass_margin: float = 0.05
+    pass_margin: float = 0.0
     """Stop when an evaluation is this far above the pass mark."""
-    eval_every: int = 400
+    eval_every: int = 300
     """Steps between evaluations, which play each training game once."""
-    eval_from: float | None = 0.3
+    eval_from: float | None = 0.4
     """Save time by evaluating only while this share of the training episodes is won."""
     hints: bool = True
     """Learn from TextWorld's reward for each step towards the goal. Scores count only wins."""
@@ -31,21 +31,23 @@ class QuestConfig(GamesConfig, TaskConfig):
     """The discount per step."""
     hidden: int = 128
     """The size of the fully connected layers."""
-    lr: float = 3e-3
+    lr: float = 2e-3
     """Adam's learning rate."""
     batch_size: int = 32
     """Records in an update."""
     replay_size: int = 10_000
     """Records in the buffer."""
-    warmup: int = 400
+    alpha: float = 1.0
+    """How strongly replay favours records with large errors. 0 is uniform."""
+    warmup: int = 200
     """Steps before the first update."""
     steps_per_update: float = 4
     """Steps per update."""
     target_period: int = 50
     """Updates between copies to the target net."""
-    eps_final: float = 0.15
+    eps_final: float = 0.1
     """The share of random commands, once it has fallen from 1."""
-    eps_steps: int = 1500
+    eps_steps: int = 600
     """Steps over which it falls."""
 
     unused: ClassVar = "env video eval_episodes"
@@ -53,6 +55,7 @@ class QuestConfig(GamesConfig, TaskConfig):
         "count": "slips hidden batch_size replay_size warmup target_period eps_steps",
         "fraction": "gamma eps_final",
         "positive": "lr steps_per_update",
+        "non_negative": "alpha",
     }
 
 
