@@ -90,6 +90,8 @@ class Browser:
         keeper: The process that the driver and the browser descend from.
     """
 
+    _driver: Any = None
+
     def __init__(
         self, programs: Programs, url: str, size: tuple[int, int], window: bool = False
     ) -> None:
@@ -98,7 +100,6 @@ class Browser:
             import_web("urllib3.exceptions").HTTPError,
             ConnectionError,
         )
-        self._driver: Any = None
         folder = tempfile.mkdtemp(prefix="ptan2-web-")
         keeper = [sys.executable, "-I", str(Path(__file__).with_name("keeper.py")), folder]
         self.keeper = subprocess.Popen(

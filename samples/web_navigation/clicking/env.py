@@ -27,7 +27,7 @@ def word_ids(instruction: str) -> np.ndarray:
     return np.array(ids + [0] * (_WORDS - len(ids)), np.int64)
 
 
-class ClickEnv(gym.Env[Observation, Any]):
+class ClickEnv(gym.Env[Any, Any]):
     """An action clicks a cell. The reward is 1 for solving the task, and otherwise 0.
 
     MiniWoB gives -1 for a wrong button, from which a beginner learns to keep off all buttons.

@@ -20,7 +20,7 @@ from ptan2.agent import BaseAgent
 __all__ = ["ZOOM", "Finished", "Person"]
 
 ZOOM = 3
-_WINDOW = (grid.SQUARE * ZOOM + 20, (grid.TOP + grid.SQUARE) * ZOOM + 90)
+_WINDOW = (grid.SQUARE * ZOOM + 20, (grid.TOP + grid.SQUARE) * ZOOM + 130)
 
 
 class Finished(Exception):

@@ -95,8 +95,8 @@ class WebRun(TaskRun[Config]):
 
     @classmethod
     @contextlib.contextmanager
-    def from_flags(cls, *args: Any, **options: Any) -> Iterator[Self]:
-        with super().from_flags(*args, **options) as run, contextlib.closing(run.page):
+    def from_flags(cls, config_type: type[Config], *args: Any, **options: Any) -> Iterator[Self]:
+        with super().from_flags(config_type, *args, **options) as run, contextlib.closing(run.page):
             yield run
 
     def make_env(self, patient: bool = True) -> ClickEnv:
