@@ -37,7 +37,9 @@ def test_without_the_extra_there_is_help_and_an_install_command(number, monkeypa
 @pytest.mark.parametrize("number", ["01", "02"])
 def test_a_dqn_resumes_exactly_learns_its_games_and_plays(number, tmp_path, capsys):
     script, whole, halves = sample(f"text_games/{number}"), tmp_path / "a", tmp_path / "b"
-    flags = f"{BRIEF} --turns 8 --eps-steps 200 --steps-per-update 2 --pass-margin 1"
+    flags = (
+        f"{BRIEF} --turns 8 --eps-steps 200 --eps-final 0.4 --steps-per-update 2 --pass-margin 1"
+    )
     run_script(script, flags, "--steps 100 --out", whole)
     run_script(script, flags, "--steps 50 --out", halves)
     run_script(script, "--steps 100 --resume", halves)
