@@ -40,7 +40,7 @@ class Game:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(f"{path} or its .json is damaged. Delete both.") from error
         self._played: tuple[str, ...] = ()
-        self._scenes = {self._played: _scene(self._engine.reset())}
+        self._scenes: dict[tuple[str, ...], Scene] = {(): _scene(self._engine.reset())}
 
     def after(self, commands: tuple[str, ...]) -> Scene:
         if commands not in self._scenes:

@@ -57,7 +57,7 @@ class CommandNet(nn.Module):
             likeness.append(alike.masked_fill(~mask[rows], -1).amax(1, keepdim=True))
 
         state, command = self.state(torch.cat(means, 1))[rows], self.command(command_vectors)
-        values = self.value(torch.cat([state * command, command, *likeness], 1))
+        values: Tensor = self.value(torch.cat([state * command, command, *likeness], 1))
         return values.new_full(real.shape, -torch.inf).masked_scatter(real, values)
 
 
