@@ -133,7 +133,8 @@ def _in_space(name: str, values: np.ndarray, space: spaces.Space[Any], bounded: 
             low, high = 0, 1
         case _:
             raise InputError(f"{name} cannot be of a {type(space).__name__} space.")
-    values, dtype = _shaped(name, values, space.shape or ()), np.dtype(space.dtype)
+    values = _shaped(name, values, space.shape or ())
+    dtype: Any = np.dtype(space.dtype)
     outside = ", not 0 or 1" if space is _FLAG else f", outside {space}"
     if dtype.kind == "f":
         if values.dtype != dtype:

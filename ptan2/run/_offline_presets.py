@@ -9,7 +9,7 @@ OFFLINE_PRESETS: Presets = {
         steps=6000, pass_mark=None, pass_margin=0.0, hidden=(64, 64), cql_weight=30.0
     ),
     "LunarLander-v3": dict(steps=20_000, eval_every=4000, data_steps=50_000, cql_weight=0.2),
-    "Hopper-v5": dict(steps=20_000, eval_every=2000, cql_weight=5.0),
+    "Hopper-v5": dict(steps=15_000, cql_weight=5.0),
     "atari": dict(
         eval_every=5000, data_steps=10_000, clip_reward=True, frame_size=75, pixels="patches",
         store="patches", hidden=(256,), lr=7e-4, adam_eps=1e-5, batch_size=64, n_steps=5,

@@ -1,8 +1,8 @@
 """CQL on soft actor-critic, for continuous actions (Kumar et al. 2020).
 
 The penalty's sum over actions becomes an integral. It is estimated from actions that are drawn
-uniformly, and from the actor at this state and the next, each divided by its density. As in the
-authors' own runs, the target has no entropy term: the actor alone is paid for its entropy.
+uniformly, and from the actor at this state and the next, each divided by its density. The target
+has no entropy term here: the actor alone is paid for its entropy.
 """
 
 from dataclasses import dataclass

@@ -28,7 +28,7 @@ def run(options: Options) -> None:
                 size -= size % EPISODE
                 write_vectors(path := Path(folder, f"{size}.{form}"), size)
                 rounds[f"{size:,} steps"] = functools.partial(per_step, path, size)
-            compare(f"Load {form}", "µs per step", rounds, min(options.repeats, 3))
+            compare(f"Load {form}", "CPU µs per step", rounds, min(options.repeats, 3))
         screens(Path(folder, "pong"), options.size(100_000))
 
 
@@ -52,9 +52,9 @@ def write_vectors(path: Path, size: int) -> None:
 
 
 def per_step(path: Path, size: int) -> float:
-    started = time.perf_counter()
+    started = time.process_time()
     buffer = offline.load(path, *HOPPER).buffer(0.99, 3)
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     check(path.name, "the count of records", len(buffer), size)
     return seconds / size * 1e6
 
@@ -66,7 +66,7 @@ def screens(path: Path, size: int) -> None:
         episodes = offline.play(envs.make_many("Pong", 8), teacher, size, seed=0)
         offline.save(episodes, path, env.observation_space, env.action_space)
     on_disk = sum(file.stat().st_size for file in path.glob("data/*"))
-    print("\n| Pong from Minari | Steps | Bytes each on disk | In memory | µs per step to load |")
+    print("\n| Pong from Minari | Steps | Bytes each on disk | In memory | CPU µs to load each |")
     print("|---|--:|--:|--:|--:|")
     for name, compress in (("frames", False), ("compressed", True)):
         # A new process each, since freed memory would hide the next one's growth.
@@ -80,9 +80,9 @@ def screens(path: Path, size: int) -> None:
 
 def growth(path: Path, compress: bool) -> tuple[int, int, float]:
     torch.set_num_threads(1)
-    started = time.perf_counter()
+    started = time.process_time()
     data = offline.load(path)  # It keeps no steps, but it does import the libraries that read.
     before = psutil.Process().memory_info().rss
     buffer = data.buffer(0.99, 3, storage=replay.FrameStorage(compress))
     grown = psutil.Process().memory_info().rss - before
-    return len(buffer), grown, time.perf_counter() - started
+    return len(buffer), grown, time.process_time() - started
