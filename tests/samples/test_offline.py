@@ -5,7 +5,7 @@ from gymnasium.envs.classic_control import CartPoleEnv, PendulumEnv
 
 from ptan2 import envs, offline
 from ptan2.run import OfflineConfig, OfflineRun, _judge
-from tests.commands import outcome, part, ptan2, result, run_script, sample
+from tests.commands import outcome, part, ptan2, result, run_script, sample, start
 from tests.toys import DEVICES, plain
 
 RECORD, CLONE, DQN, DISCRETE, SAC = (sample(f"offline/0{i}") for i in range(1, 6))
@@ -161,3 +161,11 @@ def test_cql_beats_its_data_and_its_version_without_the_penalty(script, tmp_path
     run_script(script, "--steps 3000 --no-progress --out", cql)
     run_script(script, "--steps 3000 --cql-weight 0 --no-progress --out", plain_version)
     assert result(cql)["eval_mean"] > result(cql)["pass_mark"] > result(plain_version)["eval_mean"]
+
+
+@pytest.mark.slow
+def test_the_dataset_benchmark_runs():
+    process = start(sample("speedup/benchmark"), "datasets --scale 0.005 --repeats 1")
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    assert [output.count(row) for row in ("| 2,000 steps |", "| compressed |")] == [3, 1]
