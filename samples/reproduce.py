@@ -12,122 +12,16 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from _experiments import EXPERIMENTS, SAMPLES, Experiment
 from matplotlib.figure import Figure
 
 from ptan2.run import plot, read_episodes
 
-SAMPLES = Path(__file__).resolve().parent
-
 Results = dict[str, list[dict[str, Any]]]
-
-
-@dataclass(frozen=True)
-class Experiment:
-    rows: dict[str, str]
-    """For each row's name, a script of this folder or `train`, and its flags."""
-    seeds: int = 3
-    picture: str | None = "curves"
-    """curves, evaluations, costs, or the name of a picture in the first run's folder."""
-    smooth: int = 10
-    report: str | None = None
-    """A script whose output goes below the table."""
-    first_above: float | None = None
-    """Add a column: the steps until a training episode first scored more than this."""
-    offline: bool = False
-    """The runs learn from a dataset, whose mean return is their pass mark."""
-    before: dict[str, str] = field(default_factory=dict)
-    """Folders to make first, and their commands. In any command, {runs} is where they are."""
-
-    @property
-    def scored(self) -> bool:
-        return bool(self.rows) and self.picture in ("curves", "evaluations", "costs", None)
-
-
-def scripts(pattern: str, flags: str = "") -> dict[str, str]:
-    paths = sorted(SAMPLES.glob(f"{pattern}*.py"))
-    return {path.stem: f"{path.parent.name}/{path.name} {flags}" for path in paths}
-
-
-def env_counts(env: str) -> dict[str, str]:
-    return {str(n): f"train {env} --agent dueling --n-envs {n}" for n in (1, 2, 4, 8, 16)}
-
-
-def ways_to_explore(script: str, label: str, plain: str) -> dict[str, str]:
-    ways = {plain: "--bonus none", "noisy": "--bonus none --noisy"}
-    ways |= {bonus: f"--bonus {bonus}" for bonus in ("counts", "rnd", "icm")}
-    return {f"{label}, {way}": f"exploration/{script} {flags}" for way, flags in ways.items()}
-
-
-def offline(
-    env: str, methods: str, seeds: int = 1, teacher: str = "", noise: str = ""
-) -> Experiment:
-    """Behaviour cloning, and each CQL method with and without its penalty, on the same data."""
-    flags = f"--env {env}" + " --dataset {runs}/data" * bool(teacher)
-    rows = scripts("offline/02", flags)
-    for name, command in scripts(f"offline/0[{methods}]", flags).items():
-        rows |= {name: command, f"{name}, no penalty": f"{command} --cql-weight 0"}
-    record = f"offline/01_record.py --policy {{runs}}/teacher --steps 100000 {noise}"
-    before = {"teacher": teacher, "data": record} if teacher else {}
-    return Experiment(rows, seeds, "evaluations", offline=True, before=before)
-
-
-PRESETS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
-EXPERIMENTS = {
-    "gym_basics": Experiment({}, 1, None, report="gym_basics/02_random_agent.py"),
-    "torch_basics": Experiment(scripts("torch_basics/03"), 1, "grid.png"),
-    "cross_entropy": Experiment(scripts("cross_entropy/0"), smooth=100),
-    "value_iteration": Experiment(scripts("value_iteration/0"), picture="evaluations"),
-    "q_learning": Experiment(scripts("q_learning/0"), picture="evaluations"),
-    "policy_gradient": Experiment(
-        scripts("policy_gradient/0[1-3]"), report="policy_gradient/04_gradient_variance.py"
-    ),
-    "actor_critic": Experiment(scripts("actor_critic/0")),
-    "a2c-pong": Experiment(scripts("actor_critic/01", "--env Pong --steps 1000000"), 1),
-    "continuous": Experiment(scripts("continuous/0"), picture="evaluations"),
-    "trust_region": Experiment(scripts("trust_region/0"), picture="evaluations"),
-    "ppo-hopper": Experiment(scripts("trust_region/01", "--env Hopper-v5"), 1, smooth=30),
-    "black_box": Experiment(scripts("black_box/0"), smooth=32),
-    "black-box-cheetah": Experiment(
-        scripts("black_box/0[34]", "--env HalfCheetah-v5"),
-        smooth=32,
-        report="gym_basics/02_random_agent.py --env HalfCheetah-v5",
-    ),
-    "exploration": Experiment(
-        ways_to_explore("02_dqn.py", "DQN", "epsilon")
-        | ways_to_explore("03_ppo.py", "PPO", "plain"),
-        picture="evaluations",
-        first_above=-200,
-    ),
-    "river-swim": Experiment({}, 1, None, report="exploration/01_river_swim.py"),
-    "beyond_rainbow": Experiment(
-        scripts("beyond_rainbow/0")
-        | {"DQN, no velocities": "rainbow/02_dqn_n_steps.py --env ptan2/CartPoleNoVelocity-v1"},
-        picture="evaluations",
-    ),
-    "offline-cartpole": offline("CartPole-v1", "34", seeds=3),
-    "offline-pendulum": offline("Pendulum-v1", "5", seeds=3),
-    "offline-lunarlander": offline("LunarLander-v3", "34"),
-    "offline-hopper": offline(
-        "Hopper-v5", "5", teacher="trust_region/01_ppo.py --env Hopper-v5", noise="--std 0.1"
-    ),
-    "offline-pong": offline(
-        "Pong", "3", teacher="speedup/05_fast_pong.py --seed 1", noise="--epsilon 0.1"
-    ),
-    "rainbow": Experiment(scripts("rainbow/0") | scripts("tour/06"), 3, None),
-    "presets": Experiment({env: f"train {env}" for env in PRESETS}, 3, None),
-    "rainbow-pong": Experiment(scripts("rainbow/08", "--env Pong"), 1),
-    "chapter-8": Experiment(scripts("rainbow/0", "--env Pong --steps 100000 --eval-from 99"), 1),
-    "breakout": Experiment(
-        {"Breakout": "speedup/05_fast_pong.py --env Breakout --steps 100000"}, 1
-    ),
-    "envs-cartpole": Experiment(env_counts("CartPole-v1"), 3, "costs"),
-    "envs-lunarlander": Experiment(env_counts("LunarLander-v3"), 2, "costs"),
-}
 
 
 def program(command: str) -> list[str]:
@@ -151,42 +45,48 @@ def finish(command: str, name: str, seed: int, folder: Path, agent: bool) -> dic
     run_once(command, folder, "--seed", str(seed), *(["--name", name] if agent else []))
     if not agent:
         return {"folder": folder}
-    scores = read_episodes(folder)["reward"][-10:]
-    last = scores.mean() if len(scores) else math.nan
-    return dict(json.loads((folder / "result.json").read_text()), last=last, folder=folder)
+    return dict(json.loads((folder / "result.json").read_text()), folder=folder)
 
 
-def table(results: Results, offline: bool) -> str:
-    beside, titles = "last", "Last 10 training episodes | Steps"
-    if offline:
-        beside, titles = "pass_mark", "The data's mean return | Updates"
-    columns = {"eval_mean": ".1f", beside: ".1f", "steps": ",.0f", "wall_seconds": ",.0f"}
-    lines = [f"| | Passed | Evaluation | {titles} | Seconds |", "|---|--:|--:|--:|--:|--:|"]
+def table(results: Results, experiment: Experiment) -> str:
+    """A column that no run has a value for is left out."""
+    rows = {name: [cells(run, experiment) for run in runs] for name, runs in results.items()}
+    titles = list(dict.fromkeys(title for runs in rows.values() for run in runs for title in run))
+    lines = [f"| | Passed | {' | '.join(titles)} |", "|---|" + "--:|" * (len(titles) + 1)]
     for name, runs in results.items():
         passed = f"{sum(run['passed'] for run in runs)} of {len(runs)}"
-        cells = [name, "no mark" if runs[0]["pass_mark"] is None else passed]
-        for key, form in columns.items():
-            values = [run[key] for run in runs]
-            form = ".2f" if form == ".1f" and max(map(abs, values)) <= 1 else form
-            low, middle, high = (format(f(values), form) for f in (min, median, max))
-            cells.append(middle if low == high else f"{middle} ({low} to {high})")
-        lines.append(f"| {' | '.join(cells)} |")
+        line = [name, "no mark" if runs[0]["pass_mark"] is None else passed]
+        line += [spread([run[title] for run in rows[name] if title in run]) for title in titles]
+        lines.append(f"| {' | '.join(line)} |")
     return "\n".join(lines)
 
 
-def with_first_success(table: str, results: Results, score: float) -> str:
-    def steps(run: dict[str, Any]) -> float:
-        episodes = read_episodes(run["folder"])
-        return float(min(episodes["step"][episodes["reward"] > score], default=math.inf))
+def cells(run: dict[str, Any], experiment: Experiment) -> dict[str, float]:
+    """Counts are ints, and scores floats."""
+    episodes, found = read_episodes(run["folder"]), {"Evaluation": run["eval_mean"]}
+    found |= run.get("figures", {})
+    if experiment.offline:
+        found["The data's mean return"] = run["pass_mark"]
+    elif len(episodes["reward"]) and not run.get("figures"):
+        found["Last 10 training episodes"] = episodes["reward"][-10:].mean()
+    found["Updates" if experiment.offline else "Steps"] = run["steps"]
+    found["Seconds"] = round(run["wall_seconds"])
+    if experiment.first_above is not None:
+        successes = episodes["step"][episodes["reward"] > experiment.first_above]
+        found["Steps to the first success"] = int(successes[0]) if len(successes) else math.inf
+    return found
 
-    column = ["Steps to the first success", "--:"]
-    for runs in results.values():
-        firsts = list(map(steps, runs))
-        low, middle, high = (
-            f"{f(firsts):,.0f}".replace("inf", "never") for f in (min, median, max)
-        )
-        column.append(middle if low == high else f"{middle} ({low} to {high})")
-    return "\n".join(f"{a} {b} |" for a, b in zip(table.splitlines(), column, strict=True))
+
+def spread(values: list[float]) -> str:
+    """The median, and the range if there is one."""
+    if not values:
+        return ""
+    form = ".2f" if max(map(abs, values)) <= 1 else ".1f"
+    form = ",.0f" if any(isinstance(value, int) for value in values) else form
+    low, middle, high = (
+        format(f(values), form).replace("inf", "never") for f in (min, median, max)
+    )
+    return middle if low == high else f"{middle} ({low} to {high})"
 
 
 def plot_costs(results: Results, out: Path) -> None:
@@ -209,20 +109,17 @@ def plot_beside_data(results: Results, out: Path) -> None:
     figure.savefig(out)
 
 
-def publish(name: str, results: Results, docs: Path) -> None:
+def publish(name: str, results: Results, root: Path, docs: Path) -> None:
     """Replace what stands between `<!-- name -->` and the next `<!-- end -->`."""
     experiment, picture = EXPERIMENTS[name], docs / "figures" / f"{name}.png"
     folders = [run["folder"] for runs in results.values() for run in runs]
-    parts = [table(results, experiment.offline)] if experiment.scored else []
-    if experiment.first_above is not None:
-        parts = [with_first_success(parts[0], results, experiment.first_above)]
+    parts = [table(results, experiment)] if experiment.scored else []
     if experiment.report:
-        done = subprocess.run(
-            program(experiment.report), check=True, stdout=subprocess.PIPE, text=True
-        )
+        command = experiment.report.replace("{runs}", shlex.quote(str(root)))
+        done = subprocess.run(program(command), check=True, stdout=subprocess.PIPE, text=True)
         output = done.stdout.strip()
         shown = output if output.startswith("|") else f"```text\n{output}\n```"
-        parts.append(f"`{experiment.report}`:\n\n{shown}")
+        parts.append(f"`{experiment.report.replace('{runs}/', '')}`:\n\n{shown}")
     print("\n\n".join(parts))
     if kind := experiment.picture:
         picture.parent.mkdir(parents=True, exist_ok=True)
@@ -266,7 +163,7 @@ def main() -> None:
             results = {name: [job.result() for job in row] for name, row in jobs.items()}
         finally:
             pool.shutdown(cancel_futures=True)
-    publish(args.experiment, results, args.docs)
+    publish(args.experiment, results, root, args.docs)
 
 
 if __name__ == "__main__":

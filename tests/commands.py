@@ -31,7 +31,8 @@ def ptan2(*args):
 
 
 def run_script(path, *args):
-    with mock.patch.object(sys, "argv", words(path, *args)):
+    argv, search = words(path, *args), [str(Path(path).parent), *sys.path]
+    with mock.patch.object(sys, "argv", argv), mock.patch.object(sys, "path", search):
         return runpy.run_path(str(path), run_name="__main__")
 
 

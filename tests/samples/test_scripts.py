@@ -19,7 +19,7 @@ from tests.commands import (
 )
 from tests.toys import DEVICES, plain
 
-SCRIPTS = sorted([*ROOT.glob("samples/*.py"), *ROOT.glob("samples/*/*.py")])
+SCRIPTS = sorted([*ROOT.glob("samples/[!_]*.py"), *ROOT.glob("samples/*/*.py")])
 # These folders have data or envs of their own, and tests of their own.
 APART = (
     "offline",

@@ -1,6 +1,7 @@
 """The settings of a DQN on text games, and its scores on training and unseen ones."""
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, ClassVar, TypeVar
 
 from ptan2 import agent
@@ -82,6 +83,7 @@ class QuestRun(TaskRun[Config]):
                 "training": (self._games, scores),
                 "unseen": (unseen, wins(player, unseen, config.turns, seed)),
             }
+            self.figures["Unseen games"] = fmean(played["unseen"][1])
             report(self.path, played, config)
         return scores
 
