@@ -80,7 +80,6 @@ EXPERIMENTS = {
     "exploration": Experiment(
         ways_to_explore("02_dqn.py", "DQN", "epsilon")
         | ways_to_explore("03_ppo.py", "PPO", "plain"),
-        picture="evaluations",
         first_above=-200,
     ),
     "river-swim": Experiment({}, 1, None, report="exploration/01_river_swim.py"),
@@ -99,7 +98,7 @@ EXPERIMENTS = {
         "Pong", "3", teacher="speedup/05_fast_pong.py --seed 1", noise="--epsilon 0.1"
     ),
     "trading": Experiment(scripts("trading/0[23]", "--env Planted-v0"), picture=None),
-    "text_games": Experiment(scripts("text_games/0[12]"), picture=None),
+    "text_games": Experiment(scripts("text_games/0[12]"), 1, None),
     "web_navigation": Experiment(scripts("web_navigation/0[1-3]"), picture=None),
     "human_feedback": Experiment(scripts("human_feedback/04"), picture=None),
     "self_play": Experiment(
