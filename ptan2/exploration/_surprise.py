@@ -59,7 +59,8 @@ class Surprise:
             self._steps += 1
             if self._steps % self._every == 0:
                 self._learn()
-        return (errors / (self._error_sum / self._steps + 1e-12)).clip(max=_LIMIT)
+        errors = errors / (self._error_sum / self._steps + 1e-12)
+        return errors.clip(max=_LIMIT)
 
     @torch.enable_grad()
     def _learn(self) -> None:

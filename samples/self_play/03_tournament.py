@@ -53,8 +53,8 @@ def main() -> None:
     print("| |", " | ".join(str(place + 1) for place in range(len(order))), "| Points |")
     print("|---|" + "--:|" * (len(order) + 1))
     for place, i in enumerate(order, start=1):
-        name, row = players[i][0].replace("|", r"\|"), " | ".join(cells[i][j] for j in order)
-        print(f"| {place}. {name} | {row} | {points[i]:.0%} |")
+        name, line = players[i][0].replace("|", r"\|"), " | ".join(cells[i][j] for j in order)
+        print(f"| {place}. {name} | {line} | {points[i]:.0%} |")
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ class Config(TradingConfig):
 
 def main(run: TradingRun[Config]) -> None:
     cfg = run.config
-    rows, window = run.observation_space.shape or ()
+    rows, window = run.observation_space.shape or (0, 0)
     convolutions = nn.Sequential(
         nn.Conv1d(rows, cfg.filters, cfg.kernel),
         nn.ReLU(),

@@ -1,5 +1,6 @@
 """A run that goes on from a feedback folder's agent, with its reward model."""
 
+import contextlib
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from feedback import scripted
 from feedback.reward import RewardModel
 from feedback.steps import DEFAULT, run_missing
-from ptan2 import agent, envs, experience, nets
+from ptan2 import agent, experience, nets
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
 from ptan2.run import OnPolicyConfig, OnPolicyRun, read_config
@@ -89,7 +90,7 @@ class FineTuneRun(OnPolicyRun[Config]):
 
     def _episodes(self, net: Any, seed: int) -> list[experience.Rollout]:
         """One env, since the first of several to finish would be the shortest."""
-        with envs.make(self.config.env) as env:
+        with contextlib.closing(self.make_env()) as env:
             greedy = agent.GreedyAgent(net, device=self.device)
             source = experience.EpisodeSource(env, greedy, 1.0, 1, env_seed=seed)
             return [one for (one,) in islice(source, self.config.eval_episodes)]

@@ -71,7 +71,7 @@ class Cube:
         names = np.zeros(6, np.uint8)
         for opposite in (0, 3):
             names[(state[fixed] + opposite) % 6] = (self.solved[fixed] + opposite) % 6
-        return names[state]
+        return np.asarray(names[state])
 
     def scramble(self, length: int, random: np.random.Generator) -> str:
         """Quarter and half turns, as in a contest: never the same face twice in a row."""
