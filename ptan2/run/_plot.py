@@ -58,6 +58,7 @@ def plot(
     if not panels:
         raise InputError(
             f"No {'evaluation' if evaluations else 'episode'} has finished in these runs yet."
+            + " For a run that plays no training episodes, give --evaluations." * (not evaluations)
         )
     figure = _new_figure(len(panels))
     for axes, (env, lines) in zip(figure.axes, panels.items(), strict=True):
