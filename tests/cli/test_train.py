@@ -65,6 +65,7 @@ def test_soft_agents_learn_their_papers_fixed_points(name, tmp_path):
         assert net(torch.eye(6)[:1]).tolist() == [pytest.approx(first, abs=0.1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dqn", "drqn", "rainbow+memory", "duelingiqn+munchausen+memory"])
 def test_only_an_agent_with_a_memory_recalls_a_cue(name, tmp_path):
     flags = "--unroll 2 --burn-in 1 --memory 16 --eval-episodes 40"
@@ -100,6 +101,7 @@ def test_cql_shuns_the_action_that_a_dataset_lacks(flags, tmp_path):
     assert chosen.tolist() == [int("weight 0" in flags)] * 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bonus", ["none", "counts", "rnd", "icm"])
 def test_only_an_agent_with_a_bonus_opens_a_lock(bonus, tmp_path):
     flags = "--agent dqn --steps 9000 --n-envs 4 --steps-per-update 8 --gamma 0.9 --n-steps 3"
