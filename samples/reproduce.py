@@ -52,6 +52,7 @@ def table(results: Results, experiment: Experiment) -> str:
     """A column that no run has a value for is left out."""
     rows = {name: [cells(run, experiment) for run in runs] for name, runs in results.items()}
     titles = list(dict.fromkeys(title for runs in rows.values() for run in runs for title in run))
+    titles.sort(key=lambda title: title.startswith(("Steps", "Updates", "Seconds")))
     lines = [f"| | Passed | {' | '.join(titles)} |", "|---|" + "--:|" * (len(titles) + 1)]
     for name, runs in results.items():
         passed = f"{sum(run['passed'] for run in runs)} of {len(runs)}"

@@ -59,8 +59,8 @@ class Surprise:
             self._steps += 1
             if self._steps % self._every == 0:
                 self._learn()
-        errors = errors / (self._error_sum / self._steps + 1e-12)
-        return errors.clip(max=_LIMIT)
+        mean = self._error_sum / self._steps + 1e-12
+        return np.asarray(np.minimum(errors / mean, _LIMIT))
 
     @torch.enable_grad()
     def _learn(self) -> None:
