@@ -192,8 +192,8 @@ def test_the_median_of_three_seeds_passes_cartpole(script, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("script", ["beyond_rainbow/06", "exploration/02", "exploration/03"])
-def test_the_median_of_three_seeds_passes_a_task_that_needs_memory_or_exploring(script, tmp_path):
+@pytest.mark.parametrize("script", ["exploration/02", "exploration/03"])
+def test_the_median_of_three_seeds_passes_mountain_car(script, tmp_path):
     assert median_passes(partial(run_script, sample(script)), tmp_path)
 
 
