@@ -98,7 +98,7 @@ EXPERIMENTS = {
         "Pong", "3", teacher="speedup/05_fast_pong.py --seed 1", noise="--epsilon 0.1"
     ),
     "trading": Experiment(scripts("trading/0[23]", "--env Planted-v0"), picture=None),
-    "text_games": Experiment(scripts("text_games/0[12]"), 1, None),
+    "text_games": Experiment(scripts("text_games/0[12]"), picture=None),
     "web_navigation": Experiment(scripts("web_navigation/0[1-3]"), picture=None),
     "human_feedback": Experiment(scripts("human_feedback/04"), picture=None),
     "self_play": Experiment(

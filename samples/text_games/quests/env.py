@@ -25,9 +25,10 @@ class QuestEnv:
     The score is 1 for a win and otherwise 0.
 
     Args:
-        hints: Reward +1 for a step towards the goal and -1 for one away from it, as TextWorld's
-            intermediate reward does. A source still reports the score.
-        slips: With hints, cut an episode short after this many steps that come no closer.
+        hints: Reward +1 for a step that shortens TextWorld's plan, and -1 for any other, which is
+            a slip. A source still reports the score.
+        slips: With hints, this many lose the episode. A mere time limit would bootstrap from
+            scenes that are never played, whose values nothing corrects.
     """
 
     def __init__(
@@ -48,10 +49,12 @@ class QuestEnv:
             raise InputError(f"There are {len(before.commands)} commands, so no action {action}.")
         self._played += (before.commands[action],)
         scene = self._scene()
-        score, over = float(scene.won), scene.won or scene.lost
-        reward = _progress(before, scene) if self._hints else score
-        self._slipped += self._hints and reward <= 0
-        cut = not over and (len(self._played) >= self._turns or self._slipped >= self._slips)
+        reward = score = float(scene.won)
+        if self._hints:
+            reward = 1.0 if _closer(before, scene) else -1.0
+            self._slipped += reward < 0
+        over = scene.won or scene.lost or self._slipped >= self._slips
+        cut = not over and len(self._played) >= self._turns
         return _observe(scene), reward, over, cut, {"ptan2_raw_reward": score}
 
     def state_dict(self) -> dict[str, Any]:
@@ -75,8 +78,8 @@ def _observe(scene: Scene) -> Observation:
     return {name: getattr(scene, name) for name in FIELDS} | {"commands": "\n".join(scene.commands)}
 
 
-def _progress(before: Scene, after: Scene) -> float:
+def _closer(before: Scene, after: Scene) -> bool:
     if before.distance is None or after.distance is None:
         # A step that cannot be undone, such as eating what the quest needs, ends the plan.
-        return 1.0 if after.won else -float(before.distance is not None)
-    return float((after.distance < before.distance) - (after.distance > before.distance))
+        return after.won
+    return after.distance < before.distance

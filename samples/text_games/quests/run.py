@@ -14,7 +14,7 @@ __all__ = ["QuestConfig", "QuestRun"]
 
 @dataclass
 class QuestConfig(GamesConfig, TaskConfig):
-    steps: int = 15_000
+    steps: int = 40_000
     """The budget in commands."""
     pass_mark: float | None = 0.9
     """The share of the training games that must be won."""
@@ -25,9 +25,9 @@ class QuestConfig(GamesConfig, TaskConfig):
     eval_from: float | None = 0.4
     """Save time by evaluating only while this share of the training episodes is won."""
     hints: bool = True
-    """Learn from TextWorld's reward for each step towards the goal. Scores count only wins."""
+    """Learn from +1 for each step towards the goal, and -1 for others. Scores count only wins."""
     slips: int = 1
-    """With hints, a training episode is cut short after this many steps that come no closer."""
+    """With hints, a training episode is lost after this many steps that come no closer."""
     gamma: float = 0.5
     """The discount per step."""
     hidden: int = 128

@@ -32,19 +32,19 @@ def play(env, actions):
     ("hints", "actions", "rewards"),
     [
         (False, [1, 2, 0, 0, 0], [0, 0, 0, 0, 1]),
-        (True, [1, 2, 0, 0, 0], [-1, 0, 1, 1, 1]),
-        (True, [3, 0], [-1, 0]),
+        (True, [1, 2, 0, 0, 0], [-1, -1, 1, 1, 1]),
+        (True, [3, 0], [-1, -1]),
     ],
 )
 def test_only_hints_reward_progress(hints, actions, rewards):
     assert [step[0] for step in play(QuestEnv([Corridor()], 9, hints), actions)] == rewards
 
 
-def test_a_win_terminates_and_turns_or_slips_truncate():
+def test_a_win_or_the_last_slip_terminates_and_the_last_turn_truncates():
     assert play(QuestEnv([Corridor()], 2), [0, 0])[-1] == (1, True, False)
     assert play(QuestEnv([Corridor()], 2), [0, 1])[-1] == (0, False, True)
-    cuts = [step[2] for step in play(QuestEnv([Corridor()], 9, True, slips=2), [1, 0, 2])]
-    assert cuts == [False, False, True]
+    ends = [step[1:] for step in play(QuestEnv([Corridor()], 9, True, slips=2), [1, 0, 2])]
+    assert ends == [(False, False), (False, False), (True, False)]
     assert play(QuestEnv([Corridor()], 9, False, slips=1), [1]) == [(0, False, False)]
 
 
@@ -88,7 +88,7 @@ def test_a_real_game_agrees_with_textworld_whatever_was_played_before():
             command = choices.choice(safe) if turns <= detour else state["policy_commands"][0]
             observation, reward, over, _, _ = env.step(commands.index(command))
             state = twin.step(command)[0]
-            assert (reward, over) == (state["intermediate_reward"], state["won"])
+            assert (reward, over) == (state["intermediate_reward"] or -1, state["won"])
             assert observation["inventory"] == state["inventory"]
         assert turns == 5 or detour
 
