@@ -44,6 +44,7 @@ class ExperienceFirstLast:
         next_state: The observation that was reached, at an episode's end too.
         discount: γ^k, or 0 if the episode terminated. A time limit does not zero it. None
             means unknown, as in a record made by hand from four values.
+        priority: What it enters a prioritized buffer with. None means the highest so far.
     """
 
     state: Any
@@ -52,6 +53,7 @@ class ExperienceFirstLast:
     last_state: Any
     next_state: Any = field(default=None, kw_only=True, repr=False, compare=False)
     discount: Any = field(default=None, kw_only=True, repr=False, compare=False)
+    priority: float | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.next_state is None:

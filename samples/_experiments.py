@@ -109,6 +109,7 @@ EXPERIMENTS = {
     "rubiks_cube": Experiment({"2x2": "rubiks_cube/01_autodidactic_iteration.py"}, picture=None),
     "cube-3x3": Experiment({"3x3": "rubiks_cube/01_autodidactic_iteration.py --env 3x3"}, 1, None),
     "multi_agent": Experiment(scripts("multi_agent/0"), picture=None),
+    "distributed": Experiment(scripts("distributed/01", "--kill-at 3000"), picture="evaluations"),
     "rainbow": Experiment(scripts("rainbow/0") | scripts("tour/06"), 3, None),
     "presets": Experiment({env: f"train {env}" for env in PRESETS}, 3, None),
     "rainbow-pong": Experiment(scripts("rainbow/08", "--env Pong"), 1),

@@ -87,6 +87,7 @@ class TrainConfig(BonusConfig, DQNConfig):
     cql_temperature: float = 1.0
     """--dataset: the softness of the penalty's maximum over actions."""
 
+    adjustable: ClassVar[str] = "dataset"
     rules: ClassVar[Rules] = {
         "non_negative": "cql_weight",
         "positive": "cql_temperature",

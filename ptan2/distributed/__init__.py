@@ -1,7 +1,7 @@
-"""Playing in other processes while this one learns."""
+"""Playing in other processes, or on other machines, while this one learns."""
 
 from ptan2.distributed._gradients import GradientSource
-from ptan2.distributed._source import ProcessSource
+from ptan2.distributed._source import ActorSource, epsilon_ladder
 from ptan2.distributed._trials import Trials
 
-__all__ = ["GradientSource", "ProcessSource", "Trials"]
+__all__ = ["ActorSource", "GradientSource", "Trials", "epsilon_ladder"]

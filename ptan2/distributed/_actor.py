@@ -1,25 +1,27 @@
 """The acting side: it plays its own envs with its own copy of the agent."""
 
 import io
+import math
+import pickle
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ptan2._random import GlobalGenerators, seed_globals
 from ptan2.collect import ExperienceSourceFirstLast
+from ptan2.distributed._frames import FrameSender, Message
+from ptan2.errors import InputError
+from ptan2.records import Batch
 
-
-@dataclass
-class Chunk:
-    records: list[Any]
-    episodes: list[tuple[Any, int]]
-    env_steps: int
+Part = TypeVar("Part")
+Priority = Callable[[Batch], Tensor]
 
 
 def acting_core(agent: Any) -> Any:
@@ -29,19 +31,18 @@ def acting_core(agent: Any) -> Any:
     return agent
 
 
-def nets_of(agent: Any) -> nn.ModuleList:
-    """Every net that would be sent along with `agent`, even from inside a lambda."""
-    found: dict[nn.Module, None] = {}
+def parts_of(value: Any, kind: type[Part]) -> list[Part]:
+    """Everything of that kind which would be sent along with `value`, even inside a lambda."""
+    found: dict[int, Part] = {}
 
     class Finder(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, value: Any) -> int | None:
-            if not isinstance(value, nn.Module):
-                return None
-            found[value] = None
-            return 0  # Look no further inside it.
+        def persistent_id(self, item: Any) -> int | None:
+            if isinstance(item, kind):
+                found[id(item)] = item
+            return 0 if isinstance(item, kind | nn.Module) else None  # 0: look no further.
 
-    Finder(io.BytesIO()).dump(agent)
-    return nn.ModuleList(found)
+    Finder(io.BytesIO()).dump(value)
+    return list(found.values())
 
 
 def weights_of(net: nn.Module) -> dict[str, Any]:
@@ -67,19 +68,57 @@ class RemotePlayer:
         GlobalGenerators().load_state_dict(state["generators"])
 
 
-class Actor(RemotePlayer):
-    def __init__(
-        self, make_env: Callable[[], Any], agent: Any, nets: nn.Module, seed: int, **options: Any
-    ) -> None:
-        seed_globals(seed)
-        super().__init__(ExperienceSourceFirstLast(make_env(), agent, **options), nets)
-        self._core = acting_core(agent)
+@dataclass
+class Recipe:
+    """All that an actor is made from. It is pickled as one, so `nets` are the agent's own."""
 
-    def collect(self, count: int, weights: dict[str, Any] | None, epsilon: float | None) -> Chunk:
+    make_env: Callable[[], Any]
+    agent: Any
+    priority: Priority | None
+    nets: nn.Module
+    options: dict[str, Any]
+    chunk_size: int
+
+
+class Actor(RemotePlayer):
+    """The same on a local process and on Ray.
+
+    Args:
+        reseed: Give the agent's own generators new seeds, or all copies would explore alike.
+    """
+
+    def __init__(self, recipe: Recipe, seed: int, reseed: bool, saved: Any) -> None:
+        seed_globals(seed)
+        for i, own in enumerate(parts_of(recipe.agent, np.random.Generator) if reseed else ()):
+            own.bit_generator.state = type(own.bit_generator)([seed, i]).state
+        source = ExperienceSourceFirstLast(
+            recipe.make_env(), recipe.agent, env_seed=seed, **recipe.options
+        )
+        super().__init__(source, recipe.nets)
+        self._recipe = recipe
+        # A frame is shown again, at the latest, when its next state has become a state.
+        gap = len(source.agent_states) * source.steps_count
+        self._sender = FrameSender(memory=1 + math.ceil(gap / recipe.chunk_size))
+        if saved is not None:
+            self.load_state_dict(saved)
+
+    def collect(self, weights: bytes | None, epsilon: float | None) -> Message:
+        """The next chunk's (records, finished episodes, env steps)."""
         if weights is not None:
-            self._load_weights(weights)
+            self._load_weights(pickle.loads(weights))
         if epsilon is not None:
-            self._core.action_selector.epsilon = epsilon
-        before = self._source.env_steps
-        records = list(islice(self._source, count))
-        return Chunk(records, self._source.pop_rewards_steps(), self._source.env_steps - before)
+            acting_core(self._recipe.agent).action_selector.epsilon = epsilon
+        source, before = self._source, self._source.env_steps
+        records = list(islice(source, self._recipe.chunk_size))
+        if self._recipe.priority is not None:
+            _set_priorities(records, self._recipe.priority)
+        return self._sender.encode((records, source.pop_rewards_steps(), source.env_steps - before))
+
+
+@torch.no_grad()
+def _set_priorities(records: list[Any], priority: Priority) -> None:
+    values = priority(Batch.from_records(records))
+    if values.shape != (len(records),):
+        raise InputError(f"priority must give a value for each record, not {list(values.shape)}.")
+    for record, value in zip(records, values.abs().tolist(), strict=True):
+        vars(record)["priority"] = value  # It is frozen, but nobody has seen it yet.

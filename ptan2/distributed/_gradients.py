@@ -71,12 +71,13 @@ class GradientSource(EpisodeLog, Closing):
 
     def _start(self) -> None:
         net = copy.deepcopy(self._net).cpu()
-        for i in range(self._count):
-            seed = self._seed + self.env_steps + 10_000 * i  # Its envs take the seeds after this.
-            make = functools.partial(
-                _Learner, self._make_source, net, self._loss, seed, self._saved[i]
-            )
-            self._workers.append(Worker(f"ptan2-gradients-{i}", make))
+        learner = functools.partial(_Learner, self._make_source, net, self._loss)
+        first = self._seed + self.env_steps  # A worker's envs take the seeds after its own.
+        makers = (
+            functools.partial(learner, first + 10_000 * i, saved)
+            for i, saved in enumerate(self._saved)
+        )
+        self._workers = Worker.start_all("ptan2-gradients", makers)
         self._saved = [None] * self._count
 
     def _receive(self, i: int) -> None:

@@ -73,7 +73,7 @@ class Trials(EpisodeLog, Closing):
     def _share(self, candidates: list[Any], decode: Decode) -> list[tuple[float, int]]:
         count = self._count
         if not self._workers:
-            self._workers = [Worker(f"ptan2-trials-{i}", self._make) for i in range(count)]
+            self._workers = Worker.start_all("ptan2-trials", [self._make] * count)
         # A row of a tensor would be pickled with all the other rows.
         candidates = [c.to("cpu", copy=True) if isinstance(c, Tensor) else c for c in candidates]
         for i, worker in enumerate(self._workers):

@@ -13,7 +13,7 @@ from ptan2._random import Random
 from ptan2._state import pack, unpack
 from ptan2.devices import Device, _to_numpy
 from ptan2.errors import DivergedError, InputError
-from ptan2.records import Batch, _batch_of, _stack_records
+from ptan2.records import Batch, ExperienceFirstLast, _batch_of, _stack_records
 from ptan2.replay._arrays import ArrayStorage, check_fits
 from ptan2.replay._sum_tree import SumTree
 
@@ -160,8 +160,8 @@ def _draw(slots: np.ndarray, writes: int | None) -> _Draw:
 class PrioritizedReplayBuffer(ExperienceReplayBuffer):
     """Draws a record with probability ∝ priority^alpha. Schaul et al. 2016.
 
-    A new record gets the highest priority seen so far. The importance weight of a draw is
-    probability^-beta divided by the largest such value in its batch, so none is over 1.
+    A new record gets its own `priority`, or else the highest seen so far. The importance weight
+    of a draw is probability^-beta over the largest such value in its batch, so none is over 1.
     """
 
     def __init__(
@@ -178,6 +178,19 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
         self._tree = SumTree(self.capacity)
         self._max_priority = 1.0
         self._writes_in_tree = 0
+        self._first_priorities: dict[int, float] = {}  # By slot, until they enter the tree.
+
+    def _add(self, sample: Any) -> None:
+        slot, priority = self.pos, None
+        if isinstance(sample, ExperienceFirstLast) and (priority := sample.priority) is not None:
+            priority = float(priority)
+            if not 0 <= priority < np.inf:
+                raise _refusal("This record's priority", priority, "it was not added.")
+        super()._add(sample)
+        if priority is not None:
+            self._first_priorities[slot] = max(priority, _MIN_PRIORITY)
+        elif self._first_priorities:
+            self._first_priorities.pop(slot, None)
 
     @property
     def priorities(self) -> np.ndarray:
@@ -217,7 +230,8 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
             return
         (lowest, highest), (first, last) = _extremes(values), _extremes(slots)
         if not 0 <= lowest <= highest < np.inf:
-            raise _refusal(values)
+            i = np.flatnonzero(~np.isfinite(values) | (values < 0))[0]
+            raise _refusal(f"priorities[{i}]", values[i], "no priority was changed.")
         if type(first) is not int or first < 0 or last >= len(self.buffer):
             raise InputError(f"Indices must be whole numbers from 0 to {len(self) - 1}.")
         drawn_at = getattr(idxes, "writes", None)
@@ -249,6 +263,12 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
             new = min(self._writes - self._writes_in_tree, self.capacity)
             slots = np.arange(self.pos - new, self.pos) % self.capacity
             self._tree.set(slots, self._max_priority**self._alpha)
+            if own := self._first_priorities:
+                self._tree.set(np.array(list(own)), np.array(list(own.values())) ** self._alpha)
+                self._max_priority, self._first_priorities = (
+                    max(self._max_priority, *own.values()),
+                    {},
+                )
             self._writes_in_tree = self._writes
 
     def state_dict(self) -> dict[str, Any]:
@@ -262,7 +282,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         _checks.same("alpha", state.get("alpha"), self._alpha)
         super().load_state_dict(state)
-        self._tree = SumTree(self.capacity)
+        self._tree, self._first_priorities = SumTree(self.capacity), {}
         self._tree.set(np.arange(len(self)), unpack(state["weights"]))
         self._max_priority, self._writes_in_tree = state["max_priority"], self._writes
 
@@ -292,9 +312,7 @@ def _extremes(values: np.ndarray) -> tuple[Any, Any]:
     return values.item(values.argmin()), values.item(values.argmax())
 
 
-def _refusal(priorities: np.ndarray) -> ValueError:
-    i = np.flatnonzero(~np.isfinite(priorities) | (priorities < 0))[0]
-    what, outcome = f"priorities[{i}] is {priorities[i]}.", "no priority was changed."
-    if np.isfinite(priorities[i]):
-        return InputError(f"{what} Pass the error's absolute value; {outcome}")
-    return DivergedError(f"{what} The loss has probably diverged; {outcome}")
+def _refusal(name: str, priority: float, outcome: str) -> ValueError:
+    if np.isfinite(priority):
+        return InputError(f"{name} is {priority}. Pass the error's absolute value; {outcome}")
+    return DivergedError(f"{name} is {priority}. The loss has probably diverged; {outcome}")

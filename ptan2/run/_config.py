@@ -50,6 +50,10 @@ class ScriptConfig:
     """Settings by env id. An Atari game takes "atari", its own ROM's name, and then "ram"."""
     unused: ClassVar[str] = ""
     """The names of inherited settings that a script has no use for. Their flags are refused."""
+    adjustable: ClassVar[str] = "steps minutes device threads progress"
+    """Settings that a resumed run may set anew. A subclass's add to these."""
+    transient: ClassVar[str] = "out resume"
+    """Settings that hold for one command, and are never taken from a run's folder. They add up."""
     rules: ClassVar[Rules] = {
         "count": "steps threads",
         "positive": "minutes",
@@ -105,6 +109,8 @@ class TaskConfig(ScriptConfig):
     checkpoint_seconds: float = 60
     """Time between checkpoints."""
 
+    adjustable: ClassVar[str] = "checkpoint_seconds pass_mark pass_margin"
+    transient: ClassVar[str] = "play video"
     rules: ClassVar[Rules] = {
         "count": "eval_every eval_episodes",
         "non_negative": "pass_margin checkpoint_seconds",
@@ -138,6 +144,11 @@ class RunConfig(TaskConfig):
         "Pendulum-v1": dict(pass_mark=-200.0, pass_margin=35, eval_episodes=60),
     }
     rules: ClassVar[Rules] = {"count": "n_envs frame_size"}
+
+
+def names_in(kind: type[ScriptConfig], attribute: str) -> set[str]:
+    """The settings that a config and its bases list under `attribute`."""
+    return {name for base in kind.__mro__ for name in vars(base).get(attribute, "").split()}
 
 
 def seed_for(config: ScriptConfig, purpose: str) -> int:

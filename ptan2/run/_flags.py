@@ -20,15 +20,11 @@ import tyro
 
 from ptan2.errors import DivergedError, InputError, WorkerError
 from ptan2.evaluate._policy import refuse_code_in
-from ptan2.run._config import ScriptConfig
+from ptan2.run._config import ScriptConfig, names_in
 from ptan2.run._folder import read_config
 
 Config = TypeVar("Config", bound=ScriptConfig)
 
-# These do not change what is learned from each step, so a resumed run may set them anew.
-_FREE = {"out", "resume", "play", "video", "steps", "minutes", "device", "threads", "progress"}
-_FREE |= {"checkpoint_seconds", "pass_mark", "pass_margin"}
-_FREE |= {"dataset"}  # It may have moved. The checkpoint knows it by its content.
 _NO_STEP_LIMIT = 10**9
 
 
@@ -65,7 +61,8 @@ def parse(kind: type[Config], args: Sequence[str], script: str, description: str
 
 
 def fixed_settings(config: ScriptConfig) -> dict[str, Any]:
-    return {name: value for name, value in vars(config).items() if name not in _FREE}
+    free = names_in(type(config), "adjustable") | names_in(type(config), "transient")
+    return {name: value for name, value in vars(config).items() if name not in free}
 
 
 def _steps_spent(folder: Path, config: ScriptConfig) -> bool:
@@ -121,7 +118,8 @@ def _saved_config(kind: type[Config], folder: Path, script: str) -> Config:
         if not _fits(settings[name], hints[name]):
             raise InputError(f"The config.json in {folder} is damaged: {name} cannot be {value!r}.")
     refuse_code_in(folder, settings["env"])
-    return kind(**settings | dict.fromkeys({"out", "resume", "play", "video"} & hints.keys()))
+    transient = names_in(kind, "transient")
+    return kind(**{name: value for name, value in settings.items() if name not in transient})
 
 
 def _fits(value: Any, hint: Any) -> bool:

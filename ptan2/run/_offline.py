@@ -44,6 +44,7 @@ class OfflineConfig(ReplayConfig):
         "n_envs episodic_life eval_from replay_size warmup warmup_hold steps_per_update"
         " updates_per_collect"
     )
+    adjustable: ClassVar[str] = "dataset"  # It may have moved. A checkpoint knows its content.
     rules: ClassVar[Rules] = {"count": "data_steps"}
 
 

@@ -1,6 +1,6 @@
 """Acting in a second process, while this one learns.
 
-`ProcessSource` takes a function that makes the envs, and calls it over there. Its records come
+`ActorSource` takes a function that makes the envs, and calls it over there. Its records come
 from weights that are a little old, which Q-learning does not mind.
 """
 
@@ -41,8 +41,8 @@ def main(run: DQNRun[Config]) -> None:
     selector = actions.EpsilonGreedyActionSelector()
     policy = agent.DQNAgent(net, selector, run.device)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    source = distributed.ProcessSource(
-        run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
+    source = distributed.ActorSource(
+        run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed, restarts=0
     )
     buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.make_storage())
     batches = run.make_batches(buffer)

@@ -53,8 +53,8 @@ def main(run: DQNRun[Config]) -> None:
     selector = actions.EpsilonGreedyActionSelector()
     policy = agent.DQNAgent(average.target_model, selector, run.device)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    source = distributed.ProcessSource(
-        run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
+    source = distributed.ActorSource(
+        run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed, restarts=0
     )
     buffer = experience.PrioritizedReplayBuffer(
         source, cfg.replay_size, cfg.alpha, storage=run.make_storage()

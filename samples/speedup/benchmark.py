@@ -9,7 +9,17 @@ import os
 import platform
 
 import torch
-from bench import atari, collecting, datasets, learning, memory, on_policy, prioritized, scaling
+from bench import (
+    actors,
+    atari,
+    collecting,
+    datasets,
+    learning,
+    memory,
+    on_policy,
+    prioritized,
+    scaling,
+)
 from bench.harness import PEERS, Options, installed
 
 WORKS = {
@@ -22,11 +32,12 @@ WORKS = {
     "frames": memory.sampling,
     "memory": memory.run,
     "datasets": datasets.run,
+    "actors": actors.run,
     "ladder": atari.ladder,
     "pong": atari.pong,
 }
 # These take minutes each.
-ON_REQUEST = ("memory", "datasets", "ladder", "pong")
+ON_REQUEST = ("memory", "datasets", "actors", "ladder", "pong")
 
 
 def main() -> None:
@@ -36,6 +47,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5, help="rounds of each (default: 5)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     parser.add_argument("--runs", help="keep the Pong runs in this folder")
+    parser.add_argument("--ray", help="the address of a cluster for the actors")
     args = parser.parse_args()
     if unknown := set(args.works) - {*WORKS, "all"}:
         parser.error(f"there is no work called {unknown.pop()!r}")
@@ -50,7 +62,7 @@ def main() -> None:
         print(f"Left out, as they are not installed: {', '.join(missing)}. See --help.")
     for name, work in WORKS.items():
         if name in args.works or "all" in args.works or not (args.works or name in ON_REQUEST):
-            work(Options(args.repeats, args.scale, args.runs))
+            work(Options(args.repeats, args.scale, args.runs, args.ray))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ptan2.errors import InputError
+from ptan2.errors import DivergedError, InputError
 from ptan2.replay import (
     ArrayStorage,
     BatchStream,
@@ -109,6 +109,22 @@ def test_zero_is_floored_and_a_new_record_gets_the_highest_priority_yet():
     buffer.update_priorities(torch.tensor([0]), torch.zeros(1, requires_grad=True))
     buffer.add(record(2))
     assert buffer.priorities.tolist() == [1e-6, 3, 7]
+
+
+@pytest.mark.parametrize("storage", [lambda: None, ArrayStorage])
+def test_a_record_enters_with_a_priority_of_its_own(storage, saved):
+    buffer = PrioritizedReplayBuffer(None, 3, 0.5, storage=storage())
+    for i, priority in enumerate([9, 0, 4, None]):  # The last takes the first one's slot.
+        buffer.add(record(i, priority=priority))
+    assert buffer.priorities == pytest.approx([1, 1e-6, 4])
+    with pytest.raises(DivergedError, match="not added"):
+        buffer.add(record(4, priority=np.nan))
+    buffer.add(record(5))
+    buffer.add(record(6, priority=2))
+    copy = PrioritizedReplayBuffer(None, 3, 0.5, storage=storage())
+    copy.load_state_dict(saved(buffer))
+    assert copy.priorities == pytest.approx([1, 4, 2])
+    assert copy.sample_batch(1).extras == {}
 
 
 @pytest.mark.parametrize("how", ["sample", "sample_batch", "pickled"])

@@ -36,7 +36,7 @@ TRAINERS = [
 ]
 SMALL = dict(
     warmup=100, batch_size=16, hidden=16, eval_episodes=2, rollout=10, episodes=4, epochs=2,
-    collect=100, pairs=3, population=6, trial_steps=40, n_envs=2,
+    collect=100, pairs=3, population=6, trial_steps=40, n_envs=2, actors=1,
 )  # fmt: skip
 BRIEF = "--env CartPole-v1 --warmup 100 --batch-size 16 --hidden 16 --eval-episodes 2 --no-progress"
 CONTINUOUS = ("continuous/", "trust_region/")
@@ -198,6 +198,15 @@ def test_the_median_of_three_seeds_passes_mountain_car(script, tmp_path):
 
 
 @pytest.mark.slow
+def test_apex_passes_cartpole_with_an_actor_killed_on_the_way(tmp_path):
+    def train(*flags):
+        with pytest.warns(UserWarning, match="A new actor takes its place"):
+            run_script(sample("distributed/01"), "--kill-at 1200", *flags)
+
+    assert median_passes(train, tmp_path)
+
+
+@pytest.mark.slow
 def test_the_fast_recipe_improves_on_real_pong(tmp_path):
     run_script(
         sample("speedup/05"), "--steps 50000 --eval-episodes 4 --no-progress --out", tmp_path
@@ -207,7 +216,7 @@ def test_the_fast_recipe_improves_on_real_pong(tmp_path):
 
 @pytest.mark.slow
 def test_the_benchmark_runs_and_finds_the_work_equal():
-    works = "prioritized collect dqn rollouts ppo scaling frames memory ladder"
+    works = "prioritized collect dqn rollouts ppo scaling frames memory actors ladder"
     process = start(sample("speedup/benchmark"), works, "--scale 0.005 --repeats 1")
     output = process.communicate()[0]
     assert process.returncode == 0, output

@@ -19,6 +19,7 @@ class Options:
     repeats: int
     scale: float
     runs: str | None
+    ray: str | None
 
     def size(self, full: int, least: int = 1) -> int:
         return max(int(full * self.scale), least)

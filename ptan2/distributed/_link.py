@@ -1,0 +1,82 @@
+"""One actor as the learner sees it: what it has been asked, and what it has sent."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+from ptan2.distributed._frames import FrameReceiver
+
+# Chunks that an actor may be ahead by. It works on one while the learner uses the other.
+AHEAD = 2
+
+
+class Chunk(NamedTuple):
+    records: list[Any]
+    episodes: list[tuple[Any, int]]
+    env_steps: int
+    weights_at: int
+    """The learner's env step count when the weights that played it were copied."""
+
+
+class Weights(NamedTuple):
+    copied_at: int
+    pickled: bytes
+    shared: Any
+    """`pickled`, as it is passed to a worker."""
+
+
+class Link:
+    """It outlives its workers. Each starts with empty windows, so none is joined across a gap.
+
+    Attributes:
+        pid: The worker's process id, or None while it is starting.
+        saved: The state that its next worker is to start from.
+        failures: Workers in a row that have failed with nothing to show.
+    """
+
+    def __init__(self) -> None:
+        self.worker: Any = None
+        self.pid: int | None = None
+        self.saved: dict[str, Any] | None = None
+        self.chunks: deque[Chunk] = deque()
+        self.failures = 0
+        self.raised = self.has_sent = False
+        self.connect(None)
+
+    def connect(self, worker: Any) -> None:
+        """Whatever the last worker still owed is forgotten, and is never asked for again."""
+        self.worker, self.pid = worker, None
+        self._owed: deque[int] = deque()
+        self._weights: Weights | None = None
+        self._receiver = FrameReceiver()
+
+    @property
+    def has_room(self) -> bool:
+        return self.pid is not None and len(self._owed) + len(self.chunks) <= AHEAD
+
+    def request(self, weights: Weights, epsilon: float | None) -> None:
+        self.worker.call("collect", None if weights is self._weights else weights.shared, epsilon)
+        self._weights = weights
+        self._owed.append(weights.copied_at)
+
+    def receive(self) -> bool:
+        """Take the worker's next answer. It is a chunk, unless it says that it has started."""
+        answer = self.worker.answer()
+        if self.pid is None:
+            self.pid, self.saved = answer, None
+            return False
+        records, episodes, env_steps = self._receiver.decode(answer)
+        self.chunks.append(Chunk(records, episodes, env_steps, self._owed.popleft()))
+        self.has_sent = True
+        if episodes or not self.raised:  # An env may raise at the same step of every episode.
+            self.failures, self.raised = 0, False
+        return True
+
+    def actor_state(self) -> dict[str, Any] | None:
+        """It waits for the chunks that are under way, which the state has left behind."""
+        if self.pid is None:
+            return self.saved
+        while self._owed:
+            self.receive()
+        self.worker.call("state_dict")
+        state: dict[str, Any] = self.worker.answer()
+        return state

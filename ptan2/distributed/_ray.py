@@ -1,0 +1,125 @@
+"""Workers as the actors of a Ray cluster that is already running."""
+
+import os
+import socket
+import warnings
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import cloudpickle
+
+from ptan2 import _checks
+from ptan2.distributed._worker import Died, Host, unpacked
+from ptan2.errors import InputError, WorkerError
+
+# Making the object twice does no harm, so that call may wait for Ray's restarts. No other is
+# ever retried, since it could give the same records again.
+_START_RETRIES = 3
+
+
+class Cluster:
+    """`_worker.Processes` on Ray, which places the workers, moves their data and restarts them."""
+
+    def __init__(self, address: str, options: Mapping[str, Any], workers: int) -> None:
+        ray = _checks.import_extra("ray", "Playing on a cluster", "ray")
+        if not ray.is_initialized():
+            _connect(ray, address)
+        options = {"num_cpus": 1, "scheduling_strategy": "SPREAD", **options}
+        self._hosts = ray.remote(**options | {"max_restarts": -1, "max_task_retries": 0})(Host)
+        if workers * options["num_cpus"] > (cpus := ray.cluster_resources().get("CPU", 0)):
+            warnings.warn(
+                f"The cluster has {cpus:g} CPUs, too few for {workers} actors. "
+                "The rest will wait for more nodes.",
+                stacklevel=3,
+            )
+
+    def start(self, name: str, make: Callable[[], Any], old: "RayWorker | None") -> "RayWorker":
+        """Ray restarts the process of `old`, on another node if need be. It comes back empty."""
+        _ray()
+        if old is None or old.pid is None:  # It never came up, so Ray may have given up on it.
+            if old is not None:
+                old.close()
+            old = RayWorker(name, self._hosts.remote())
+        old.begin(make)
+        return old
+
+    def share(self, data: bytes) -> Any:
+        """Put `data` in the object store, from where each node fetches it once."""
+        return _ray().put(data)
+
+    def ready(self, workers: Sequence["RayWorker"]) -> list["RayWorker"]:
+        ray, oldest = _ray(), [worker.pending[0] for worker in workers]
+        done = ray.wait(oldest, num_returns=len(oldest), timeout=0)[0]
+        done = set(done or ray.wait(oldest, timeout=0.5)[0])
+        return [worker for worker in workers if worker.pending[0] in done]
+
+
+class RayWorker:
+    """`_worker.Worker`'s methods, on a Ray actor. It ends with `close`, or with this process."""
+
+    def __init__(self, name: str, handle: Any) -> None:
+        self._name, self._handle = name, handle
+        self.pid: int | None = None
+        self.pending: deque[Any] = deque()
+        self.close = weakref.finalize(self, _end, handle)
+
+    def begin(self, make: Callable[[], Any]) -> None:
+        call = self._handle.call.options(max_task_retries=_START_RETRIES)
+        self.pid, self.pending = None, deque([call.remote(None, cloudpickle.dumps(make))])
+
+    def call(self, method: str, *args: Any) -> None:
+        _ray()
+        self.pending.append(self._handle.call.remote(method, *args))
+
+    def answer(self) -> Any:
+        ray, who = _ray(), self._name + (f" (pid {self.pid})" if self.pid else "")
+        try:
+            data = ray.get(self.pending[0])
+        except ray.exceptions.RayError as error:
+            raise Died(f"The worker {who} died. Ray says: {error}") from None
+        value = unpacked(data, who)
+        self.pending.popleft()
+        self.pid = self.pid or value
+        return value
+
+    def kill(self) -> None:
+        _ray().kill(self._handle, no_restart=False)
+
+
+def _connect(ray: Any, address: str) -> None:
+    """Ray reads some addresses as "start a cluster here", and waits minutes for a wrong one."""
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
+    if address != "auto":
+        host, _, port = address.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+            raise InputError(f'A Ray address is HOST:PORT or "auto", not {address!r}.')
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"No Ray cluster answers at {address}: {error}") from error
+    try:
+        ray.init(address, logging_level="warning")
+    except (ConnectionError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot join the Ray cluster at {address}. Has `ray start` been run on this machine? "
+            f"Ray says: {error}"
+        ) from error
+
+
+def _ray() -> Any:
+    """Called while it is not connected, Ray would start a cluster of its own."""
+    import ray
+
+    if not ray.is_initialized():
+        raise WorkerError("Ray has been shut down in this process.")
+    return ray
+
+
+def _end(handle: Any) -> None:
+    import ray
+
+    if ray.is_initialized():
+        ray.kill(handle)

@@ -1,0 +1,80 @@
+"""Tests that need the cluster of cluster.py. test_ray.py starts one, and runs them beside it."""
+
+import json
+from functools import partial
+
+import pytest
+
+from ptan2.distributed import ActorSource
+from ptan2.errors import InputError, WorkerError
+from tests.commands import result, run_script, sample
+from tests.distributed import cluster
+from tests.distributed.test_actor_source import Anywhere, Odometer, lives, take_lives
+from tests.toys import Always, Toy, take
+
+cluster.require_isolation()
+ray = pytest.importorskip("ray")
+
+
+@pytest.mark.parametrize(
+    ("address", "variable", "cause"),
+    [
+        ("local", "", "HOST:PORT"),
+        ("", "", "HOST:PORT"),
+        ("ray://127.0.0.1:10001", "", "HOST:PORT"),
+        ("auto", "local", "HOST:PORT"),
+        ("127.0.0.1:1", "", "No Ray cluster answers"),
+    ],
+)
+def test_no_address_starts_ray_or_waits_for_it(address, variable, cause, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", variable)
+    with pytest.raises(InputError, match=cause):
+        ActorSource(Toy, Always(), 0.5, ray=address)
+    assert not ray.is_initialized()
+
+
+class TestOnRay(Anywhere):
+    @pytest.fixture
+    def make(self):
+        return partial(ActorSource, ray=cluster.ADDRESS)
+
+
+def test_too_few_cpus_are_named():
+    with pytest.warns(UserWarning, match="8 CPUs, too few for 9 actors"):
+        ActorSource(Toy, Always(), 0.5, actors=9, ray="auto")
+
+
+def test_the_sample_learns_through_a_kill_and_resumes_without_the_cluster(tmp_path):
+    script, flags = sample("distributed/01"), "--env tests.toys:Match-vector-v0 --no-progress"
+    flags += f" --actors 2 --warmup 200 --eval-every 4000 --kill-at 600 --ray {cluster.ADDRESS}"
+    with pytest.warns(UserWarning, match="Ray says"):
+        run_script(script, flags, "--steps 20000 --out", tmp_path)
+    first = result(tmp_path)
+    assert first["passed"]
+    run_script(
+        script, f"--actors 1 --pass-mark 2 --steps {first['steps'] + 500} --resume", tmp_path
+    )
+    assert result(tmp_path)["steps"] >= first["steps"] + 500
+    assert json.loads((tmp_path / "config.json").read_text())["settings"]["ray"] is None
+
+
+def test_the_actors_of_a_lost_node_are_replaced_on_the_other():
+    with ActorSource(Odometer, Always(), 0.5, 3, actors=3, ray="auto", chunk_size=8) as source:
+        records = take_lives(source, 3, [])
+        before = set(source.pids)
+        lost = before & cluster.lose_node("second")
+        assert 0 < len(lost) < 3
+        with pytest.warns(UserWarning, match="died"):
+            take_lives(source, 3 + len(lost), records)
+        assert set(source.pids) & before == before - lost
+        assert source.replaced == len(lost)
+    assert len(lives(records, 3)) == 3 + len(lost)
+
+
+def test_after_a_shutdown_it_fails_and_does_not_start_ray():
+    with ActorSource(Toy, Always(), 0.5, ray="auto") as source:
+        take(source, 1)
+        ray.shutdown()
+        with pytest.raises(WorkerError, match="shut down"):
+            take(source, 1000)
+    assert not ray.is_initialized()
