@@ -111,9 +111,10 @@ class GreedyAgent(ModelAgent):
     def __init__(
         self,
         model: Callable[[Any], Any],
-        continuous: bool = False,
         device: Device = CPU_DEVICE,
         preprocessor: Preprocessor | None = default_states_preprocessor,
+        *,
+        continuous: bool = False,
     ) -> None:
         super().__init__(model, device, preprocessor)
         self.continuous = continuous

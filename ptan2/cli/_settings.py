@@ -6,92 +6,87 @@ from typing import ClassVar, Literal
 
 from ptan2.cli._agents import Features, features_of
 from ptan2.errors import InputError
-from ptan2.run import BonusConfig, DQNConfig
-from ptan2.run._config import Rules
+from ptan2.run import BonusConfig, Count, DQNConfig, Fraction, NonNegative, Positive, Whole
 
 
-@dataclass
+@dataclass(kw_only=True)
 class TrainConfig(BonusConfig, DQNConfig):
     agent: str = "rainbow"
     """[noisy_][dueling] and dqn, c51, qr or iqn, and then any of +per, +soft, +munchausen and
     +memory. Or a paper's name: rainbow, qrdqn, soft_dqn, mdqn, miqn or drqn."""
-    n_steps: int = 3
+    n_steps: Count = 3
     """Steps of real reward before the bootstrap."""
     double: bool = True
     """The online net picks the next action, and the target net values it. Soft agents pick none."""
     loss: Literal["huber", "squared"] = "huber"
     """The penalty on the TD error, for agents that learn mean returns."""
-    one_step_weight: float = 0.0
+    one_step_weight: NonNegative = 0.0
     """Add this much of the 1-step loss to the n-step loss."""
-    tau: float | None = None
+    tau: Fraction | None = None
     """A soft target: the net's share in each update's blend. It replaces --target-period."""
-    grad_clip: float | None = None
+    grad_clip: Positive | None = None
     """Clip the gradient to this norm."""
     ignore_terminations: bool = False
     """Bootstrap at every ending, as if it were a time limit."""
 
     eps_schedule: Literal["linear", "exponential", "piecewise"] = "linear"
     """How ε falls. piecewise goes fast to a knee, and then slowly. Noisy agents use no ε."""
-    eps_start: float = 1.0
+    eps_start: Fraction = 1.0
     """ε at the start."""
-    eps_final: float = 0.02
+    eps_final: Fraction = 0.02
     """ε at the end."""
-    eps_steps: int = 20_000
+    eps_steps: Count = 20_000
     """Env steps until ε is final."""
-    eps_knee: float = 0.1
+    eps_knee: Fraction = 0.1
     """piecewise: ε at the knee."""
-    eps_knee_steps: int | None = None
+    eps_knee_steps: Count | None = None
     """piecewise: env steps until the knee. By default, a fifth of --eps-steps."""
-    sigma0: float = 0.5
+    sigma0: NonNegative = 0.5
     """Noisy agents: the noise that a layer starts with."""
 
-    alpha: float = 0.5
+    alpha: NonNegative = 0.5
     """+per: how strongly priorities count. 0 is uniform replay."""
-    beta: float = 0.4
+    beta: Fraction = 0.4
     """+per: how much of the sampling bias the weights undo at first. It rises to 1."""
-    beta_steps: int = 100_000
+    beta_steps: Count = 100_000
     """+per: env steps until β is 1."""
     importance_weights: bool = True
     """+per: weight each sample's loss to undo the sampling bias."""
 
-    atoms: int = 51
+    atoms: Count = 51
     """c51: returns in the support."""
     v_min: float | None = None
     """c51: the lowest return. By default, from γ and the rewards of some random play."""
     v_max: float | None = None
     """c51: the highest return. Room for a bonus is added."""
 
-    quantiles: int = 8
+    quantiles: Count = 8
     """qr, iqn: quantiles for each action."""
-    kappa: float = 1.0
+    kappa: NonNegative = 1.0
     """qr, iqn: errors below this cost their square. 0 is plain quantile regression."""
 
-    temperature: float = 0.03
+    temperature: NonNegative = 0.03
     """+soft, +munchausen: what entropy is worth. At 0 the target is the plain one."""
-    munchausen: float = 0.9
+    munchausen: Fraction = 0.9
     """+munchausen: the share of temperature · log π(action) that is added to the reward."""
 
-    memory: int = 64
+    memory: Count = 64
     """+memory: the size of the memory."""
-    unroll: int = 8
+    unroll: Count = 8
     """+memory: steps in a sequence. --batch-size and --replay-size count steps, not sequences."""
-    burn_in: int = 4
+    burn_in: Whole = 4
     """+memory: earlier steps that refresh a sequence's stored memory, and are not learned from."""
 
     dataset: str | None = None
     """Learn only from this Minari dataset, or HDF5 or NPZ file. Steps then count updates."""
-    cql_weight: float | None = None
+    cql_weight: NonNegative | None = None
     """--dataset: the weight of CQL's penalty, by default 1. At 0 there is none."""
     cql_budget: float | None = None
     """--dataset: tune the weight, as a Lagrange multiplier, to hold the mean penalty at this."""
-    cql_temperature: float = 1.0
+    cql_temperature: Positive = 1.0
     """--dataset: the softness of the penalty's maximum over actions."""
 
     adjustable: ClassVar[str] = "dataset"
-    rules: ClassVar[Rules] = {
-        "non_negative": "cql_weight",
-        "positive": "cql_temperature",
-    }
 
     @property
     def features(self) -> Features:

@@ -61,7 +61,7 @@ class GradientSource(EpisodeLog, Closing):
             self._turn = (self._turn + 1) % self._count
             self.env_steps += steps
             self._log_episodes(episodes)
-            set_gradient(self._net, torch.from_numpy(gradient))
+            set_gradient(self._net.parameters(), torch.from_numpy(gradient))
             yield loss
 
     def close(self) -> None:

@@ -30,15 +30,16 @@ class Policy:
     def __init__(
         self,
         net: nn.Module,
-        env_options: dict[str, Any] | None,
+        env_options: dict[str, Any] | None = None,
         device: Device = "cpu",
+        *,
         continuous: bool = False,
     ) -> None:
         self.net = copy.deepcopy(net).to(pick_device(device)).eval()
         set_noise(self.net, False)
-        self.agent: BaseAgent = GreedyAgent(self.net, continuous, device)
+        self.agent: BaseAgent = GreedyAgent(self.net, device, continuous=continuous)
         if isinstance(self.net, Recurrent):
-            greedy = GreedyAgent(self.net.head, continuous, device)
+            greedy = GreedyAgent(self.net.head, device, continuous=continuous)
             self.agent = RecurrentAgent(self.net, greedy, device)
         self.env_options, self._continuous = env_options, continuous
         self.reset()
@@ -97,7 +98,7 @@ def load_policy(path: PathLike, device: Device = "cpu", net: nn.Module | None = 
     except RuntimeError as error:
         cause = " ".join(str(error).split())
         raise InputError(f"The weights in {path} do not match this net: {cause}") from error
-    return Policy(net, saved["env"], device, saved["acting"] == "continuous")
+    return Policy(net, saved["env"], device, continuous=saved["acting"] == "continuous")
 
 
 def refuse_code_in(folder: Path, env_id: str) -> None:

@@ -51,7 +51,7 @@ def deterministic_policy_loss(q: Tensor) -> Tensor:
     return -q
 
 
-def soft_target(
+def sac_target(
     rewards: Tensor,
     discounts: Tensor,
     next_q: Tensor,
@@ -59,35 +59,35 @@ def soft_target(
     temperature: Tensor | float,
 ) -> Tensor:
     """SAC's target, in which the next action's surprise counts as reward. Haarnoja et al. 2018."""
-    return value_target(rewards, discounts, -soft_policy_loss(next_q, next_log_probs, temperature))
+    return value_target(rewards, discounts, -sac_policy_loss(next_q, next_log_probs, temperature))
 
 
-def soft_policy_loss(q: Tensor, log_probs: Tensor, temperature: Tensor | float) -> Tensor:
+def sac_policy_loss(q: Tensor, log_probs: Tensor, temperature: Tensor | float) -> Tensor:
     """Seek value and entropy. Both tensors are of an action from `rsample`, with its gradient."""
     one_per_sample(q, q=q, log_probs=log_probs)
     return torch.as_tensor(temperature).detach() * log_probs - q
 
 
-def discrete_soft_target(
+def discrete_sac_target(
     rewards: Tensor,
     discounts: Tensor,
     next_q: Tensor,
     next_log_probs: Tensor,
     temperature: Tensor | float,
 ) -> Tensor:
-    """`soft_target` as an exact mean over actions, from two [B, A]. Christodoulou 2019."""
-    values = -discrete_soft_policy_loss(next_q, next_log_probs, temperature)
+    """`sac_target` as an exact mean over actions, from two [B, A]. Christodoulou 2019."""
+    values = -discrete_sac_policy_loss(next_q, next_log_probs, temperature)
     return value_target(rewards, discounts, values)
 
 
-def discrete_soft_policy_loss(q: Tensor, log_probs: Tensor, temperature: Tensor | float) -> Tensor:
-    """`soft_policy_loss` as an exact mean over actions, from two [B, A]."""
+def discrete_sac_policy_loss(q: Tensor, log_probs: Tensor, temperature: Tensor | float) -> Tensor:
+    """`sac_policy_loss` as an exact mean over actions, from two [B, A]."""
     if q.dim() != 2 or q.shape != log_probs.shape:
         raise InputError(
             f"q and log_probs must both be [B, A], not {list(q.shape)} and {list(log_probs.shape)}."
         )
     # An action that is ruled out has a log-probability of -inf, and 0 * inf is NaN.
-    each = soft_policy_loss(q.flatten(), log_probs.clamp(min=-1e4).flatten(), temperature)
+    each = sac_policy_loss(q.flatten(), log_probs.clamp(min=-1e4).flatten(), temperature)
     return (log_probs.exp() * each.view_as(q)).sum(dim=1)
 
 

@@ -63,8 +63,8 @@ class Sealed(ArrayStorage):
     def __getitem__(self, slot: int) -> Any:
         return self._storage[slot]
 
-    def gather(self, slots: np.ndarray) -> dict[str, Any]:
-        return self._storage.gather(slots)
+    def _gather(self, slots: np.ndarray) -> dict[str, Any]:
+        return self._storage._gather(slots)
 
     def _write(self, slot: int, record: Any) -> None:
         raise InputError(

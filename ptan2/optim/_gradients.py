@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ptan2.errors import InputError
 
@@ -16,9 +16,9 @@ def clip_gradient(parameters: Iterable[Tensor], max_norm: float) -> None:
         torch._foreach_mul_(gradients, (max_norm / (norm + 1e-6)).clamp_(max=1.0))
 
 
-def set_gradient(net: nn.Module, gradient: Tensor) -> None:
+def set_gradient(parameters: Iterable[Tensor], gradient: Tensor) -> None:
     """Hand out a vector as the parameters' `grad`, for an optimizer to step by."""
-    parameters = list(net.parameters())
+    parameters = list(parameters)
     sizes = [parameter.numel() for parameter in parameters]
     if gradient.shape != (sum(sizes),):
         raise InputError(f"The net has {sum(sizes)} weights, not {list(gradient.shape)}.")

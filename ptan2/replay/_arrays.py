@@ -80,7 +80,7 @@ class ArrayStorage:
         self._columns: list[Column] = []
         self._ended = np.zeros(0, bool)
 
-    def reserve(self, capacity: int) -> None:
+    def _reserve(self, capacity: int) -> None:
         """Called by the buffer that takes this storage."""
         if self._capacity:
             raise InputError("This storage already belongs to a buffer. Make one for each.")
@@ -101,7 +101,7 @@ class ArrayStorage:
 
     def __getitem__(self, slot: int) -> Any:
         slot = range(self._size)[slot]
-        row = _nest.map_leaves(lambda column: column[0], self.gather(np.array([slot])))
+        row = _nest.map_leaves(lambda column: column[0], self._gather(np.array([slot])))
         row["last_state"] = None if self._ended[slot] else row["next_state"]
         if not np.ndim(row["discount"]):  # A sequence has one for each step.
             if row["discount"] == -np.inf:
@@ -109,7 +109,7 @@ class ArrayStorage:
             row["discount"] = float(row["discount"]) if np.isfinite(row["discount"]) else None
         return make_record(self._kind, row)
 
-    def gather(self, slots: np.ndarray) -> dict[str, Any]:
+    def _gather(self, slots: np.ndarray) -> dict[str, Any]:
         """The records in `slots`, stacked, by field."""
         return {
             name: nest.read(slots)

@@ -46,7 +46,7 @@ class ExperienceReplayBuffer:
         self._random = Random(seed)
         check_fits(self.capacity, bytes_per_record=8)
         if storage is not None:
-            storage.reserve(self.capacity)
+            storage._reserve(self.capacity)
         self.buffer: Any = [] if storage is None else storage
         self.pos = 0
 
@@ -97,7 +97,7 @@ class ExperienceReplayBuffer:
 
     def _gather(self, slots: np.ndarray) -> dict[str, Any]:
         if isinstance(self.buffer, ArrayStorage):
-            return self.buffer.gather(slots)
+            return self.buffer._gather(slots)
         return _stack_records([self.buffer[slot] for slot in slots.tolist()])
 
     def _size_for(self, batch_size: int) -> int:

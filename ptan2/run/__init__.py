@@ -22,6 +22,7 @@ from ptan2.run._nets import NetConfig, NetRun
 from ptan2.run._offline import CQLConfig, OfflineConfig, OfflineRun
 from ptan2.run._on_policy import OnPolicyConfig, OnPolicyRun
 from ptan2.run._plot import plot
+from ptan2.run._ranges import Count, Fraction, NonNegative, Positive, Whole
 from ptan2.run._replay import ReplayConfig, ReplayRun
 from ptan2.run._run import Run
 from ptan2.run._script import Script
@@ -32,14 +33,18 @@ __all__ = [
     "BlackBoxConfig",
     "BonusConfig",
     "CQLConfig",
+    "Count",
     "DQNConfig",
     "DQNRun",
+    "Fraction",
     "NetConfig",
     "NetRun",
+    "NonNegative",
     "OfflineConfig",
     "OfflineRun",
     "OnPolicyConfig",
     "OnPolicyRun",
+    "Positive",
     "ReplayConfig",
     "ReplayRun",
     "Run",
@@ -50,6 +55,7 @@ __all__ = [
     "TableRun",
     "TaskConfig",
     "TaskRun",
+    "Whole",
     "command_line",
     "import_extra",
     "make_curiosity",

@@ -10,15 +10,16 @@ from ptan2._random import separate_globals
 from ptan2.errors import InputError
 from ptan2.exploration import ICM, RND, Counts, Curiosity, Grid, Novelty, SimHash, Surprise
 from ptan2.replay import FrameStorage
-from ptan2.run._config import Presets, Rules, seed_for
+from ptan2.run._config import Presets, seed_for
 from ptan2.run._nets import NetRun
 from ptan2.run._presets import BONUS_PRESETS
+from ptan2.run._ranges import Count, Positive
 
 # Past this many dimensions, nearly every state would have a grid's cell to itself.
 _GRID_LIMIT = 4
 
 
-@dataclass
+@dataclass(kw_only=True)
 class BonusConfig:
     """Mix it into a run's config: `class Config(BonusConfig, DQNConfig)`."""
 
@@ -26,22 +27,18 @@ class BonusConfig:
     """A reward for reaching what is new. Reported scores never include it."""
     learn_from: Literal["task", "both", "curiosity"] = "both"
     """With a bonus: learn from the task's reward, from both, or from the bonus alone."""
-    bonus_scale: float = 1.0
+    bonus_scale: Positive = 1.0
     """The bonus of a first visit, or for rnd and icm of an average step at the start."""
-    bins: int = 20
+    bins: Count = 20
     """counts: the parts that each dimension of a small, bounded observation is cut into."""
-    bits: int = 32
+    bits: Count = 32
     """counts: the length of the hash that any other observation is counted by."""
-    bonus_lr: float = 1e-3
+    bonus_lr: Positive = 1e-3
     """rnd, icm: the model's learning rate."""
-    bonus_every: int = 32
+    bonus_every: Count = 32
     """rnd, icm: env steps between the model's updates."""
 
     presets: ClassVar[Presets] = BONUS_PRESETS
-    rules: ClassVar[Rules] = {
-        "count": "bins bits bonus_every",
-        "positive": "bonus_scale bonus_lr",
-    }
 
 
 def make_curiosity(run: NetRun[Any]) -> Curiosity | None:

@@ -1,39 +1,34 @@
 """The settings of every run. Each field is a flag, and its docstring is the flag's help."""
 
 import dataclasses
-import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_type_hints
 
 import numpy as np
 
-from ptan2 import _checks
 from ptan2.envs._make import atari_options
 from ptan2.errors import InputError
+from ptan2.run._ranges import Count, NonNegative, Positive, Whole, ranges_in
 
 Presets = dict[str, dict[str, Any]]
-Rules = dict[str, str]
-
-_CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "count": _checks.count,
-    "whole": functools.partial(_checks.count, minimum=0),
-    "fraction": _checks.fraction,
-    "positive": _checks.positive,
-    "non_negative": _checks.non_negative,
-}
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ScriptConfig:
+    """The settings of any script. Each field is a flag, and its docstring is the flag's help.
+
+    A field typed as `Count`, `Whole`, `Fraction`, `Positive` or `NonNegative` is held to that.
+    `presets`, `unused`, `adjustable` and `transient` add to those of the base classes.
+    """
+
     env: str = "CartPole-v1"
     """A Gymnasium id, module:Id, or an Atari game such as Pong. A known one brings its preset."""
-    steps: int = 200_000
+    steps: Count = 200_000
     """The budget in env steps, over all envs."""
-    minutes: float | None = None
+    minutes: Positive | None = None
     """A budget in wall time."""
-    seed: int = 0
+    seed: Whole = 0
     """Seeds everything."""
     device: str = "auto"
     """cpu, cuda, cuda:N or mps. auto is the best there is."""
@@ -41,7 +36,7 @@ class ScriptConfig:
     """The run's folder. By default, a new one under runs/."""
     resume: str | None = None
     """Go on with the run in this folder. No other flag is needed."""
-    threads: int = 1
+    threads: Count = 1
     """CPU threads for torch, and for Atari's emulators. Small nets are quickest on one."""
     progress: bool = True
     """Show a progress bar."""
@@ -51,15 +46,9 @@ class ScriptConfig:
     unused: ClassVar[str] = ""
     """The names of inherited settings that a script has no use for. Their flags are refused."""
     adjustable: ClassVar[str] = "steps minutes device threads progress"
-    """Settings that a resumed run may set anew. A subclass's add to these."""
+    """Settings that a resumed run may set anew."""
     transient: ClassVar[str] = "out resume"
-    """Settings that hold for one command, and are never taken from a run's folder. They add up."""
-    rules: ClassVar[Rules] = {
-        "count": "steps threads",
-        "positive": "minutes",
-        "whole": "seed",
-    }
-    """For count, whole, fraction, positive and non_negative, the settings that must be one."""
+    """Settings that hold for one command, and are never taken from a run's folder."""
 
     @classmethod
     def for_env(cls, env: str, **settings: Any) -> Self:
@@ -77,17 +66,18 @@ class ScriptConfig:
 
     def check(self) -> None:
         """Raise `InputError`, naming the flag, for a setting that is out of range."""
+        # A setting that a subclass declares again, for a new default, keeps its range.
+        declared = [get_type_hints(base, include_extras=True) for base in type(self).__mro__]
         for name, value in vars(self).items():
             flag = "--" + name.replace("_", "-")
             if isinstance(value, float) and math.isnan(value):
                 raise InputError(f"{flag} must be a number, not nan.")
-            for base in type(self).__mro__:
-                for rule, names in vars(base).get("rules", {}).items():
-                    if value is not None and name in names.split():
-                        _CHECKS[rule](flag, value)
+            for hints in declared if value is not None else ():
+                for allowed in ranges_in(hints.get(name)):
+                    allowed.check(flag, value)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class TaskConfig(ScriptConfig):
     name: str | None = None
     """The run's label in plots and in its default folder's name."""
@@ -98,23 +88,19 @@ class TaskConfig(ScriptConfig):
 
     pass_mark: float | None = None
     """The mean score that counts as solved. By default, the env's registered threshold."""
-    pass_margin: float = 0.0
+    pass_margin: NonNegative = 0.0
     """Stop when an evaluation is this far above the pass mark."""
-    eval_every: int = 5000
+    eval_every: Count = 5000
     """Env steps between evaluations."""
-    eval_episodes: int = 20
+    eval_episodes: Count = 20
     """Episodes in an evaluation."""
     eval_from: float | None = None
     """Save time by evaluating only while training episodes average at least this."""
-    checkpoint_seconds: float = 60
+    checkpoint_seconds: NonNegative = 60
     """Time between checkpoints."""
 
     adjustable: ClassVar[str] = "checkpoint_seconds pass_mark pass_margin"
     transient: ClassVar[str] = "play video"
-    rules: ClassVar[Rules] = {
-        "count": "eval_every eval_episodes",
-        "non_negative": "pass_margin checkpoint_seconds",
-    }
 
     def check(self) -> None:
         super().check()
@@ -124,9 +110,9 @@ class TaskConfig(ScriptConfig):
             raise InputError("Give either --play or --resume, not both.")
 
 
-@dataclass
+@dataclass(kw_only=True)
 class RunConfig(TaskConfig):
-    n_envs: int = 1
+    n_envs: Count = 1
     """Envs that are played side by side."""
     clip_reward: bool = False
     """Learn from rewards clipped to ±1. Reported scores stay real."""
@@ -134,7 +120,7 @@ class RunConfig(TaskConfig):
     """Atari: a lost life ends the learner's episode."""
     ram: bool = False
     """Atari: observe the 128 bytes of RAM, not the screen."""
-    frame_size: int = 84
+    frame_size: Count = 84
     """Atari: the side of the grey square that the screen is shrunk to."""
 
     presets: ClassVar[Presets] = {
@@ -143,7 +129,6 @@ class RunConfig(TaskConfig):
         "ptan2/FrozenLakeNotSlippery-v1": dict(eval_episodes=1000),
         "Pendulum-v1": dict(pass_mark=-200.0, pass_margin=35, eval_episodes=60),
     }
-    rules: ClassVar[Rules] = {"count": "n_envs frame_size"}
 
 
 def names_in(kind: type[ScriptConfig], attribute: str) -> set[str]:

@@ -5,12 +5,13 @@ from typing import ClassVar, TypeVar
 
 from ptan2.run._config import Presets
 from ptan2.run._presets import DQN_PRESETS
+from ptan2.run._ranges import Count
 from ptan2.run._replay import ReplayConfig, ReplayRun
 
 
-@dataclass
+@dataclass(kw_only=True)
 class DQNConfig(ReplayConfig):
-    target_period: int = 200
+    target_period: Count = 200
     """Updates between copies to the target net."""
 
     presets: ClassVar[Presets] = DQN_PRESETS

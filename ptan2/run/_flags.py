@@ -31,7 +31,7 @@ _NO_STEP_LIMIT = 10**9
 def parse(kind: type[Config], args: Sequence[str], script: str, description: str | None) -> Config:
     """Flags win over the env's preset, or with --resume and --play over the saved settings."""
     _refuse_unknown_flags(kind, args)
-    if unused := [f"--{name.replace('_', '-')}" for name in kind.unused.split()]:
+    if unused := [f"--{name.replace('_', '-')}" for name in sorted(names_in(kind, "unused"))]:
         description = f"{description or ''}\nThis script has no use for {', '.join(unused)}."
     folder = _value_of("--resume", args) or _value_of("--play", args)
     if folder:
@@ -143,7 +143,7 @@ def _refuse_unknown_flags(kind: type[ScriptConfig], args: Sequence[str]) -> None
         name = field.name.replace("_", "-")
         flags += [f"--{name}", *([f"--no-{name}"] if field.type is bool else [])]
     for flag in (arg.partition("=")[0] for arg in args if arg.startswith("--")):
-        if flag[2:].replace("-", "_").removeprefix("no_") in kind.unused.split():
+        if flag[2:].replace("-", "_").removeprefix("no_") in names_in(kind, "unused"):
             raise InputError(f"This script has no use for {flag}.")
         if flag.replace("_", "-") not in flags:
             close = difflib.get_close_matches(flag, flags, n=1)

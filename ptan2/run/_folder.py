@@ -112,9 +112,9 @@ class Folder:
         self._sizes = state
 
 
-def read_config(folder: Path) -> dict[str, Any]:
+def read_config(folder: PathLike) -> dict[str, Any]:
     """A run's config.json: its `script`, `settings` and `versions`."""
-    path = folder / "config.json"
+    path = Path(folder, "config.json")
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no config.json.")
     try:

@@ -4,7 +4,7 @@ import copy
 import functools
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -18,19 +18,20 @@ from ptan2.collect import ExperienceSourceFirstLast
 from ptan2.devices import fast_dtype
 from ptan2.errors import InputError
 from ptan2.records import ExperienceFirstLast
-from ptan2.run._config import Rules, RunConfig, seed_for
+from ptan2.run._config import RunConfig, seed_for
+from ptan2.run._ranges import Fraction, Positive
 from ptan2.run._run import Run
 
 _RANDOM_STEPS = 1000
 
 
-@dataclass
+@dataclass(kw_only=True)
 class NetConfig(RunConfig):
-    gamma: float = 0.99
+    gamma: Fraction = 0.99
     """The discount per step."""
-    lr: float = 5e-4
+    lr: Positive = 5e-4
     """Adam's learning rate."""
-    adam_eps: float = 1e-8
+    adam_eps: Positive = 1e-8
     """Adam's ε."""
     hidden: tuple[int, ...] = (128, 128)
     """The sizes of the fully connected layers."""
@@ -40,23 +41,10 @@ class NetConfig(RunConfig):
     """Use tanh in them, not ReLU."""
     pixels: Literal["conv", "patches"] = "conv"
     """The encoder for images: the Nature DQN's convolutions, or the much cheaper patches."""
-    still: float = 0.03
+    still: Fraction = 0.03
     """How much the patch encoder sees of what does not move. 0 is motion only."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """What the patch encoder multiplies in. auto is bfloat16 on a GPU that has it."""
-
-    # These also cover the fields that the scripts add, so that each need not check its own.
-    rules: ClassVar[Rules] = {
-        "count": "batch_size replay_size updates_per_collect target_period n_steps atoms"
-        " warmup_hold eps_steps beta_steps eps_knee_steps rollout episodes epochs workers"
-        " noise_steps population parents pairs trial_steps memory period quantiles unroll",
-        "fraction": "gamma eps_start eps_final eps_knee beta tau still keep lam elite theta"
-        " munchausen",
-        "positive": "lr adam_eps steps_per_update grad_clip clip max_kl damping std sigma",
-        "non_negative": "alpha sigma0 one_step_weight weight_decay entropy value_weight"
-        " noise temperature kappa",
-        "whole": "warmup burn_in",
-    }
 
 
 Config = TypeVar("Config", bound=NetConfig)

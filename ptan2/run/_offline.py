@@ -7,14 +7,15 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from ptan2 import envs, offline
+from ptan2 import _checks, envs, offline
 from ptan2.errors import InputError
 from ptan2.offline._load import locate
 from ptan2.records import ExperienceFirstLast
-from ptan2.run._config import Presets, Rules
+from ptan2.run._config import Presets
 from ptan2.run._offline_presets import OFFLINE_PRESETS
+from ptan2.run._ranges import Count, Fraction, NonNegative, Positive, Range
 from ptan2.run._replay import ReplayConfig, ReplayRun
 from ptan2.schedules import Schedule
 
@@ -22,21 +23,21 @@ _TEACHER_ENVS = 4
 _SAMPLE_SIZE = 1000
 
 
-@dataclass
+@dataclass(kw_only=True)
 class OfflineConfig(ReplayConfig):
-    steps: int = 10_000
+    steps: Count = 10_000
     """The budget in updates."""
-    eval_every: int = 1000
+    eval_every: Count = 1000
     """Updates between evaluations."""
     pass_mark: float | None = None
     """Stop at this mean score. By default the mark is the data's mean, and does not stop a run."""
-    lr: float = 1e-3
+    lr: Positive = 1e-3
     """Adam's learning rate."""
-    batch_size: int = 128
+    batch_size: Count = 128
     """Records in an update."""
     dataset: str | None = None
     """A Minari id or folder, or an HDF5 or NPZ file. By default, offline.teacher_for plays."""
-    data_steps: int = 20_000
+    data_steps: Count = 20_000
     """Steps that it plays, when there is no --dataset."""
 
     presets: ClassVar[Presets] = OFFLINE_PRESETS
@@ -45,28 +46,20 @@ class OfflineConfig(ReplayConfig):
         " updates_per_collect"
     )
     adjustable: ClassVar[str] = "dataset"  # It may have moved. A checkpoint knows its content.
-    rules: ClassVar[Rules] = {"count": "data_steps"}
 
 
-@dataclass
+@dataclass(kw_only=True)
 class CQLConfig(OfflineConfig):
-    cql_weight: float = 1.0
+    cql_weight: NonNegative = 1.0
     """The weight of the conservative penalty. 0 is the same method without CQL."""
     cql_budget: float | None = None
     """Tune the weight, as a Lagrange multiplier, to hold the mean penalty at this."""
-    cql_temperature: float = 1.0
+    cql_temperature: Positive = 1.0
     """The softness of the penalty's maximum over actions."""
-    n_steps: int = 1
+    n_steps: Count = 1
     """Steps of real reward before the bootstrap."""
-    tau: float = 0.02
+    tau: Annotated[Fraction, Range(_checks.positive)] = 0.02
     """The share of each net that is blended into its target at each update."""
-
-    rules: ClassVar[Rules] = {
-        "non_negative": "cql_weight",
-        "positive": "cql_temperature tau",
-        "count": "proposals",
-        "fraction": "entropy_share",
-    }
 
 
 Config = TypeVar("Config", bound=ReplayConfig)
@@ -123,6 +116,10 @@ class OfflineRun(ReplayRun[Config]):
     @property
     def make_envs(self) -> Callable[..., Any]:
         raise InputError("An offline run has no training envs. Use load_batches().")
+
+    @property
+    def _eval_from(self) -> None:
+        """There are no training episodes to wait for."""
 
     def _random_play(self) -> list[ExperienceFirstLast]:
         """What the env is like is seen from the data too. --play overwrites what is made of it."""

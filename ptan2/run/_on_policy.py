@@ -10,27 +10,28 @@ from ptan2 import nets
 from ptan2.run._config import Presets
 from ptan2.run._nets import NetConfig, NetRun
 from ptan2.run._presets import ON_POLICY_PRESETS
+from ptan2.run._ranges import Count, Fraction, Positive
 
 
-@dataclass
+@dataclass(kw_only=True)
 class OnPolicyConfig(NetConfig):
-    steps: int = 1_000_000
+    steps: Count = 1_000_000
     """The budget in env steps, over all envs."""
-    n_envs: int = 8
+    n_envs: Count = 8
     """Envs that are played side by side."""
     hidden: tuple[int, ...] = (64, 64)
     """The sizes of the fully connected layers."""
     tanh: bool = True
     """Use tanh in them, not ReLU."""
-    std: float = 0.5
+    std: Positive = 0.5
     """Continuous actions: the policy's first spread, where the bounds are ±1."""
     normalize_states: bool = True
     """Scale observations by their running mean and spread. Images never are."""
     normalize_rewards: bool = True
     """Scale rewards by the running spread of their discounted sums."""
-    rollout: int = 16
+    rollout: Count = 16
     """Steps of each env between updates."""
-    lam: float = 0.95
+    lam: Fraction = 0.95
     """GAE's λ: 0 trusts the critic after one step, and 1 only at the rollout's end."""
 
     presets: ClassVar[Presets] = ON_POLICY_PRESETS

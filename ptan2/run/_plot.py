@@ -64,7 +64,7 @@ def plot(
     for axes, (env, lines) in zip(figure.axes, panels.items(), strict=True):
         for label, curves in lines.items():
             _draw(axes, curves, label)
-        axes.set(xlabel="Env steps" if x == "steps" else "Minutes", xlim=(0, None))
+        axes.set(xlabel="Steps" if x == "steps" else "Minutes", xlim=(0, None))
         axes.set_ylabel(f"Score ({what})")
         axes.set_title(env, parse_math=False)
         axes.grid(alpha=0.3)

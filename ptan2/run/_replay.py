@@ -14,24 +14,25 @@ from ptan2.replay import ArrayStorage, BatchStream, ExperienceReplayBuffer, Fram
 from ptan2.run._config import Presets
 from ptan2.run._nets import NetConfig, NetRun
 from ptan2.run._presets import CONTROL_PRESETS
+from ptan2.run._ranges import Count, Positive, Whole
 from ptan2.schedules import Schedule
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ReplayConfig(NetConfig):
-    batch_size: int = 64
+    batch_size: Count = 64
     """Records in an update."""
-    replay_size: int = 100_000
+    replay_size: Count = 100_000
     """Records in the buffer."""
     store: Literal["frames", "compressed", "patches"] = "frames"
     """What replay keeps of Atari screens. patches, for --pixels patches, is quickest on a CPU."""
-    warmup: int = 1000
+    warmup: Whole = 1000
     """Random steps before the first update."""
-    warmup_hold: int = 1
+    warmup_hold: Count = 1
     """Steps that each of those random actions is kept for, on average."""
-    steps_per_update: float = 2
+    steps_per_update: Positive = 2
     """Env steps per update."""
-    updates_per_collect: int = 1
+    updates_per_collect: Count = 1
     """Updates in a row, between collections."""
 
     presets: ClassVar[Presets] = CONTROL_PRESETS

@@ -132,7 +132,8 @@ class Run(TaskRun[Config]):
 
     def _policy(self, net: nn.Module) -> Policy:
         options = self._env_options() if self._by_id else None
-        return Policy(net, options, self.device, isinstance(self.action_space, spaces.Box))
+        continuous = isinstance(self.action_space, spaces.Box)
+        return Policy(net, options, self.device, continuous=continuous)
 
     def _close(self, source: Any) -> None:
         many, self._evaluation_envs = self._evaluation_envs, None

@@ -1,30 +1,26 @@
 """What scripts that fill in a table share."""
 
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 from gymnasium import spaces
 
 from ptan2.errors import InputError
-from ptan2.run._config import Rules, RunConfig
+from ptan2.run._config import RunConfig
+from ptan2.run._ranges import Fraction
 from ptan2.run._run import Run
 
 
-@dataclass
+@dataclass(kw_only=True)
 class TableConfig(RunConfig):
     env: str = "FrozenLake-v1"
     """A Gymnasium id or module:Id, with discrete observations and actions."""
     device: str = "cpu"
     """cpu, cuda, cuda:N or mps. A table gains nothing from a GPU."""
-    gamma: float = 0.99
+    gamma: Fraction = 0.99
     """The discount per step."""
-    epsilon: float = 0.5
+    epsilon: Fraction = 0.5
     """The share of random actions."""
-
-    rules: ClassVar[Rules] = {
-        "fraction": "gamma epsilon alpha",
-        "count": "collect sweeps",
-    }
 
 
 Config = TypeVar("Config", bound=TableConfig)

@@ -77,6 +77,10 @@ class TaskRun(Script[Config], ABC):
             self._write_config(folder)
             return training.run(engine, batches)
 
+    @property
+    def _eval_from(self) -> float | None:
+        return self.config.eval_from
+
     def _policy(self, net: nn.Module) -> Policy:
         return Policy(net, None, self.device)
 

@@ -11,7 +11,7 @@ import numpy as np
 from ignite.engine import Engine
 from torch import nn
 
-from ptan2 import _checks, envs, ignite, offline
+from ptan2 import _checks, envs, ignite
 from ptan2.errors import DivergedError, InputError, WorkerError
 from ptan2.evaluate import Policy
 from ptan2.evaluate._policy import POLICY_FILE
@@ -140,7 +140,7 @@ class Training:
         return result
 
     def _worth_evaluating(self, engine: Engine) -> bool:
-        floor = None if isinstance(self._source, offline.Batches) else self._config.eval_from
+        floor = self._run._eval_from
         return floor is None or engine.state.metrics.get("avg_reward", -math.inf) >= floor
 
     def _evaluate(self) -> Sequence[float]:

@@ -12,18 +12,18 @@ import torch
 from ignite.engine import Engine
 
 from ptan2 import agent, experience, losses, optim, returns
-from ptan2.run import OnPolicyConfig, OnPolicyRun
+from ptan2.run import NonNegative, OnPolicyConfig, OnPolicyRun, Positive
 
 
 @dataclass
 class Config(OnPolicyConfig):
-    lr: float = 0.002
+    lr: Positive = 0.002
     """Adam's learning rate."""
-    entropy: float = 0.01
+    entropy: NonNegative = 0.01
     """The weight of the entropy bonus."""
-    value_weight: float = 0.5
+    value_weight: NonNegative = 0.5
     """The weight of the critic's loss."""
-    grad_clip: float = 0.5
+    grad_clip: Positive = 0.5
     """The longest that a gradient may be."""
 
     presets: ClassVar = {

@@ -11,16 +11,16 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, schedules
-from ptan2.run import DQNConfig, DQNRun
+from ptan2.run import Count, DQNConfig, DQNRun, Fraction, NonNegative
 
 
 @dataclass
 class Config(DQNConfig):
-    eps_final: float = 0.02
+    eps_final: Fraction = 0.02
     """The share of random actions, once it has fallen from 1."""
-    eps_steps: int = 20_000
+    eps_steps: Count = 20_000
     """Env steps over which it falls."""
-    temperature: float = 0.03
+    temperature: NonNegative = 0.03
     """What entropy is worth. At 0 the target is DQN's."""
 
 

@@ -11,26 +11,26 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, schedules
-from ptan2.run import DQNConfig, DQNRun
+from ptan2.run import Count, DQNConfig, DQNRun, Fraction, NonNegative, Whole
 
 
 @dataclass
 class Config(DQNConfig):
     env: str = "ptan2/CartPoleNoVelocity-v1"
     """A Gymnasium id, module:Id, or an Atari game such as Pong. A known one brings its preset."""
-    eps_final: float = 0.02
+    eps_final: Fraction = 0.02
     """The share of random actions, once it has fallen from 1."""
-    eps_steps: int = 20_000
+    eps_steps: Count = 20_000
     """Env steps over which it falls."""
-    n_steps: int = 3
+    n_steps: Count = 3
     """Steps of real reward before the bootstrap."""
-    memory: int = 64
+    memory: Count = 64
     """The size of the memory."""
-    unroll: int = 8
+    unroll: Count = 8
     """Steps in a sequence. --batch-size and --replay-size count steps, not sequences."""
-    burn_in: int = 4
+    burn_in: Whole = 4
     """Earlier steps that refresh a sequence's stored memory, and are not learned from."""
-    alpha: float = 0.5
+    alpha: NonNegative = 0.5
     """How strongly priorities count. 0 is uniform replay."""
 
 

@@ -16,14 +16,14 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from ptan2 import distributed, optim
-from ptan2.run import BlackBoxConfig, NetRun
+from ptan2.run import BlackBoxConfig, Count, NetRun, Positive
 
 
 @dataclass
 class Config(BlackBoxConfig):
-    pairs: int = 16
+    pairs: Count = 16
     """Noise vectors in a generation. Each is tried in both directions."""
-    lr: float = 0.03
+    lr: Positive = 0.03
     """Adam's learning rate."""
 
     unused: ClassVar = "gamma n_envs"
@@ -42,7 +42,7 @@ def main(run: NetRun[Config]) -> None:
         noises = torch.cat([noises, -noises])
         scores = trials.scores(weights + cfg.sigma * noises)
         gradient = optim.evolution_gradient(noises, optim.centred_ranks(scores), cfg.sigma)
-        optim.set_gradient(net, -gradient)  # An optimizer goes downhill.
+        optim.set_gradient(net.parameters(), -gradient)  # An optimizer goes downhill.
         optimizer.step()
         return {"mean_score": scores.mean(), "best_score": scores.max()}
 

@@ -16,16 +16,16 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from ptan2 import distributed, optim
-from ptan2.run import BlackBoxConfig, NetRun
+from ptan2.run import BlackBoxConfig, Count, NetRun, Positive
 
 
 @dataclass
 class Config(BlackBoxConfig):
-    pairs: int = 16
+    pairs: Count = 16
     """Noise vectors in a generation. Each is tried in both directions."""
-    lr: float = 0.03
+    lr: Positive = 0.03
     """Adam's learning rate."""
-    workers: int = 2
+    workers: Count = 2
     """Worker processes."""
 
     unused: ClassVar = "gamma n_envs"
@@ -52,7 +52,7 @@ def main(run: NetRun[Config]) -> None:
         scores = trials.scores(candidates, lambda c: weights + cfg.sigma * noise_of(c))
         noises = torch.stack([noise_of(candidate) for candidate in candidates])
         gradient = optim.evolution_gradient(noises, optim.centred_ranks(scores), cfg.sigma)
-        optim.set_gradient(net, -gradient)  # An optimizer goes downhill.
+        optim.set_gradient(net.parameters(), -gradient)  # An optimizer goes downhill.
         optimizer.step()
         return {"mean_score": scores.mean(), "best_score": scores.max()}
 

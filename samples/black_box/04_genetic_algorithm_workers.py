@@ -16,16 +16,16 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from ptan2 import distributed, optim
-from ptan2.run import BlackBoxConfig, NetRun
+from ptan2.run import BlackBoxConfig, Count, NetRun
 
 
 @dataclass
 class Config(BlackBoxConfig):
-    population: int = 32
+    population: Count = 32
     """Nets in a generation."""
-    parents: int = 6
+    parents: Count = 6
     """How many of the best have children."""
-    workers: int = 2
+    workers: Count = 2
     """Worker processes."""
 
     unused: ClassVar = "gamma n_envs lr adam_eps"

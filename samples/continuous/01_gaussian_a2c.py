@@ -12,20 +12,20 @@ import torch
 from ignite.engine import Engine
 
 from ptan2 import agent, experience, losses, nets, optim, returns
-from ptan2.run import OnPolicyConfig, OnPolicyRun
+from ptan2.run import NonNegative, OnPolicyConfig, OnPolicyRun, Positive
 
 
 @dataclass
 class Config(OnPolicyConfig):
     env: str = "InvertedPendulum-v5"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    lr: float = 0.002
+    lr: Positive = 0.002
     """Adam's learning rate."""
-    entropy: float = 0.001
+    entropy: NonNegative = 0.001
     """The weight of the entropy bonus."""
-    value_weight: float = 0.5
+    value_weight: NonNegative = 0.5
     """The weight of the critic's loss."""
-    grad_clip: float = 0.5
+    grad_clip: Positive = 0.5
     """The longest that a gradient may be."""
 
     presets: ClassVar = {"InvertedPendulum-v5": dict(pass_mark=900.0, pass_margin=90)}

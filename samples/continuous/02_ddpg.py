@@ -12,24 +12,24 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import agent, experience, ignite, losses, noise
-from ptan2.run import ReplayConfig, ReplayRun
+from ptan2.run import Count, Fraction, NonNegative, Positive, ReplayConfig, ReplayRun
 
 
 @dataclass
 class Config(ReplayConfig):
     env: str = "Pendulum-v1"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    lr: float = 0.002
+    lr: Positive = 0.002
     """Adam's learning rate."""
-    batch_size: int = 128
+    batch_size: Count = 128
     """Records in an update."""
-    steps_per_update: float = 1.0
+    steps_per_update: Positive = 1.0
     """Env steps per update."""
-    tau: float = 0.01
+    tau: Fraction = 0.01
     """The share of each net that is blended into its target at each update."""
-    noise: float = 0.2
+    noise: NonNegative = 0.2
     """The size of the noise's steps, where the bounds are ±1."""
-    theta: float = 0.15
+    theta: Fraction = 0.15
     """The share of the noise that fades at each step."""
 
 

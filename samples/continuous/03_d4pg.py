@@ -12,26 +12,26 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import agent, experience, ignite, losses, nets, noise
-from ptan2.run import ReplayConfig, ReplayRun
+from ptan2.run import Count, Fraction, NonNegative, Positive, ReplayConfig, ReplayRun
 
 
 @dataclass
 class Config(ReplayConfig):
     env: str = "Pendulum-v1"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    lr: float = 0.002
+    lr: Positive = 0.002
     """Adam's learning rate."""
-    batch_size: int = 128
+    batch_size: Count = 128
     """Records in an update."""
-    steps_per_update: float = 1.0
+    steps_per_update: Positive = 1.0
     """Env steps per update."""
-    tau: float = 0.01
+    tau: Fraction = 0.01
     """The share of each net that is blended into its target at each update."""
-    noise: float = 0.3
+    noise: NonNegative = 0.3
     """The spread of the noise, where the bounds are ±1."""
-    n_steps: int = 3
+    n_steps: Count = 3
     """Steps in a record."""
-    atoms: int = 51
+    atoms: Count = 51
     """Returns in the support."""
     v_min: float | None = None
     """The lowest of them. By default, from γ and the rewards of some random play."""

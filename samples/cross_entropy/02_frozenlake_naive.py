@@ -13,24 +13,24 @@ from ignite.engine import Engine
 from torch import Tensor
 
 from ptan2 import agent, experience
-from ptan2.run import NetConfig, NetRun
+from ptan2.run import Count, Fraction, NetConfig, NetRun, Positive
 
 
 @dataclass
 class Config(NetConfig):
     env: str = "FrozenLake-v1"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    steps: int = 100000
+    steps: Count = 100000
     """The budget in env steps, over all envs."""
-    n_envs: int = 4
+    n_envs: Count = 4
     """Envs that are played side by side."""
     hidden: tuple[int, ...] = (128,)
     """The sizes of the fully connected layers."""
-    lr: float = 0.01
+    lr: Positive = 0.01
     """Adam's learning rate."""
-    episodes: int = 32
+    episodes: Count = 32
     """Episodes in a batch."""
-    elite: float = 0.3
+    elite: Fraction = 0.3
     """The share of them to imitate."""
 
     unused: ClassVar = "gamma"

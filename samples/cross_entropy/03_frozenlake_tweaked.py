@@ -14,28 +14,28 @@ import torch
 from ignite.engine import Engine
 
 from ptan2 import agent, experience, returns
-from ptan2.run import NetConfig, NetRun
+from ptan2.run import Count, Fraction, NetConfig, NetRun, Positive
 
 
 @dataclass
 class Config(NetConfig):
     env: str = "FrozenLake-v1"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    steps: int = 1500000
+    steps: Count = 1500000
     """The budget in env steps, over all envs."""
-    n_envs: int = 16
+    n_envs: Count = 16
     """Envs that are played side by side."""
     hidden: tuple[int, ...] = (128,)
     """The sizes of the fully connected layers."""
-    gamma: float = 0.95
+    gamma: Fraction = 0.95
     """The discount per step."""
-    lr: float = 0.01
+    lr: Positive = 0.01
     """Adam's learning rate."""
-    episodes: int = 100
+    episodes: Count = 100
     """Episodes in a batch."""
-    elite: float = 0.7
+    elite: Fraction = 0.7
     """At most this share of them, and of the remembered ones, is imitated."""
-    memory: int = 100
+    memory: Count = 100
     """Elite episodes to remember."""
 
     presets: ClassVar = {"FrozenLake-v1": dict(pass_mark=0.4, pass_margin=0.06, eval_every=25_000)}

@@ -13,30 +13,29 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, distributed, experience, ignite, losses, nets
-from ptan2.run import DQNConfig, DQNRun
+from ptan2.run import Count, DQNConfig, DQNRun, Fraction, NonNegative
 
 
 @dataclass
 class Config(DQNConfig):
-    actors: int = 4
+    actors: Count = 4
     """Processes that play, each with --n-envs envs."""
     ray: str | None = None
     """The HOST:PORT of a Ray cluster to play on, or auto. Give it again with --resume."""
-    sync_every: int = 256
+    sync_every: Count = 256
     """Records that an actor makes between new weights."""
-    kill_at: int | None = None
+    kill_at: Count | None = None
     """Kill an actor at this step, to see it replaced."""
-    n_steps: int = 3
+    n_steps: Count = 3
     """Steps of real reward before the bootstrap."""
-    alpha: float = 0.6
+    alpha: NonNegative = 0.6
     """How strongly priorities count."""
-    beta: float = 0.4
+    beta: Fraction = 0.4
     """How much of the sampling bias the weights undo."""
 
     adjustable: ClassVar = "actors sync_every"
     transient: ClassVar = "ray kill_at"
     unused: ClassVar = "warmup_hold"
-    rules: ClassVar = {"count": "actors sync_every kill_at n_steps", "non_negative": "alpha beta"}
 
 
 def main(run: DQNRun[Config]) -> None:

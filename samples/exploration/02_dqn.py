@@ -13,7 +13,7 @@ from ignite.engine import Engine, Events
 from torch import nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, schedules
-from ptan2.run import BonusConfig, DQNConfig, DQNRun, make_curiosity
+from ptan2.run import BonusConfig, Count, DQNConfig, DQNRun, Fraction, NonNegative, make_curiosity
 
 
 @dataclass
@@ -24,15 +24,15 @@ class Config(BonusConfig, DQNConfig):
     """A reward for reaching what is new. Reported scores never include it."""
     noisy: bool = False
     """Explore by noise in the weights, and not by ε."""
-    sigma0: float = 0.5
+    sigma0: NonNegative = 0.5
     """The noise that a layer starts with."""
-    noise_steps: int = 800
+    noise_steps: Count = 800
     """Env steps that one draw of the noise plays for."""
-    n_steps: int = 3
+    n_steps: Count = 3
     """Steps of real reward before the bootstrap."""
-    eps_final: float = 0.02
+    eps_final: Fraction = 0.02
     """The share of random actions, once it has fallen from 1."""
-    eps_steps: int = 20_000
+    eps_steps: Count = 20_000
     """Env steps over which it falls."""
 
     presets: ClassVar = {

@@ -11,7 +11,15 @@ import torch
 from ignite.engine import Engine, Events
 
 from ptan2 import agent, experience, losses, nets, optim, returns
-from ptan2.run import BonusConfig, OnPolicyConfig, OnPolicyRun, make_curiosity
+from ptan2.run import (
+    BonusConfig,
+    Count,
+    NonNegative,
+    OnPolicyConfig,
+    OnPolicyRun,
+    Positive,
+    make_curiosity,
+)
 
 
 @dataclass
@@ -22,23 +30,23 @@ class Config(BonusConfig, OnPolicyConfig):
     """A reward for reaching what is new. Reported scores never include it."""
     noisy: bool = False
     """Put noise into the policy's weights, one draw for each rollout."""
-    sigma0: float = 0.5
+    sigma0: NonNegative = 0.5
     """The noise that a layer starts with."""
-    lr: float = 0.001
+    lr: Positive = 0.001
     """Adam's learning rate."""
-    rollout: int = 128
+    rollout: Count = 128
     """Steps of each env between updates."""
-    epochs: int = 4
+    epochs: Count = 4
     """Passes over each rollout."""
-    batch_size: int = 256
+    batch_size: Count = 256
     """Records in an update."""
-    clip: float = 0.2
+    clip: Positive = 0.2
     """The share by which an action's probability may move before the loss stops rewarding it."""
-    entropy: float = 0.0
+    entropy: NonNegative = 0.0
     """The weight of the entropy bonus."""
-    value_weight: float = 0.5
+    value_weight: NonNegative = 0.5
     """The weight of the critic's loss."""
-    grad_clip: float = 0.5
+    grad_clip: Positive = 0.5
     """The longest that a gradient may be."""
 
     presets: ClassVar = {

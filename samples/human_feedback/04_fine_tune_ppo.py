@@ -13,23 +13,24 @@ from feedback.run import FineTuneConfig, FineTuneRun
 from ignite.engine import Engine
 
 from ptan2 import agent, experience, losses, optim, returns
+from ptan2.run import Count, NonNegative, Positive
 
 
 @dataclass
 class Config(FineTuneConfig):
-    lr: float = 0.001
+    lr: Positive = 0.001
     """Adam's learning rate."""
-    rollout: int = 256
+    rollout: Count = 256
     """Steps of each env between updates."""
-    epochs: int = 4
+    epochs: Count = 4
     """Passes over each rollout."""
-    batch_size: int = 256
+    batch_size: Count = 256
     """Records in an update."""
-    clip: float = 0.2
+    clip: Positive = 0.2
     """The share by which an action's probability may move before the loss stops rewarding it."""
-    value_weight: float = 0.5
+    value_weight: NonNegative = 0.5
     """The weight of the critic's loss."""
-    grad_clip: float = 0.5
+    grad_clip: Positive = 0.5
     """The longest that a gradient may be."""
 
 

@@ -11,12 +11,12 @@ from tqdm import tqdm
 
 from ptan2 import envs, evaluate, offline
 from ptan2.errors import InputError
-from ptan2.run import Script, ScriptConfig
+from ptan2.run import Count, Script, ScriptConfig
 
 
 @dataclass
 class Config(ScriptConfig):
-    steps: int = 20_000
+    steps: Count = 20_000
     """Env steps to record. The episodes that are open by then are played to their ends."""
     policy: str | None = None
     """A run's folder, whose best policy plays in place of the teacher. It brings its own env."""

@@ -17,7 +17,7 @@ from ptan2.run import OfflineConfig, OfflineRun
 
 @dataclass
 class Config(OfflineConfig):
-    unused: ClassVar[str] = f"{OfflineConfig.unused} gamma clip_reward"
+    unused: ClassVar[str] = "gamma clip_reward"
 
 
 def main(run: OfflineRun[Config]) -> None:

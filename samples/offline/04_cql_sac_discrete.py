@@ -14,12 +14,12 @@ from ignite.engine import Engine
 from torch import nn
 
 from ptan2 import agent, experience, ignite, losses, offline
-from ptan2.run import CQLConfig, OfflineRun
+from ptan2.run import CQLConfig, Fraction, OfflineRun
 
 
 @dataclass
 class Config(CQLConfig):
-    entropy_share: float = 0.3
+    entropy_share: Fraction = 0.3
     """The actor's target entropy, as a share of a uniform policy's."""
 
 
@@ -39,7 +39,7 @@ def main(run: OfflineRun[Config]) -> None:
         with torch.no_grad():
             temperature = log_temperature.exp()
             next_q = torch.minimum(*(judge(batch.next_states) for judge in target.target_model))
-            targets = losses.discrete_soft_target(
+            targets = losses.discrete_sac_target(
                 batch.rewards, batch.discounts, next_q, actor(batch.next_states).logits, temperature
             )
         values = [critic(batch.states) for critic in critics]
@@ -49,7 +49,7 @@ def main(run: OfflineRun[Config]) -> None:
         critic_losses = losses.huber(errors).mean(dim=0) + weight(penalty)
 
         policy, q = actor(batch.states), torch.minimum(*values).detach()
-        actor_losses = losses.discrete_soft_policy_loss(q, policy.logits, temperature)
+        actor_losses = losses.discrete_sac_policy_loss(q, policy.logits, temperature)
         tuning = losses.temperature_loss(log_temperature, -policy.entropy(), target_entropy)
         optimizer.zero_grad()
         (critic_losses + actor_losses + tuning).mean().backward()  # They share no weights.

@@ -14,14 +14,14 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import agent, experience, ignite, losses, nets, offline
-from ptan2.run import CQLConfig, OfflineRun
+from ptan2.run import Count, CQLConfig, OfflineRun
 
 
 @dataclass
 class Config(CQLConfig):
     env: str = "Pendulum-v1"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    proposals: int = 3
+    proposals: Count = 3
     """Actions that are drawn for each state, from each of the three distributions."""
 
 
@@ -64,7 +64,7 @@ def main(run: OfflineRun[Config]) -> None:
 
         drawn = policy.rsample()
         q, log_probs = lower_q(critics, batch.states, drawn), policy.log_prob(drawn)
-        actor_losses = losses.soft_policy_loss(q, log_probs, temperature)
+        actor_losses = losses.sac_policy_loss(q, log_probs, temperature)
         tuning = losses.temperature_loss(log_temperature, log_probs, target_entropy)
         loss = critic_losses.mean()
         optimizer.zero_grad()

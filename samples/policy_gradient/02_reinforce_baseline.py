@@ -13,18 +13,18 @@ from ignite.engine import Engine
 from torch import Tensor
 
 from ptan2 import agent, experience, losses, returns
-from ptan2.run import NetConfig, NetRun
+from ptan2.run import Count, NetConfig, NetRun, Positive
 
 
 @dataclass
 class Config(NetConfig):
-    steps: int = 500000
+    steps: Count = 500000
     """The budget in env steps, over all envs."""
     hidden: tuple[int, ...] = (128,)
     """The sizes of the fully connected layers."""
-    lr: float = 0.01
+    lr: Positive = 0.01
     """Adam's learning rate."""
-    episodes: int = 4
+    episodes: Count = 4
     """Episodes in a batch."""
 
     presets: ClassVar = {"CartPole-v1": dict(pass_mark=450.0, pass_margin=40)}

@@ -15,24 +15,24 @@ from ignite.engine import Engine
 from torch import Tensor
 
 from ptan2 import agent, experience, losses, returns
-from ptan2.run import NetConfig, NetRun
+from ptan2.run import Count, NetConfig, NetRun, NonNegative, Positive
 
 
 @dataclass
 class Config(NetConfig):
-    steps: int = 500000
+    steps: Count = 500000
     """The budget in env steps, over all envs."""
-    n_envs: int = 8
+    n_envs: Count = 8
     """Envs that are played side by side."""
     hidden: tuple[int, ...] = (128,)
     """The sizes of the fully connected layers."""
-    lr: float = 0.003
+    lr: Positive = 0.003
     """Adam's learning rate."""
-    n_steps: int = 50
+    n_steps: Count = 50
     """Rewards in a return."""
-    batch_size: int = 256
+    batch_size: Count = 256
     """Records in an update."""
-    entropy: float = 0.01
+    entropy: NonNegative = 0.01
     """The weight of the entropy bonus."""
 
     presets: ClassVar = {"CartPole-v1": dict(pass_mark=450.0, pass_margin=40)}

@@ -11,14 +11,14 @@ from ignite.engine import Engine
 from torch import Tensor
 
 from ptan2 import actions, agent, experience, tabular
-from ptan2.run import TableConfig, TableRun
+from ptan2.run import Count, Fraction, TableConfig, TableRun
 
 
 @dataclass
 class Config(TableConfig):
-    steps: int = 500000
+    steps: Count = 500000
     """The budget in env steps, over all envs."""
-    alpha: float = 0.1
+    alpha: Fraction = 0.1
     """The share of the way that an entry moves."""
 
 

@@ -15,16 +15,16 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
 from ptan2 import agent, devices, experience
-from ptan2.run import DQNConfig, DQNRun
+from ptan2.run import Count, DQNConfig, DQNRun, Fraction
 
 
 @dataclass
 class Config(DQNConfig):
-    steps_per_update: int = 2
+    steps_per_update: Count = 2
     """Env steps per update."""
-    eps_final: float = 0.02
+    eps_final: Fraction = 0.02
     """The share of random actions, once it has fallen from 1."""
-    eps_steps: int = 20000
+    eps_steps: Count = 20000
     """Env steps over which ε falls."""
 
     unused: ClassVar = "updates_per_collect warmup_hold store"

@@ -11,12 +11,12 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets
-from ptan2.run import DQNConfig, DQNRun
+from ptan2.run import DQNConfig, DQNRun, NonNegative
 
 
 @dataclass
 class Config(DQNConfig):
-    sigma0: float = 0.5
+    sigma0: NonNegative = 0.5
     """The noise that a layer starts with."""
 
 

@@ -11,20 +11,20 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, schedules
-from ptan2.run import DQNConfig, DQNRun
+from ptan2.run import Count, DQNConfig, DQNRun, Fraction, NonNegative
 
 
 @dataclass
 class Config(DQNConfig):
-    eps_final: float = 0.02
+    eps_final: Fraction = 0.02
     """The share of random actions, once it has fallen from 1."""
-    eps_steps: int = 20_000
+    eps_steps: Count = 20_000
     """Env steps over which it falls."""
-    alpha: float = 0.5
+    alpha: NonNegative = 0.5
     """How strongly priorities count. 0 is uniform replay."""
-    beta: float = 0.4
+    beta: Fraction = 0.4
     """How much of the sampling bias the weights undo at first. It rises to 1."""
-    beta_steps: int = 100_000
+    beta_steps: Count = 100_000
     """Env steps until β is 1."""
 
 

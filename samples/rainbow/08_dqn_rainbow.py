@@ -11,22 +11,22 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, schedules
-from ptan2.run import DQNConfig, DQNRun
+from ptan2.run import Count, DQNConfig, DQNRun, Fraction, NonNegative
 
 
 @dataclass
 class Config(DQNConfig):
-    n_steps: int = 3
+    n_steps: Count = 3
     """Steps of real reward before the bootstrap."""
-    sigma0: float = 0.5
+    sigma0: NonNegative = 0.5
     """The noise that a layer starts with."""
-    alpha: float = 0.5
+    alpha: NonNegative = 0.5
     """How strongly priorities count. 0 is uniform replay."""
-    beta: float = 0.4
+    beta: Fraction = 0.4
     """How much of the sampling bias the weights undo at first. It rises to 1."""
-    beta_steps: int = 100_000
+    beta_steps: Count = 100_000
     """Env steps until β is 1."""
-    atoms: int = 51
+    atoms: Count = 51
     """Returns in the support."""
     v_min: float | None = None
     """The lowest of them. By default, from γ and the rewards of some random play."""

@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ptan2 import experience, losses
+from ptan2.run import Count, NonNegative
 
 
 @dataclass
@@ -26,9 +27,9 @@ class Config(SelfPlayConfig):
     """The score is the share of wins against random moves, or plain MCTS of equal simulations."""
     pass_mark: float | None = 0.9
     """The share that counts as solved."""
-    pass_margin: float = 0.05
+    pass_margin: NonNegative = 0.05
     """Stop when an evaluation is this far above it."""
-    unroll: int = 3
+    unroll: Count = 3
     """Moves that are imagined in training."""
 
 

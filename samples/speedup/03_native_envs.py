@@ -12,18 +12,18 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, schedules
-from ptan2.run import DQNConfig, DQNRun
+from ptan2.run import Count, DQNConfig, DQNRun, Fraction
 
 
 @dataclass
 class Config(DQNConfig):
     env: str = "Pong"
     """An Atari game, or any other env with discrete actions."""
-    n_steps: int = 3
+    n_steps: Count = 3
     """Steps of real reward before the bootstrap."""
-    eps_final: float = 0.02
+    eps_final: Fraction = 0.02
     """The share of random actions, once it has fallen from 1."""
-    eps_steps: int = 20_000
+    eps_steps: Count = 20_000
     """Env steps over which it falls."""
 
     # Long enough to measure the speed, and not to win.

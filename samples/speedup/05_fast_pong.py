@@ -14,26 +14,26 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, distributed, experience, ignite, losses, nets, schedules
-from ptan2.run import DQNConfig, DQNRun
+from ptan2.run import Count, DQNConfig, DQNRun, Fraction, NonNegative
 
 
 @dataclass
 class Config(DQNConfig):
     env: str = "Pong"
     """An Atari game, or any other env with discrete actions."""
-    n_steps: int = 3
+    n_steps: Count = 3
     """Steps of real reward before the bootstrap."""
-    eps_final: float = 0.02
+    eps_final: Fraction = 0.02
     """The share of random actions, once it has fallen from 1."""
-    eps_steps: int = 20_000
+    eps_steps: Count = 20_000
     """Env steps over which it falls."""
-    alpha: float = 0.5
+    alpha: NonNegative = 0.5
     """How strongly priorities count."""
-    beta: float = 0.5
+    beta: Fraction = 0.5
     """How much of the sampling bias the weights undo."""
-    weight_decay: float = 0.3
+    weight_decay: NonNegative = 0.3
     """AdamW's. It wears away what was learned by heart from a few games."""
-    keep: float = 0.96
+    keep: Fraction = 0.96
     """The share of the average that is kept when, every 8 updates, the net is blended in."""
 
 

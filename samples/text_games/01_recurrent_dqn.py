@@ -8,7 +8,6 @@ import functools
 import re
 import zlib
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from ignite.engine import Engine
@@ -17,16 +16,15 @@ from quests.run import QuestConfig, QuestRun
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, replay, schedules
+from ptan2.run import Count
 
 WORDS = 8192
 
 
 @dataclass
 class Config(QuestConfig):
-    features: int = 32
+    features: Count = 32
     """The size of a word's vector, and of the LSTM's state."""
-
-    rules: ClassVar = {"count": "features"}
 
 
 @functools.lru_cache(maxsize=50_000)

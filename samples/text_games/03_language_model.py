@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from ptan2.agent import BaseAgent
 from ptan2.errors import InputError
-from ptan2.run import Script
+from ptan2.run import Count, Positive, Script
 
 HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = """You are playing a text game. {objective}
@@ -39,15 +39,14 @@ class Config(GamesConfig):
     """A hub name or a folder, by default SmolLM2-135M-Instruct. With --url, the server's name."""
     url: str | None = None
     """An OpenAI-compatible server, such as http://localhost:8000/v1."""
-    history: int = 5
+    history: Count = 5
     """How many of its latest commands the model is told."""
-    reply_tokens: int | None = None
+    reply_tokens: Count | None = None
     """The longest reply. By default 16, or with --url the server's own limit."""
-    timeout: float = 120
+    timeout: Positive = 120
     """Seconds to wait for the server."""
 
     unused: ClassVar = "env steps minutes resume"
-    rules: ClassVar = {"count": "history reply_tokens", "positive": "timeout"}
 
 
 class LanguagePlayer(BaseAgent):

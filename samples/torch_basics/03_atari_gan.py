@@ -20,7 +20,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from ptan2 import agent, envs, ignite
 from ptan2.errors import InputError
-from ptan2.run import Script, ScriptConfig
+from ptan2.run import Count, Script, ScriptConfig
 
 SIDE = 64
 
@@ -29,7 +29,7 @@ SIDE = 64
 class Config(ScriptConfig):
     env: str = "Breakout,Pong,SpaceInvaders"
     """The Atari games, with commas between them."""
-    steps: int = 3500
+    steps: Count = 3500
     """The budget in updates."""
     frames: int = 1000
     """Real frames from each game."""

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, schedules
 from ptan2.errors import InputError
+from ptan2.run import Count
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Config(TradingConfig):
     kernel: int = 3
     """The bars that each one spans."""
     hidden: tuple[int, ...] = (32,)
-    steps: int = 100_000
+    steps: Count = 100_000
     lr_steps: int = 100_000
 
     def check(self) -> None:

@@ -11,28 +11,28 @@ import torch
 from ignite.engine import Engine
 
 from ptan2 import agent, experience, losses, optim, returns
-from ptan2.run import OnPolicyConfig, OnPolicyRun
+from ptan2.run import Count, NonNegative, OnPolicyConfig, OnPolicyRun, Positive
 
 
 @dataclass
 class Config(OnPolicyConfig):
     env: str = "InvertedPendulum-v5"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    lr: float = 0.0003
+    lr: Positive = 0.0003
     """Adam's learning rate."""
-    rollout: int = 256
+    rollout: Count = 256
     """Steps of each env between updates."""
-    epochs: int = 10
+    epochs: Count = 10
     """Passes over each rollout."""
-    batch_size: int = 64
+    batch_size: Count = 64
     """Records in an update."""
-    clip: float = 0.2
+    clip: Positive = 0.2
     """The share by which an action's probability may move before the loss stops rewarding it."""
-    entropy: float = 0.0
+    entropy: NonNegative = 0.0
     """The weight of the entropy bonus."""
-    value_weight: float = 0.5
+    value_weight: NonNegative = 0.5
     """The weight of the critic's loss."""
-    grad_clip: float = 0.5
+    grad_clip: Positive = 0.5
     """The longest that a gradient may be."""
 
 

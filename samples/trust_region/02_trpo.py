@@ -15,24 +15,24 @@ from torch.distributions import kl_divergence
 
 from ptan2 import agent, experience, losses, optim, returns
 from ptan2.errors import InputError
-from ptan2.run import OnPolicyConfig, OnPolicyRun
+from ptan2.run import Count, OnPolicyConfig, OnPolicyRun, Positive
 
 
 @dataclass
 class Config(OnPolicyConfig):
     env: str = "InvertedPendulum-v5"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    lr: float = 0.001
+    lr: Positive = 0.001
     """The critic's learning rate."""
-    rollout: int = 256
+    rollout: Count = 256
     """Steps of each env between updates."""
-    max_kl: float = 0.01
+    max_kl: Positive = 0.01
     """The divergence of a step."""
-    damping: float = 0.1
+    damping: Positive = 0.1
     """Added to the Fisher matrix's diagonal."""
-    epochs: int = 5
+    epochs: Count = 5
     """The critic's passes over each rollout."""
-    batch_size: int = 128
+    batch_size: Count = 128
     """Records in an update."""
 
 

@@ -13,26 +13,26 @@ from ignite.engine import Engine
 from torch import Tensor
 
 from ptan2 import agent, experience, losses, optim, returns
-from ptan2.run import OnPolicyConfig, OnPolicyRun
+from ptan2.run import Count, NonNegative, OnPolicyConfig, OnPolicyRun, Positive
 
 
 @dataclass
 class Config(OnPolicyConfig):
     env: str = "InvertedPendulum-v5"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    lr: float = 0.25
+    lr: Positive = 0.25
     """The longest step, as a multiple of the natural gradient."""
-    rollout: int = 32
+    rollout: Count = 32
     """Steps of each env between updates."""
-    max_kl: float = 0.002
+    max_kl: Positive = 0.002
     """The divergence that K-FAC predicts for a step."""
-    damping: float = 0.03
+    damping: Positive = 0.03
     """Added to the Fisher matrix's diagonal."""
-    period: int = 1
+    period: Count = 1
     """Updates between new inverses of its factors."""
-    entropy: float = 0.001
+    entropy: NonNegative = 0.001
     """The weight of the entropy bonus."""
-    value_weight: float = 0.5
+    value_weight: NonNegative = 0.5
     """The weight of the critic's loss."""
 
     unused: ClassVar = "adam_eps"

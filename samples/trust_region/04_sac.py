@@ -14,20 +14,20 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import agent, experience, ignite, losses, nets
-from ptan2.run import ReplayConfig, ReplayRun
+from ptan2.run import Count, Fraction, Positive, ReplayConfig, ReplayRun
 
 
 @dataclass
 class Config(ReplayConfig):
     env: str = "Pendulum-v1"
     """A Gymnasium id or module:Id. A known one brings its preset."""
-    lr: float = 0.002
+    lr: Positive = 0.002
     """Adam's learning rate."""
-    batch_size: int = 128
+    batch_size: Count = 128
     """Records in an update."""
-    steps_per_update: float = 1.0
+    steps_per_update: Positive = 1.0
     """Env steps per update."""
-    tau: float = 0.01
+    tau: Fraction = 0.01
     """The share of each net that is blended into its target at each update."""
 
 
@@ -65,7 +65,7 @@ def main(run: ReplayRun[Config]) -> None:
         with torch.no_grad():
             temperature = log_temperature.exp()
             next_q, next_log_probs = try_out(batch.next_states, target.target_model)
-            targets = losses.soft_target(
+            targets = losses.sac_target(
                 batch.rewards, batch.discounts, next_q, next_log_probs, temperature
             )
         values = torch.stack([critic((batch.states, batch.actions)) for critic in critics])
@@ -75,7 +75,7 @@ def main(run: ReplayRun[Config]) -> None:
         critic_optimizer.step()
 
         q, log_probs = try_out(batch.states, critics)
-        actor_losses = losses.soft_policy_loss(q, log_probs, temperature)
+        actor_losses = losses.sac_policy_loss(q, log_probs, temperature)
         temperature_losses = losses.temperature_loss(log_temperature, log_probs, target_entropy)
         actor_optimizer.zero_grad()
         (actor_losses + temperature_losses).mean().backward(inputs=actor_weights)

@@ -14,14 +14,14 @@ from ignite.engine import Engine
 from torch import Tensor
 
 from ptan2 import actions, agent, experience, tabular
-from ptan2.run import TableConfig, TableRun
+from ptan2.run import Count, TableConfig, TableRun
 
 
 @dataclass
 class Config(TableConfig):
-    collect: int = 200
+    collect: Count = 200
     """Env steps between two rounds of planning."""
-    sweeps: int = 20
+    sweeps: Count = 20
     """Passes over all the states in a round."""
 
 

@@ -13,15 +13,16 @@ from clicking.run import DemonstrationConfig, WebRun
 from ignite.engine import Engine
 
 from ptan2 import agent, experience, losses, optim, returns
+from ptan2.run import Count
 
 
 @dataclass
 class Config(DemonstrationConfig):
     env: str = "click-dialog-2"
     """A MiniWoB task that clicks can solve, such as click-tab or click-color."""
-    scripted: int = 20
+    scripted: Count = 20
     """How many scripted demonstrations to play first, if there is no --dataset."""
-    eval_every: int = 128
+    eval_every: Count = 128
     """Clicks between evaluations."""
 
 

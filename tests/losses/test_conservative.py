@@ -90,16 +90,16 @@ def test_the_multiplier_rises_above_the_budget_and_falls_below_it():
 def test_discrete_sac_takes_the_exact_mean_under_the_policy():
     q, log_probs = tensor([[4.0, 8.0]] * 2), tensor([[0.25, 0.75]] * 2).log()
     value = 7 + 0.5 * 0.562335  # The mean Q, and the entropy.
-    assert losses.discrete_soft_policy_loss(q, log_probs, 0.5).tolist() == pytest.approx(
+    assert losses.discrete_sac_policy_loss(q, log_probs, 0.5).tolist() == pytest.approx(
         [-value] * 2
     )
-    targets = losses.discrete_soft_target(tensor([1.0, 1.0]), tensor([0.5, 0.0]), q, log_probs, 0.5)
+    targets = losses.discrete_sac_target(tensor([1.0, 1.0]), tensor([0.5, 0.0]), q, log_probs, 0.5)
     assert targets.tolist() == pytest.approx([1 + 0.5 * value, 1])
 
 
 def test_the_softmax_policy_is_the_best_and_is_worth_the_soft_maximum():
     logits = (Q / 2).requires_grad_()
-    loss = losses.discrete_soft_policy_loss(Q, logits.log_softmax(1), 2.0)
+    loss = losses.discrete_sac_policy_loss(Q, logits.log_softmax(1), 2.0)
     assert torch.allclose(-loss, 2 * (Q / 2).logsumexp(1))
     loss.sum().backward()
     assert logits.grad.abs().max() < 1e-6
@@ -107,7 +107,7 @@ def test_the_softmax_policy_is_the_best_and_is_worth_the_soft_maximum():
 
 def test_a_greedy_policy_gives_the_q_learning_target():
     rewards, discounts, greedy = tensor([1.0, 2.0]), tensor([0.5, 0.9]), (Q == 3).float().log()
-    soft = losses.discrete_soft_target(rewards, discounts, Q, greedy, 5.0)
+    soft = losses.discrete_sac_target(rewards, discounts, Q, greedy, 5.0)
     assert torch.equal(soft, losses.q_target(rewards, discounts, Q))
 
 
@@ -119,7 +119,7 @@ def test_a_greedy_policy_gives_the_q_learning_target():
         (lambda: losses.cql_penalty(Q, TAKEN, 0), "temperature must be"),
         (lambda: losses.continuous_cql_penalty(Q[:, :1], Q, Q), "data_q must have shape"),
         (lambda: losses.continuous_cql_penalty(Q[:, 0], Q, Q[:, :1]), "log_densities must"),
-        (lambda: losses.discrete_soft_policy_loss(Q, Q[:, 0], 1.0), "log_probs must"),
+        (lambda: losses.discrete_sac_policy_loss(Q, Q[:, 0], 1.0), "log_probs must"),
     ],
 )
 def test_arguments_that_would_broadcast_are_refused(call, cause):

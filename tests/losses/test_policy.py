@@ -63,11 +63,11 @@ def test_d4pgs_loss_is_the_divergence_from_the_projection():
 
 def test_sac_pays_for_surprise():
     q, log_probs, temperature = T([6.0, 99]), leaf([-4.0, -4]), leaf(0.5)
-    assert losses.soft_target(T([1.0, 1]), T([0.5, 0]), q, log_probs, temperature).tolist() == [
+    assert losses.sac_target(T([1.0, 1]), T([0.5, 0]), q, log_probs, temperature).tolist() == [
         5,
         1,
     ]
-    loss = losses.soft_policy_loss(q, log_probs, temperature)
+    loss = losses.sac_policy_loss(q, log_probs, temperature)
     loss.sum().backward()
     assert (loss.tolist(), log_probs.grad.tolist()) == ([-8, -101], [0.5, 0.5])
     assert temperature.grad is None

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from ptan2.run import DQNConfig
+from ptan2.run._config import names_in
 from tests.commands import (
     ROOT,
     median_passes,
@@ -49,7 +50,7 @@ def name(path):
 
 def settings_of(script):
     config = runpy.run_path(str(script)).get("Config", DQNConfig)
-    return config.__dataclass_fields__.keys() - config.unused.split()
+    return config.__dataclass_fields__.keys() - names_in(config, "unused")
 
 
 def brief(script):

@@ -14,7 +14,7 @@ from feedback.steps import DEFAULT, run_missing
 from ptan2 import agent, experience, nets
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
-from ptan2.run import OnPolicyConfig, OnPolicyRun, read_config
+from ptan2.run import Count, OnPolicyConfig, OnPolicyRun, Positive, read_config
 
 __all__ = ["FineTuneConfig", "FineTuneRun"]
 
@@ -23,15 +23,14 @@ __all__ = ["FineTuneConfig", "FineTuneRun"]
 class FineTuneConfig(OnPolicyConfig):
     feedback: str | None = None
     """A folder with a fitted reward. By default one is made, by the scripted labeller."""
-    steps: int = 100_000
+    steps: Count = 100_000
     """The budget in env steps, over all envs."""
-    eval_every: int = 25_000
+    eval_every: Count = 25_000
     """Env steps between evaluations."""
-    weight: float = 4.0
+    weight: Positive = 4.0
     """What the learned reward, which is between 0 and 1, counts for beside the env's."""
 
     unused: ClassVar = "hidden tanh layer_norm std normalize_states pixels still precision"
-    rules: ClassVar = {"positive": "weight"}
 
 
 Config = TypeVar("Config", bound=FineTuneConfig)

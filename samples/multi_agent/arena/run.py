@@ -13,7 +13,7 @@ from ptan2 import agent, nets
 from ptan2.errors import InputError
 from ptan2.evaluate import Video
 from ptan2.experience import MultiAgentSource
-from ptan2.run import TaskConfig, TaskRun
+from ptan2.run import Count, Fraction, Positive, TaskConfig, TaskRun
 
 __all__ = ["ArenaConfig", "ArenaRun"]
 
@@ -22,47 +22,41 @@ __all__ = ["ArenaConfig", "ArenaRun"]
 class ArenaConfig(TaskConfig):
     env: str = "forest"
     """The world, which the script sets."""
-    steps: int = 300_000
+    steps: Count = 300_000
     """The budget, in steps of the agents that learn."""
     map_size: int = 32
     """The side of the world. The number of agents grows with its area."""
-    cycles: int = 200
+    cycles: Count = 200
     """The time limit of an episode."""
-    eval_every: int = 20_000
+    eval_every: Count = 20_000
     """Steps between evaluations."""
-    gamma: float = 0.95
+    gamma: Fraction = 0.95
     """The discount per step."""
-    n_steps: int = 3
+    n_steps: Count = 3
     """Steps of real reward before the bootstrap."""
     hidden: tuple[int, ...] = (128, 64)
     """The sizes of the fully connected layers."""
-    lr: float = 1e-3
+    lr: Positive = 1e-3
     """Adam's learning rate."""
-    batch_size: int = 128
+    batch_size: Count = 128
     """Records in an update."""
-    replay_size: int = 30_000
+    replay_size: Count = 30_000
     """Records in a buffer."""
-    warmup: int = 2000
+    warmup: Count = 2000
     """Steps before the first update."""
-    steps_per_update: int = 16
+    steps_per_update: Count = 16
     """Steps per update."""
-    target_period: int = 100
+    target_period: Count = 100
     """Updates between copies to the target net."""
-    eps_final: float = 0.05
+    eps_final: Fraction = 0.05
     """The share of random actions, once it has fallen from 1."""
-    eps_steps: int = 30_000
+    eps_steps: Count = 30_000
     """Steps over which it falls."""
 
     unused: ClassVar = "env"
     presets: ClassVar = {
         "forest": dict(pass_mark=2.0, pass_margin=2),
         "battle": dict(pass_mark=0.8, pass_margin=0.2, map_size=20, cycles=100),
-    }
-    rules: ClassVar = {
-        "count": "cycles n_steps batch_size replay_size warmup steps_per_update target_period"
-        " eps_steps",
-        "fraction": "gamma eps_final",
-        "positive": "lr",
     }
 
 

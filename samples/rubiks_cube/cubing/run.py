@@ -9,7 +9,7 @@ import numpy as np
 from cubing.cube import Cube
 from cubing.search import Guess, blind, guided_by, search, think
 from ptan2.errors import InputError
-from ptan2.run import TaskConfig, TaskRun
+from ptan2.run import Count, Positive, TaskConfig, TaskRun
 
 __all__ = ["CubeConfig", "CubeRun", "Scrambles", "cube_named", "solve"]
 
@@ -37,23 +37,23 @@ def solve(cube: Cube, scramble: str, guess: Guess, budget: int) -> str | None:
 class CubeConfig(TaskConfig):
     env: str = "2x2"
     """2x2 or 3x3."""
-    steps: int = 2_000_000
+    steps: Count = 2_000_000
     """The budget, in scrambled states that are learned from."""
-    eval_every: int = 500_000
+    eval_every: Count = 500_000
     """States between evaluations."""
-    eval_episodes: int = 100
+    eval_episodes: Count = 100
     """Scrambles in an evaluation."""
-    scramble: int = 10
+    scramble: Count = 10
     """Their length, in quarter and half turns."""
-    search: int = 5000
+    search: Count = 5000
     """The states that a search may look at."""
-    depth: int = 14
+    depth: Count = 14
     """Training states are up to this many quarter turns from solved."""
-    walks: int = 32
+    walks: Count = 32
     """Random walks of that length in a batch."""
     hidden: tuple[int, ...] = (256, 256)
     """The sizes of the fully connected layers."""
-    lr: float = 2e-3
+    lr: Positive = 2e-3
     """Adam's learning rate."""
 
     unused: ClassVar = "video eval_from"
@@ -61,7 +61,6 @@ class CubeConfig(TaskConfig):
         "2x2": dict(pass_mark=0.9, pass_margin=0.06),
         "3x3": dict(depth=12, scramble=7, search=10_000, eval_every=1_000_000),
     }
-    rules: ClassVar = {"count": "scramble search depth walks", "positive": "lr"}
 
 
 class Scrambles:

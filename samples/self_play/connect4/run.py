@@ -9,7 +9,7 @@ from connect4.models import Playouts, model_of
 from connect4.source import SelfPlay
 from connect4.terminal import play_a_person
 from ptan2 import replay
-from ptan2.run import TaskConfig, TaskRun
+from ptan2.run import Count, NonNegative, Positive, TaskConfig, TaskRun, Whole
 
 __all__ = ["SelfPlayConfig", "SelfPlayRun", "fixed_players"]
 
@@ -22,7 +22,7 @@ def fixed_players(simulations: int) -> dict[str, Player]:
 class SelfPlayConfig(TaskConfig):
     env: str = "Connect4"
     """The game."""
-    steps: int = 150_000
+    steps: Count = 150_000
     """The budget in moves of self-play."""
     play: str | None = None
     """Play against the best net in this folder, in the terminal. With an odd --seed it starts."""
@@ -30,35 +30,30 @@ class SelfPlayConfig(TaskConfig):
     """The score is the share of wins against random moves, or plain MCTS of equal simulations."""
     pass_mark: float | None = 0.5
     """The share that counts as solved."""
-    pass_margin: float = 0.25
+    pass_margin: NonNegative = 0.25
     """Stop when an evaluation is this far above it."""
-    eval_every: int = 15_000
+    eval_every: Count = 15_000
     """Moves between evaluations."""
-    eval_episodes: int = 100
+    eval_episodes: Count = 100
     """Games in an evaluation."""
-    simulations: int = 24
+    simulations: Count = 24
     """Nodes that a search adds to its tree, for each move."""
-    games: int = 128
+    games: Count = 128
     """Games that are played side by side."""
-    channels: int = 24
+    channels: Count = 24
     """The width of the nets."""
-    lr: float = 2e-3
+    lr: Positive = 2e-3
     """Adam's learning rate."""
-    batch_size: int = 128
+    batch_size: Count = 128
     """Positions in an update."""
-    replay_size: int = 30_000
+    replay_size: Count = 30_000
     """Positions in the buffer."""
-    warmup: int = 2000
+    warmup: Whole = 2000
     """Positions before the first update."""
-    steps_per_update: float = 32
+    steps_per_update: Positive = 32
     """New positions per update."""
 
     unused: ClassVar = "env video eval_from"
-    rules: ClassVar = {
-        "count": "simulations games channels batch_size replay_size unroll",
-        "whole": "warmup",
-        "positive": "lr steps_per_update",
-    }
 
 
 class SelfPlayRun(TaskRun[Any]):

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from ptan2.agent import BaseAgent
 from ptan2.evaluate import play_episodes
-from ptan2.run import ScriptConfig
+from ptan2.run import Count, ScriptConfig
 from quests.env import QuestEnv, commands_of
 from quests.game import Game
 from quests.making import Recipe, game_file
@@ -23,18 +23,16 @@ __all__ = ["GamesConfig", "RandomPlayer", "load_games", "report", "transcript", 
 class GamesConfig(ScriptConfig):
     env: str = "TextWorld"
     """The only env of this chapter."""
-    games: int = 20
+    games: Count = 20
     """How many training games there are, and how many unseen ones."""
-    rooms: int = 4
+    rooms: Count = 4
     """Rooms in a game."""
-    objects: int = 8
+    objects: Count = 8
     """Objects in a game, at least."""
-    quest_length: int = 5
+    quest_length: Count = 5
     """Commands that a quest takes."""
-    turns: int = 20
+    turns: Count = 20
     """The time limit of an episode."""
-
-    rules: ClassVar = {"count": "games rooms objects quest_length turns"}
 
 
 class RandomPlayer(BaseAgent):

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any, ClassVar, TypeVar
 
 from ptan2 import agent
-from ptan2.run import TaskConfig, TaskRun
+from ptan2.run import Count, Fraction, NonNegative, Positive, TaskConfig, TaskRun
 from quests.env import QuestEnv
 from quests.playing import GamesConfig, load_games, report, transcript, wins
 
@@ -14,50 +14,44 @@ __all__ = ["QuestConfig", "QuestRun"]
 
 @dataclass
 class QuestConfig(GamesConfig, TaskConfig):
-    steps: int = 40_000
+    steps: Count = 40_000
     """The budget in commands."""
     pass_mark: float | None = 0.9
     """The share of the training games that must be won."""
-    pass_margin: float = 0.0
+    pass_margin: NonNegative = 0.0
     """Stop when an evaluation is this far above the pass mark."""
-    eval_every: int = 300
+    eval_every: Count = 300
     """Steps between evaluations, which play each training game once."""
     eval_from: float | None = 0.4
     """Save time by evaluating only while this share of the training episodes is won."""
     hints: bool = True
     """Learn from +1 for each step towards the goal, and -1 for others. Scores count only wins."""
-    slips: int = 1
+    slips: Count = 1
     """With hints, a training episode is lost after this many steps that come no closer."""
-    gamma: float = 0.5
+    gamma: Fraction = 0.5
     """The discount per step."""
-    hidden: int = 128
+    hidden: Count = 128
     """The size of the fully connected layers."""
-    lr: float = 2e-3
+    lr: Positive = 2e-3
     """Adam's learning rate."""
-    batch_size: int = 32
+    batch_size: Count = 32
     """Records in an update."""
-    replay_size: int = 10_000
+    replay_size: Count = 10_000
     """Records in the buffer."""
-    alpha: float = 1.0
+    alpha: NonNegative = 1.0
     """How strongly replay favours records with large errors. 0 is uniform."""
-    warmup: int = 200
+    warmup: Count = 200
     """Steps before the first update."""
-    steps_per_update: float = 4
+    steps_per_update: Positive = 4
     """Steps per update."""
-    target_period: int = 50
+    target_period: Count = 50
     """Updates between copies to the target net."""
-    eps_final: float = 0.1
+    eps_final: Fraction = 0.1
     """The share of random commands, once it has fallen from 1."""
-    eps_steps: int = 600
+    eps_steps: Count = 600
     """Steps over which it falls."""
 
     unused: ClassVar = "env video eval_episodes"
-    rules: ClassVar = {
-        "count": "slips hidden batch_size replay_size warmup target_period eps_steps",
-        "fraction": "gamma eps_final",
-        "positive": "lr steps_per_update",
-        "non_negative": "alpha",
-    }
 
 
 Config = TypeVar("Config", bound=QuestConfig)

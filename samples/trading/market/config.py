@@ -9,7 +9,7 @@ import tyro
 
 from market.options import FileOptions
 from ptan2.errors import InputError
-from ptan2.run import DQNConfig
+from ptan2.run import Count, DQNConfig, Fraction, NonNegative, Positive
 
 __all__ = ["PLANTED", "PRICES", "RANDOM_WALK", "TradingConfig"]
 
@@ -36,30 +36,30 @@ class TradingConfig(FileOptions, DQNConfig):
     """The share of the bars, after the training ones, that picks the best policy."""
     test: float = 0.2
     """The share at the end, on which that policy is reported."""
-    eval_episodes: int = 1
+    eval_episodes: Count = 1
     """The episodes, end to end, that the validation bars and the test bars are played as."""
     pass_mark: float | None = None
     """The score that counts as solved: a share of the oracle's profit if there is one."""
-    weight_decay: float = 0.7
+    weight_decay: NonNegative = 0.7
     """AdamW's pull towards 0. Prices are mostly noise, which a free net learns by heart."""
     lr_final: float = 2e-4
     """The learning rate, once it has fallen from --lr."""
     lr_steps: int = 200_000
     """Env steps over which it falls."""
-    eps_final: float = 0.3
+    eps_final: Fraction = 0.3
     """The share of random actions, once it has fallen from 1."""
-    eps_steps: int = 20_000
+    eps_steps: Count = 20_000
     """Env steps over which it falls."""
 
-    steps: int = 200_000
-    n_envs: int = 50
-    gamma: float = 0.8
-    lr: float = 1e-2
+    steps: Count = 200_000
+    n_envs: Count = 50
+    gamma: Fraction = 0.8
+    lr: Positive = 1e-2
     hidden: tuple[int, ...] = (64, 32)
-    batch_size: int = 384
-    replay_size: int = 200_000
-    steps_per_update: float = 50
-    target_period: int = 50
+    batch_size: Count = 384
+    replay_size: Count = 200_000
+    steps_per_update: Positive = 50
+    target_period: Count = 50
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         PRICES: dict(steps=50_000, lr_steps=50_000),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import gymnasium as gym
 from PIL import Image, ImageDraw
@@ -17,7 +17,7 @@ from clicking.scripted import ScriptedAgent
 from ptan2.agent import GreedyAgent
 from ptan2.evaluate import Video, play_episodes
 from ptan2.offline import Dataset
-from ptan2.run import TaskConfig, TaskRun
+from ptan2.run import Count, Fraction, NonNegative, Positive, TaskConfig, TaskRun
 
 __all__ = ["DemonstrationConfig", "WebConfig", "WebRun"]
 
@@ -28,59 +28,50 @@ _EPISODES_SHOWN = 10
 class WebConfig(TaskConfig):
     env: str = "click-dialog"
     """A MiniWoB task that clicks can solve, such as click-test, click-tab or click-color."""
-    steps: int = 3000
+    steps: Count = 3000
     """The budget in clicks."""
-    max_clicks: int = 5
+    max_clicks: Count = 5
     """An episode that is not over after this many has failed."""
     pass_mark: float | None = 0.9
     """The share of episodes solved that counts as passing."""
-    pass_margin: float = 0.07
+    pass_margin: NonNegative = 0.07
     """Stop when an evaluation is this far above the pass mark."""
-    eval_every: int = 16
+    eval_every: Count = 16
     """Clicks between evaluations."""
-    eval_episodes: int = 40
+    eval_episodes: Count = 40
     """Episodes in an evaluation."""
-    channels: int = 16
+    channels: Count = 16
     """Features of each cell."""
-    gamma: float = 0.5
+    gamma: Fraction = 0.5
     """The discount per step. A low one makes a wasted click costly."""
-    lam: float = 0.0
+    lam: Fraction = 0.0
     """GAE's λ. With 0, a miss gets no credit for the hit that happens to follow it."""
-    lr: float = 0.004
+    lr: Positive = 0.004
     """Adam's learning rate."""
-    rollout: int = 16
+    rollout: Count = 16
     """Clicks between updates."""
-    epochs: int = 8
+    epochs: Count = 8
     """Passes over each rollout."""
-    clip: float = 0.5
+    clip: Positive = 0.5
     """The share by which a click's probability may move before the loss stops rewarding it."""
-    entropy: float = 0.01
+    entropy: NonNegative = 0.01
     """The weight of the entropy bonus."""
-    value_weight: float = 0.5
+    value_weight: NonNegative = 0.5
     """The weight of the critic's loss."""
-    grad_clip: float = 0.5
+    grad_clip: Positive = 0.5
     """The longest that a gradient may be."""
-
-    rules: ClassVar = {
-        "count": "max_clicks channels rollout epochs",
-        "fraction": "gamma lam",
-        "positive": "lr clip grad_clip",
-        "non_negative": "entropy value_weight",
-    }
 
 
 @dataclass
 class DemonstrationConfig(WebConfig):
     dataset: str | None = None
     """A folder from 04_record_demonstrations.py. By default, scripted ones are played first."""
-    scripted: int = 5
+    scripted: Count = 5
     """How many of those."""
-    batch_size: int = 16
+    batch_size: Count = 16
     """Demonstrated clicks in an update."""
-    imitation: float = 1.0
+    imitation: NonNegative = 1.0
     """The weight of their loss."""
-
-    rules: ClassVar = {"count": "scripted batch_size", "non_negative": "imitation"}
 
 
 Config = TypeVar("Config", bound=WebConfig)
