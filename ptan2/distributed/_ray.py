@@ -14,9 +14,10 @@ from ptan2 import _checks
 from ptan2.distributed._worker import Died, Host, unpacked
 from ptan2.errors import InputError, WorkerError
 
-# Making the object twice does no harm, so that call may wait for Ray's restarts. No other is
-# ever retried, since it could give the same records again.
-_START_RETRIES = 3
+
+class _RayHost(Host):
+    def ping(self) -> None:
+        """It returns once the process is up."""
 
 
 class Cluster:
@@ -27,7 +28,8 @@ class Cluster:
         if not ray.is_initialized():
             _connect(ray, address)
         options = {"num_cpus": 1, "scheduling_strategy": "SPREAD", **options}
-        self._hosts = ray.remote(**options | {"max_restarts": -1, "max_task_retries": 0})(Host)
+        # A call that is retried may run twice, and so give the same records again.
+        self._hosts = ray.remote(**options | {"max_restarts": -1, "max_task_retries": 0})(_RayHost)
         if workers * options["num_cpus"] > (cpus := ray.cluster_resources().get("CPU", 0)):
             warnings.warn(
                 f"The cluster has {cpus:g} CPUs, too few for {workers} actors. "
@@ -66,8 +68,11 @@ class RayWorker:
         self.close = weakref.finalize(self, _end, handle)
 
     def begin(self, make: Callable[[], Any]) -> None:
-        call = self._handle.call.options(max_task_retries=_START_RETRIES)
-        self.pid, self.pending = None, deque([call.remote(None, cloudpickle.dumps(make))])
+        """Wait for Ray's restart however long it takes, but not for a `make` that crashes."""
+        up = self._handle.ping.options(max_task_retries=-1).remote()
+        # With no retry at all, Ray would refuse the call at once. Making it twice does no harm.
+        call = self._handle.call.options(max_task_retries=1)
+        self.pid, self.pending = None, deque([call.remote(None, cloudpickle.dumps(make), up)])
 
     def call(self, method: str, *args: Any) -> None:
         _ray()
@@ -78,7 +83,7 @@ class RayWorker:
         try:
             data = ray.get(self.pending[0])
         except ray.exceptions.RayError as error:
-            raise Died(f"The worker {who} died. Ray says: {error}") from None
+            raise Died(f"The worker {who} died.\nRay says: {error}") from None
         value = unpacked(data, who)
         self.pending.popleft()
         self.pid = self.pid or value

@@ -191,7 +191,7 @@ class ActorSource(EpisodeLog, Closing):
         if link.failures > self._restarts or (raised and not link.has_sent):
             raise error
         lines = str(error).strip().splitlines()
-        cause = f"{lines[0]} {lines[-1]}" if raised else lines[0]
+        cause = f"{lines[0]} {lines[-1].rstrip('.')}." if raised else lines[0]
         warnings.warn(f"{cause} A new actor takes its place.", stacklevel=2)
         self.replaced += 1
         self._launch(i)

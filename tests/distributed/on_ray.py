@@ -1,6 +1,7 @@
 """Tests that need the cluster of cluster.py. test_ray.py starts one, and runs them beside it."""
 
 import json
+import os
 from functools import partial
 
 import pytest
@@ -39,6 +40,14 @@ class TestOnRay(Anywhere):
         return partial(ActorSource, ray=cluster.ADDRESS)
 
 
+def test_an_env_that_always_crashes_its_process_ends_the_run():
+    with (
+        ActorSource(lambda: os._exit(1), Always(), 0.5, ray="auto", restarts=0) as source,
+        pytest.raises(WorkerError, match="Ray says"),
+    ):
+        take(source, 1)
+
+
 def test_too_few_cpus_are_named():
     with pytest.warns(UserWarning, match="8 CPUs, too few for 9 actors"):
         ActorSource(Toy, Always(), 0.5, actors=9, ray="auto")
@@ -47,7 +56,7 @@ def test_too_few_cpus_are_named():
 def test_the_sample_learns_through_a_kill_and_resumes_without_the_cluster(tmp_path):
     script, flags = sample("distributed/01"), "--env tests.toys:Match-vector-v0 --no-progress"
     flags += f" --actors 2 --warmup 200 --eval-every 4000 --kill-at 600 --ray {cluster.ADDRESS}"
-    with pytest.warns(UserWarning, match="Ray says"):
+    with pytest.warns(UserWarning, match="takes its place"):
         run_script(script, flags, "--steps 20000 --out", tmp_path)
     first = result(tmp_path)
     assert first["passed"]

@@ -148,7 +148,7 @@ class Anywhere:
         broken = partial(Odometer, breaks_at=12)
         with make(broken, Always(), 0.5, chunk_size=8, restarts=1) as source:
             with (
-                pytest.warns(UserWarning, match="the env broke A new actor"),
+                pytest.warns(UserWarning, match="the env broke. A new actor"),
                 pytest.raises(WorkerError, match=r"(?s)Traceback.*in step.*the env broke"),
             ):
                 take(source, 17)
