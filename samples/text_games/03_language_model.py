@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TextIO
 
 import numpy as np
-from quests.chat import Chat, ServerChat, hub_chat
+from quests.chat import Chat, ServerChat, hub_chat, without_key
 from quests.env import Observation, commands_of
 from quests.playing import GamesConfig, load_games, report, wins
 from quests.replies import command_in
@@ -71,6 +71,7 @@ class LanguagePlayer(BaseAgent):
         action = np.random.randint(len(commands)) if named is None else named
         self.replies += 1
         self.invalid += named is None
+        reply = without_key(reply)
         turn = dict(prompt=prompt, reply=reply, valid=named is not None, command=commands[action])
         print(json.dumps({"format_version": 1, **turn}), file=self._log, flush=True)
         self._bar.update()

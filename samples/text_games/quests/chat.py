@@ -15,7 +15,7 @@ from ptan2.devices import fast_dtype
 from ptan2.errors import InputError
 from quests.hub import load_pretrained
 
-__all__ = ["KEY_VARIABLE", "Chat", "ServerChat", "hub_chat"]
+__all__ = ["KEY_VARIABLE", "Chat", "ServerChat", "hub_chat", "without_key"]
 
 Chat = Callable[[str], str]
 
@@ -88,7 +88,7 @@ class ServerChat:
         with contextlib.suppress(ValueError, LookupError, TypeError):
             reply = json.loads(answer)["choices"][0]["message"]["content"]
             if isinstance(reply, str | None):  # A refusal has no content.
-                return self._without_key(reply or "")
+                return reply or ""
         raise InputError(f"{self._url} gave no chat completion: {self._excerpt(answer)}")
 
     def _post(self, body: str) -> tuple[int, str]:
@@ -103,11 +103,14 @@ class ServerChat:
         except (OSError, http.client.HTTPException) as error:
             raise InputError(f"No answer from {self._url}: {self._excerpt(str(error))}") from None
 
-    def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if self._key else text
-
     def _excerpt(self, text: str) -> str:
-        return repr(self._without_key(text)[:200])
+        return repr(without_key(text)[:200])
+
+
+def without_key(text: str) -> str:
+    """For whatever is shown or written down."""
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    return text.replace(key, "[key]") if key else text
 
 
 def _is_plain(text: str) -> bool:

@@ -12,7 +12,8 @@ def command_in(reply: str, commands: Sequence[str]) -> int | None:
     Case, punctuation and articles do not count, nor does thinking aloud between <think> tags.
     Of "take key" and "take key from box", which start at the same word, the longer wins.
     """
-    said = _words(re.sub(r"(?s)<think>.*?(</think>|$)", "", reply))
+    # Some chat templates put the opening tag in the prompt.
+    said = _words(reply.rpartition("</think>")[2].partition("<think>")[0])
     found = [(said.find(words), -len(words), i) for i, words in enumerate(map(_words, commands))]
     return min((match for match in found if match[0] >= 0), default=(None,))[-1]
 

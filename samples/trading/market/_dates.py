@@ -72,11 +72,18 @@ def _from_epoch(dates: Column) -> np.ndarray:
 
 def _from_serials(dates: Column) -> list[str]:
     days = np.array([float(cell.replace(",", ".")) for cell in dates.cells]) - 25569
+    doubt = "for a spreadsheet's day number. If it has lost a leading 0, give --date-order."
     if days.max() > _latest():
-        raise FileError(
-            f"{dates.quote(int(days.argmax()))} is too large for a spreadsheet's day number. If "
-            "it has lost a leading 0, give --date-order."
-        )
+        raise FileError(f"{dates.quote(int(days.argmax()))} is too large {doubt}")
+    # From 40131 to 40201 is a gap of 70 days, or else 31 January to 1 February 2004.
+    padded = [_day((cell.zfill(6),), None, "ymd", date.today().year) for cell in dates.cells]
+    gaps = np.abs(np.diff(days))
+    if (
+        len(gaps)
+        and None not in padded
+        and gaps.max() > 5 * np.abs(np.diff(np.array(padded))).max()
+    ):
+        raise FileError(f"{dates.quote(int(gaps.argmax()) + 1)} comes after too long a gap {doubt}")
     return list(np.datetime_as_string((days * 86_400).round().astype("datetime64[s]")))
 
 
@@ -152,6 +159,9 @@ def _place_the_year(readings: dict[str, np.ndarray], named: bool) -> dict[str, n
     """
     path = {order: np.abs(np.diff(days)).sum() for order, days in readings.items()}
     year_last = {order: days for order, days in readings.items() if order != "ymd"}
+    # Year ends such as 10/12/31 and 11/12/31 are also days in a row, in 1931.
+    if not named and _sorted(readings["ymd"]) and all(d.max() < 0 for d in year_last.values()):
+        return readings
     if any(10 * path[order] < path["ymd"] for order in year_last):
         return year_last
     if all(10 * path["ymd"] < path[o] and not _sorted(readings[o]) for o in year_last):

@@ -67,9 +67,24 @@ def layout(separator: str, header: Row, top: list[Row], wanted: str | None) -> L
         if "adj close" not in columns:
             raise FileError(f"The header on line {header.line} has no close. {COLUMNS_FLAG}")
         columns["close"] = columns.pop("adj close")
+    if len(names[columns["close"]]) == 1 and not columns.keys() >= set(PRICES):
+        raise FileError(
+            f"Its column {names[columns['close']]!r} could be a close or a ticker. If the columns "
+            f"are tickers, pick one with --ticker. {COLUMNS_FLAG}"
+        )
     width = max(index for index, name in enumerate(names) if name) + 1
     width = max(width, min(len(names), min(row.filled for row in bars)))
     return Layout(separator, columns, width, Row(header.line, names), tuple(heading), ticker)
+
+
+def closes_by_ticker(separator: str, row: Row, ticker: str) -> Layout | None:
+    """The layout of `Date,AAPL,MSFT`, if the row is such a header and `ticker` is in it."""
+    fields = [_names.field(name) if len(name) > 1 else None for name in row.cells]
+    places = [index for index, name in enumerate(row.cells) if name.upper() == ticker.upper()]
+    if fields[0] != "date" or "close" in fields or len(places) != 1:
+        return None
+    columns = {"date": 0, "close": places[0]}
+    return Layout(separator, columns, len(row.cells), row, (row.line,), row.cells[places[0]])
 
 
 def _is_level(name: str) -> bool:

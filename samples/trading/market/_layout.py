@@ -35,6 +35,9 @@ def find(
 
 
 def _found(tops: list[tuple[str, str, list[Row]]], ticker: str | None) -> tuple[str, Layout]:
+    for text, separator, top in tops:
+        if ticker and (layout := _header.closes_by_ticker(separator, top[0], ticker)):
+            return text, layout
     headers = [(_header.score(row), *found, row) for found in tops for row in found[2]]
     score, text, separator, top, header = max(headers, key=lambda found: found[0])
     if score:

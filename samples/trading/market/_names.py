@@ -34,8 +34,9 @@ _NAMES = {
     "volume": """stucke, stuecke, stuck; volume, vol, volumen, wolumen, hacim, hac, volym, объем,
         成交量, 交易量, 出来高, 거래량; tickvol, tick volume, total volume, shares traded,
         total traded quantity, v""",
-    "ticker": """ticker, tickers, symbol, symbols, тикер; secid, ts code, code, isin, wkn, pair,
-        instrument, stock, security, asset, simbolo, 代码, 股票代码; name, company""",
+    "ticker": """ticker, tickers, symbol, symbols, ticker symbol, stock symbol, stock ticker,
+        тикер; secid, ts code, code, stock code, isin, wkn, pair, instrument, stock, security,
+        asset, simbolo, 代码, 股票代码; name, company, company name, stock name""",
 }
 _MEANINGLESS = {"price", "px", "prc", "цена", "de", "cours", "precio", "preco", "prezzo", "in"}
 _MEANINGLESS |= {"usd", "eur", "gbp", "chf", "jpy", "cny", "inr", "cad", "aud", "rub", "руб"}

@@ -67,11 +67,15 @@ def decimal_mark(
     if column is not None and ungrouped:
         return "," if "," in column.cells[index] else "."
     fits = {m: sum(_number(h.rstrip("% "), m, True) is not None for h in hints) for m in _DIGITS}
-    if column is None or fits["."] != fits[","]:
+    # Whole prices need no mark, but a volume such as 331.005 still does.
+    doubtful = next((h for h in hints if not ungrouped and _two_ways(h)), None)
+    cell = doubtful if column is None else column.cells[index]
+    if cell is None or fits["."] != fits[","]:
         return max(fits, key=lambda mark: fits[mark])
-    point, comma = (_number(column.cells[index], mark, False) for mark in _DIGITS)
+    point, comma = (_number(cell, mark, False) for mark in _DIGITS)
+    what = f"The volume {cell!r}" if column is None else column.quote(index)
     raise FileError(
-        f"{column.quote(index)} is ambiguous: {point:g} or {comma:g}. No other number tells which "
+        f"{what} is ambiguous: {point:g} or {comma:g}. No other number tells which "
         "is the decimal mark. Give --decimal point or --decimal comma."
     )
 
@@ -113,6 +117,10 @@ def _read(column: Column, mark: str, scaled: bool) -> np.ndarray:
             why = f", if the decimal mark is {mark!r} as in the rest or by --decimal" * other
             raise FileError(f"{column.quote(index)} is not a number{why}.")
     return values
+
+
+def _two_ways(cell: str) -> bool:
+    return _differs(cell) and all(_number(cell, mark, False) is not None for mark in _DIGITS)
 
 
 def _differs(cell: str) -> bool:

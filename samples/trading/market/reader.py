@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from market import _dates, _layout, _numbers, _rows, _sanity, _text
-from market._names import PRICES
+from market._names import PRICES, plain
 from market._table import Layout
 from market._text import Column, Row
 from market.bars import Bars
@@ -46,8 +46,11 @@ def _read(path: Path, options: FileOptions) -> Prices:
     rows, ticker = _rows.bar_rows(text, layout, notes), layout.ticker
     if "ticker" in layout.columns:
         rows, ticker = _rows.of_ticker(rows, layout.columns["ticker"], wanted)
-    if wanted and not ticker:
-        notes.append("It names no ticker, so --ticker was not used.")
+    if wanted and not ticker and f" {plain(wanted)} " not in f" {plain(path.name)} ":
+        raise FileError(
+            f"It names no ticker, so --ticker {wanted} cannot pick one. If it has one asset, leave "
+            "that out. If a column holds the tickers, name it with --columns."
+        )
 
     values = _values(rows, layout, options)
     clocks = _column(rows, layout, "time") if "time" in layout.columns else None

@@ -5,10 +5,12 @@ import contextlib
 import io
 import os
 import re
+import select
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,7 +102,9 @@ class Browser:
             import_web("urllib3.exceptions").HTTPError,
             ConnectionError,
         )
-        folder = tempfile.mkdtemp(prefix="ptan2-web-")
+        # Chromium makes a socket in there, whose whole path may have about 100 bytes.
+        roomy = len(os.fsencode(tempfile.gettempdir())) < 35
+        folder = tempfile.mkdtemp(prefix="ptan2-web-", dir=None if roomy else "/tmp")
         keeper = [sys.executable, "-I", str(Path(__file__).with_name("keeper.py")), folder]
         self.keeper = subprocess.Popen(
             [*keeper, programs.chromedriver, "--port=0"],
@@ -172,10 +176,14 @@ class Browser:
             self._driver = webdriver.Remote(link, options=options)
 
     def _port(self, programs: Programs) -> int:
-        for line in self.keeper.stdout or ():
-            if found := re.search(rb"successfully on port (\d+)", line):
+        output: Any = self.keeper.stdout
+        said, deadline = b"", time.monotonic() + _PATIENCE_SECONDS
+        while select.select([output], [], [], max(deadline - time.monotonic(), 0))[0]:
+            if not (more := output.read1()):
+                break
+            if found := re.search(rb"successfully on port (\d+)\D", said := said + more):
                 return int(found[1])
-        raise BrowserError(f"{programs.chromedriver} ended without opening a port.")
+        raise BrowserError(f"{programs.chromedriver} did not open a port.")
 
     def _devtools(self, command: str, **parameters: Any) -> Any:
         with self._reporting():

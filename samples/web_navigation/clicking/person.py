@@ -6,6 +6,7 @@ and done: no hovering, no other pixel density, and no click between two screensh
 
 import base64
 import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ class Person(BaseAgent):
                 if (cell := grid.cell_at(*point)) is not None:
                     return [cell], agent_states
         except BrowserError as error:
+            print(f"The window is gone. {error}", file=sys.stderr)  # Closed, or perhaps crashed.
             raise Finished from error
 
     def close(self) -> None:

@@ -1,5 +1,5 @@
 import pytest
-from quests.chat import ServerChat
+from quests.chat import ServerChat, without_key
 from quests.replies import command_in
 
 from ptan2.errors import InputError
@@ -18,6 +18,7 @@ COMMANDS = ["go east", "take key", "take key from box", "take keycard", "take ty
         ("take the type A key", 4),
         ("take keycard, then go east", 3),
         ("<think>go east?\nNo.</think> take key", 1),
+        ("I could go east.\n</think>\n\ntake key", 1),
         ("<think>go east", None),
         ("go eastward", None),
         ("", None),
@@ -30,7 +31,8 @@ def test_a_reply_names_a_command_or_none(reply, place):
 def test_the_server_gets_the_prompt_the_model_and_the_key(server, monkeypatch):
     monkeypatch.setenv("TEXT_GAMES_API_KEY", "sesame")
     server.answer = lambda prompt: f"{prompt} sesame"
-    assert ServerChat(server.url + "/", "tiny", 7, 60)("hello") == "hello [key]"
+    reply = ServerChat(server.url + "/", "tiny", 7, 60)("hello")
+    assert (reply, without_key(reply)) == ("hello sesame", "hello [key]")
     body = {"model": "tiny", "max_tokens": 7, "messages": [{"role": "user", "content": "hello"}]}
     assert server.requests == [("/v1/chat/completions", "Bearer sesame", body)]
 

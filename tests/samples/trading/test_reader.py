@@ -380,6 +380,39 @@ def test_one_of_several_tickers_must_be_picked(read, content):
     assert rows_of(read(content, ticker="Acme")) == BARS
 
 
+@pytest.mark.parametrize(
+    ("content", "flag", "options", "last"),
+    [
+        ("Date,AAPL,C,V\n2024-01-15,180,50,260\n", "--ticker", {"ticker": "aapl"}, (180, 0)),
+        ("Date,AAPL,C,V\n2024-01-15,180,50,260\n", "--ticker", {"ticker": "C"}, (50, 0)),
+        (
+            "Date;Close;Volume\n2024-01-15;609;331.005\n",
+            "--decimal",
+            {"decimal": "comma"},
+            (609, 331005),
+        ),
+        ("Date,Close\n40130,5\n40131,6\n40201,7\n", "--date-order", {"date_order": "ymd"}, (7, 0)),
+        ("Date,Close\n13/12/31,5\n14/12/31,6\n", "--date-order", {"date_order": "ymd"}, (6, 0)),
+        (
+            "Date,Stock Symbol,Close\n2024-01-15,A,5\n2024-01-15,B,6\n",
+            "--ticker",
+            {"ticker": "A"},
+            (5, 0),
+        ),
+    ],
+)
+def test_a_plausible_wrong_reading_is_not_taken(read, content, flag, options, last):
+    with pytest.raises(FileError, match=flag):
+        read(content)
+    assert rows_of(read(content, **options))[-1][-2:] == last
+
+
+def test_a_ticker_that_nothing_names_is_refused(read):
+    with pytest.raises(FileError, match="--ticker AAPL cannot pick one"):
+        read(CLEAN, ticker="AAPL")
+    assert rows_of(read(CLEAN, ticker="PRICES")) == BARS  # The file's name.
+
+
 def test_the_adjusted_close_takes_out_a_split(read):
     prices = read(
         "Date,Open,High,Low,Close,Adj Close\n2024-01-15,98,104,96,100,50\n2024-01-16,50,52,49,51,51"

@@ -121,6 +121,21 @@ def test_a_program_that_cannot_start_is_given_up_on(variable, monkeypatch, capsy
     assert "error: Giving up after 3 attempts." in capsys.readouterr().err
 
 
+def test_a_long_temporary_folder_does_not_stop_the_browser(tmp_path, monkeypatch):
+    (folder := tmp_path / ("long" * 20)).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    with contextlib.closing(browser.Browser(browser.Programs.find(), "about:blank", (50, 50))) as b:
+        assert b.run("return 1 + 1") == 2
+
+
+def test_a_silent_driver_is_given_up_on(tmp_path, monkeypatch):
+    (driver := tmp_path / "driver").write_text("#!/bin/sh\nexec sleep 600\n")
+    driver.chmod(0o755)
+    monkeypatch.setattr(browser, "_PATIENCE_SECONDS", 1)
+    with pytest.raises(browser.BrowserError, match="did not open a port"):
+        browser.Browser(browser.Programs("chromium", str(driver)), "about:blank", (50, 50))
+
+
 def test_demonstrations_teach_a_real_task(browsers, tmp_path):
     script(2, "--no-progress --steps 128 --eval-episodes 20 --eval-every 64 --out", tmp_path)
     assert result(tmp_path)["passed"]
