@@ -1,5 +1,4 @@
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,10 +10,6 @@ import pytest
 from tests.commands import ROOT, result, rows, start
 
 
-def code_blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
-
-
 def test_a_bare_import_has_every_module_and_the_atari_ids_but_loads_little(tmp_path):
     (script := tmp_path / "bare.py").write_text(
         "import sys, gymnasium, ptan2\n"
@@ -24,37 +19,6 @@ def test_a_bare_import_has_every_module_and_the_atari_ids_but_loads_little(tmp_p
     )
     lines = start(script).communicate()[0].splitlines()
     assert lines == ["[False, False, False]", "True SMAQueue(size=1, len=0)", "True"]
-
-
-def test_the_readmes_loop_solves_cartpole():
-    exec(code_blocks("README.md")[0], names := {})
-    assert sum(names["scores"][-5:]) / 5 >= 475
-
-
-def test_the_policies_pages_loop_solves_cartpole():
-    exec(code_blocks("docs/policies.md")[0], names := {})
-    assert sum(names["scores"][-5:]) / 5 >= 475
-
-
-def test_the_memory_pages_update_reaches_every_weight():
-    exec(code_blocks("docs/beyond-rainbow.md")[0], names := {})
-    names["loss"].backward()
-    assert all(weight.grad.any() for weight in names["net"].parameters())
-
-
-def test_the_exploration_pages_bonus_is_in_the_records_and_not_in_the_scores():
-    exec(code_blocks("docs/exploration.md")[0], names := {})
-    assert names["scores"] == [-200, -200]
-    assert names["records"][0].reward > -(1 + 0.99 + 0.99**2)
-
-
-def test_the_ignite_pages_engine_runs_and_resumes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    code, ends = code_blocks("docs/ignite.md")[0], []
-    for budget in ("1500", "2500"):
-        exec(code.replace("100_000", budget), names := {})
-        ends.append((names["source"].env_steps, names["engine"].state.iteration))
-    assert ends == [(1500, 125), (2500, 375)]
 
 
 @pytest.mark.slow

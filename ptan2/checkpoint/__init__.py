@@ -1,4 +1,4 @@
-"""Saving and resuming any set of parts. docs/runs.md describes the file format."""
+"""Saving and resuming any set of parts. docs/formats.md describes the file format."""
 
 from ptan2.checkpoint._checkpoint import Checkpoint
 from ptan2.checkpoint._file import FORMAT_VERSION, read, write

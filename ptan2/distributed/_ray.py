@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 import warnings
 import weakref
 from collections import deque
@@ -55,7 +56,10 @@ class Cluster:
         ray, oldest = _ray(), [worker.pending[0] for worker in workers]
         done = ray.wait(oldest, num_returns=len(oldest), timeout=0)[0]
         done = set(done or ray.wait(oldest, timeout=0.5)[0])
-        return [worker for worker in workers if worker.pending[0] in done]
+        ready = [worker for worker in workers if worker.pending[0] in done and worker.has_answer()]
+        if done and not ready:
+            time.sleep(0.005)
+        return ready
 
 
 class RayWorker:
@@ -65,14 +69,32 @@ class RayWorker:
         self._name, self._handle = name, handle
         self.pid: int | None = None
         self.pending: deque[Any] = deque()
+        self._recipe: bytes | None = None  # Until the process is up.
         self.close = weakref.finalize(self, _end, handle)
 
     def begin(self, make: Callable[[], Any]) -> None:
-        """Wait for Ray's restart however long it takes, but not for a `make` that crashes."""
-        up = self._handle.ping.options(max_task_retries=-1).remote()
-        # With no retry at all, Ray would refuse the call at once. Making it twice does no harm.
-        call = self._handle.call.options(max_task_retries=1)
-        self.pid, self.pending = None, deque([call.remote(None, cloudpickle.dumps(make), up)])
+        self.pid, self._recipe = None, cloudpickle.dumps(make)
+        self._ping()
+
+    def _ping(self) -> None:
+        # Not by Ray's own retries: mixed with calls that have none, they stall the next process.
+        self.pending, self._pinged = deque([self._handle.ping.remote()]), time.monotonic()
+
+    def has_answer(self) -> bool:
+        """Call it when the oldest call has ended. Ray refuses all calls while it restarts one."""
+        if self._recipe is None:
+            return True
+        ray = _ray()
+        try:
+            ray.get(self.pending[0])
+        except ray.exceptions.ActorUnavailableError:
+            if time.monotonic() > self._pinged + 0.5:
+                self._ping()
+            return False
+        except ray.exceptions.RayError:
+            return True
+        self.pending, self._recipe = deque([self._handle.call.remote(None, self._recipe)]), None
+        return False
 
     def call(self, method: str, *args: Any) -> None:
         _ray()

@@ -1,4 +1,4 @@
-"""A run's folder: its lock, settings, logs and result. docs/runs.md describes the files."""
+"""A run's folder: its lock, settings, logs and result. docs/formats.md describes them."""
 
 import csv
 import importlib.metadata

@@ -7,7 +7,6 @@ from gymnasium import spaces
 
 from ptan2 import envs, losses, nets, offline, replay, schedules
 from ptan2.errors import InputError
-from tests.commands import ROOT
 from tests.offline.files import SPACES, arrays, episode, write
 from tests.toys import plain, take
 
@@ -108,10 +107,3 @@ def test_proposals_estimate_the_integral_over_the_action_box_for_each_state():
     integrals = [2 * (math.exp(3 * slope) - 1) / slope for slope in (1, -0.5)]
     penalties = losses.continuous_cql_penalty(torch.zeros(2), q, densities)
     assert penalties.tolist() == pytest.approx(np.log(integrals), abs=0.03)
-
-
-def test_the_manuals_loop_beats_its_data(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/offline.md").read_text("utf-8")
-    exec(page.split("```python\n")[1].split("```")[0], names := {})
-    assert np.mean(names["scores"]) > names["data"].mean_return

@@ -18,9 +18,9 @@ from tests.commands import (
     sample,
     start,
 )
+from tests.interface import SCRIPTS
 from tests.toys import DEVICES, plain
 
-SCRIPTS = sorted([*ROOT.glob("samples/[!_]*.py"), *ROOT.glob("samples/*/*.py")])
 # These folders have data or envs of their own, and tests of their own.
 APART = (
     "offline",
@@ -60,14 +60,6 @@ def brief(script):
     has = settings_of(script)
     flags = [f"--{key.replace('_', '-')} {value}" for key, value in SMALL.items() if key in has]
     return f"--env {env} --no-progress {' '.join(flags)}"
-
-
-@pytest.mark.parametrize("script", SCRIPTS, ids=name)
-def test_every_script_has_help(script, capsys, monkeypatch):
-    monkeypatch.syspath_prepend(script.parent)
-    with pytest.raises(SystemExit, match="0"):
-        run_script(script, "--help")
-    assert "usage" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,0 +1,43 @@
+site_name: ptan2
+strict: true
+use_directory_urls: false
+hooks: [docs/hooks.py]
+exclude_docs: hooks.py
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+theme:
+  name: material
+  font: false # It would be fetched from another host.
+  features: [content.code.copy, navigation.footer]
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences, toc: { permalink: true }]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_options: { warn_missing_types: false }
+            filters: ["!^_", "!state_dict$", "!^forward$", "^__call__$", "^__iter__$"]
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_source: false
+# The hook adds the README, the samples' pages and the API reference.
+nav:
+  - Start: index.md
+  - concepts.md
+  - recipes.md
+  - troubleshooting.md
+  - Methods: [policies.md, beyond-rainbow.md, exploration.md, offline.md, distributed.md]
+  - ignite.md
+  - runs.md
+  - formats.md
+  - migration.md
+  - results.md
+  - performance.md
+  - architecture.md
+  - CHANGELOG.md

@@ -1,0 +1,100 @@
+"""The Python blocks of each page run as one script, and the flags in its commands exist."""
+
+import json
+import re
+import runpy
+import sys
+
+import pytest
+
+from tests.commands import ROOT
+
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
+    for pattern in ("README.md", "docs/*.md", "samples/**/README.md")
+    for path in sorted(ROOT.glob(pattern))
+}
+CODE = {
+    name: re.findall(r"^```python\n(.*?)^```", text, re.M | re.S) for name, text in PAGES.items()
+}
+
+
+def solves_cartpole(scores, **_):
+    assert sum(scores[-5:]) / 5 >= 475
+
+
+def reaches_every_weight(loss, net, **_):
+    loss.backward()
+    assert all(weight.grad.any() for weight in net.parameters())
+
+
+def has_the_bonus_in_records_alone(scores, records, **_):
+    assert scores == [-200, -200]
+    assert records[0].reward > -(1 + 0.99 + 0.99**2)
+
+
+def beats_its_data(scores, data, **_):
+    assert sum(scores) / len(scores) > data.mean_return
+
+
+def follows_the_recipes(scores, door, pixels, result, **_):
+    assert (scores, door, pixels.shape, result["steps"]) == ([1] * 20, 2, (32, 4, 84, 84), 1500)
+
+
+def has_first_priorities(buffer, **_):
+    assert len(set(buffer.priorities)) > 300
+
+
+def keeps_the_bootstrap(last, **_):
+    assert (last.last_state, last.discount) == (None, 0.9)
+
+
+def draws_both_actions(player, **_):
+    assert set(player([[0.0] * 4] * 100)[0]) == {0, 1}
+
+
+CHECKS = {
+    "README.md": solves_cartpole,
+    "docs/architecture.md": draws_both_actions,
+    "docs/beyond-rainbow.md": reaches_every_weight,
+    "docs/distributed.md": has_first_priorities,
+    "docs/exploration.md": has_the_bonus_in_records_alone,
+    "docs/offline.md": beats_its_data,
+    "docs/policies.md": solves_cartpole,
+    "docs/recipes.md": follows_the_recipes,
+    "docs/troubleshooting.md": keeps_the_bootstrap,
+}
+
+
+@pytest.fixture
+def run_page(tmp_path, monkeypatch):
+    def run(code):
+        (script := tmp_path / "page.py").write_text(code, "utf-8")
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [str(script)])
+        return runpy.run_path(str(script), run_name="__main__")
+
+    return run
+
+
+@pytest.mark.parametrize("page", [name for name in CODE if CODE[name] and name != "docs/ignite.md"])
+def test_a_pages_code_does_what_it_says(page, run_page):
+    CHECKS[page](**run_page("\n".join(CODE[page])))
+
+
+def test_the_ignite_pages_engine_runs_and_resumes(run_page):
+    ends = []
+    for budget in ("1500", "2500"):
+        names = run_page("\n".join(CODE["docs/ignite.md"]).replace("100_000", budget))
+        ends.append((names["source"].env_steps, names["engine"].state.iteration))
+    assert ends == [(1500, 125), (2500, 375)]
+
+
+def test_every_command_names_a_real_script_and_its_flags():
+    flags = json.loads((ROOT / "tests/interface.json").read_text("utf-8"))["flags"]
+    command = r"(?:python (samples/\w+(?:/\w+)?\.py)|(ptan2 (?:train|play|plot)))([^`#\n]*)"
+    found = re.findall(command, "\n".join(PAGES.values()))
+    assert len(found) > 30
+    for script, subcommand, words in found:
+        used = set(re.findall(r"--[\w-]+", words)) - {"--help"}
+        assert used <= set(flags[script or subcommand].split()), (script, subcommand, words)
