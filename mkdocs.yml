@@ -8,10 +8,12 @@ validation:
   anchors: warn
   unrecognized_links: warn
 theme:
-  name: material
-  font: false # It would be fetched from another host.
-  features: [content.code.copy, navigation.footer]
-markdown_extensions: [pymdownx.highlight, pymdownx.superfences, toc: { permalink: true }]
+  name: readthedocs
+  highlightjs: false # It would be fetched from another host.
+markdown_extensions:
+  - pymdownx.highlight: { noclasses: true }
+  - pymdownx.superfences
+extra_css: [style.css]
 plugins:
   - search
   - mkdocstrings:

@@ -11,13 +11,13 @@ from ptan2.errors import InputError
 class Layer(nn.Module):
     """A ptan2 module. It remembers its constructor's arguments, which are its blueprint."""
 
-    known: ClassVar[dict[str, type[nn.Module]]] = {
+    _known: ClassVar[dict[str, type[nn.Module]]] = {
         kind.__name__: kind for kind in (nn.Sequential, nn.Linear, nn.ReLU, nn.Tanh, nn.Flatten)
     }
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("ptan2."):
-            Layer.known[cls.__name__] = cls
+            Layer._known[cls.__name__] = cls
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         layer = super().__new__(cls)
@@ -38,10 +38,10 @@ def build(blueprint: Any) -> Any:
         return [build(item) for item in blueprint]
     if not isinstance(blueprint, dict):
         return blueprint
-    if blueprint["layer"] not in Layer.known:
+    if blueprint["layer"] not in Layer._known:
         raise InputError(f"The saved net has an unknown layer, {blueprint['layer']!r}.")
     kwargs = {name: build(value) for name, value in blueprint["kwargs"].items()}
-    return Layer.known[blueprint["layer"]](*build(blueprint["args"]), **kwargs)
+    return Layer._known[blueprint["layer"]](*build(blueprint["args"]), **kwargs)
 
 
 def _describe(value: Any) -> Any:
@@ -52,7 +52,7 @@ def _describe(value: Any) -> Any:
     if isinstance(value, int | float | str | None):
         return value
     name = type(value).__name__
-    if Layer.known[name] is not type(value):
+    if Layer._known[name] is not type(value):
         raise LookupError(name)
     args, kwargs = _arguments(value)
     kwargs = {key: _describe(item) for key, item in kwargs.items()}

@@ -22,7 +22,8 @@ class Dataset:
 
     Args:
         episodes: An iterator is kept as a list. Any other iterable is read anew for each use.
-        observation_space, action_space: What the episodes must fit, if that is known.
+        action_space: Like `observation_space`.
+        observation_space: What the episodes must fit, if that is known.
         name: What error messages call it.
 
     Attributes:
