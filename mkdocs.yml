@@ -34,12 +34,8 @@ nav:
   - concepts.md
   - recipes.md
   - troubleshooting.md
-  - Methods: [policies.md, beyond-rainbow.md, exploration.md, offline.md, distributed.md]
   - ignite.md
   - runs.md
-  - formats.md
   - migration.md
-  - results.md
-  - performance.md
-  - architecture.md
-  - CHANGELOG.md
+  - Methods: [policies.md, beyond-rainbow.md, exploration.md, offline.md, distributed.md]
+  - Reference: [results.md, performance.md, formats.md, architecture.md, CHANGELOG.md]

@@ -10,7 +10,7 @@ import ptan2
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = [path.relative_to(ROOT).as_posix() for path in ROOT.glob("samples/*/README.md")]
-SAMPLES = ["samples/README.md", *sorted(SAMPLES)]
+SAMPLES = ["samples/README.md", *sorted(SAMPLES, key=lambda name: (ROOT / name).read_bytes())]
 MODULES = [name for name in ptan2.__all__ if name != "common"]
 MODULES += [f"common.{name}" for name in ptan2.common.__all__]
 

@@ -22,8 +22,8 @@ class Dataset:
 
     Args:
         episodes: An iterator is kept as a list. Any other iterable is read anew for each use.
-        action_space: Like `observation_space`.
-        observation_space: What the episodes must fit, if that is known.
+        observation_space: What the observations must fit, if that is known.
+        action_space: The same for the actions.
         name: What error messages call it.
 
     Attributes:
