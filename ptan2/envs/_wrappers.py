@@ -86,7 +86,8 @@ class ClipReward(Wrapper):
     def step(self, action: Any) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         clipped = np.float64(min(max(float(reward), -self._limit), self._limit))
-        info = {**info, RAW_REWARD: score_of(reward, info), SHAPED_REWARD: clipped}
+        # A vector env gives each key the type that its first env used, so an int would round.
+        info = {**info, RAW_REWARD: np.float64(score_of(reward, info)), SHAPED_REWARD: clipped}
         return observation, clipped, terminated, truncated, info
 
 

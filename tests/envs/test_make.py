@@ -58,6 +58,16 @@ def test_ignored_terminations_bootstrap_and_clipped_rewards_are_reported_raw(kin
     assert source.pop_rewards_steps() == [(10, 4)]
 
 
+@pytest.mark.parametrize("kind", ENV_KINDS)
+def test_one_envs_whole_rewards_do_not_round_anothers_score(kind):
+    def paying(reward):
+        return lambda: envs.ClipReward(gym.wrappers.TransformReward(Toy(), lambda _: reward))
+
+    source = ExperienceSourceFirstLast(many(kind, [paying(2), paying(2.5)]), Always(), 0.5)
+    take(source, 8)
+    assert source.pop_total_rewards() == [8, 10]
+
+
 @pytest.mark.parametrize("kind", ENV_KINDS[1:])
 def test_mapped_observations_include_an_episodes_last(kind):
     env = envs.MapObservations(many(kind, [Toy]), lambda batch: [f"at{t}" for t in batch])
