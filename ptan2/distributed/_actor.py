@@ -1,26 +1,23 @@
 """The acting side: it plays its own envs with its own copy of the agent."""
 
-import io
 import math
 import pickle
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
-import cloudpickle
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ptan2._random import GlobalGenerators, seed_globals
 from ptan2.collect import ExperienceSourceFirstLast
+from ptan2.distributed._copies import reseed
 from ptan2.distributed._frames import FrameSender, Message
 from ptan2.errors import InputError
 from ptan2.records import Batch
 
-Part = TypeVar("Part")
 Priority = Callable[[Batch], Tensor]
 
 
@@ -29,20 +26,6 @@ def acting_core(agent: Any) -> Any:
     while not hasattr(agent, "model") and hasattr(agent, "agent"):
         agent = agent.agent
     return agent
-
-
-def parts_of(value: Any, kind: type[Part]) -> list[Part]:
-    """Everything of that kind which would be sent along with `value`, even inside a lambda."""
-    found: dict[int, Part] = {}
-
-    class Finder(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, item: Any) -> int | None:
-            if isinstance(item, kind):
-                found[id(item)] = item
-            return 0 if isinstance(item, kind | nn.Module) else None  # 0: look no further.
-
-    Finder(io.BytesIO()).dump(value)
-    return list(found.values())
 
 
 def weights_of(net: nn.Module) -> dict[str, Any]:
@@ -55,6 +38,7 @@ class RemotePlayer:
 
     def __init__(self, source: Any, nets: nn.Module) -> None:
         self._source, self._nets = source, nets
+        self.pool = getattr(source, "pool", ())
 
     def _load_weights(self, weights: dict[str, Any]) -> None:
         self._nets.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
@@ -84,13 +68,13 @@ class Actor(RemotePlayer):
     """The same on a local process and on Ray.
 
     Args:
-        reseed: Give the agent's own generators new seeds, or all copies would explore alike.
+        first: It keeps the agent's own generators. Later ones reseed them, to explore otherwise.
     """
 
-    def __init__(self, recipe: Recipe, seed: int, reseed: bool, saved: Any) -> None:
+    def __init__(self, recipe: Recipe, seed: int, first: bool, saved: Any) -> None:
         seed_globals(seed)
-        for i, own in enumerate(parts_of(recipe.agent, np.random.Generator) if reseed else ()):
-            own.bit_generator.state = type(own.bit_generator)([seed, i]).state
+        if not first:
+            reseed(recipe.agent, seed)
         source = ExperienceSourceFirstLast(
             recipe.make_env(), recipe.agent, env_seed=seed, **recipe.options
         )

@@ -4,9 +4,11 @@ A 4-frame state and its next state show eight frames, of which about one is new.
 the recent frames by number, and the sender says which to forget. No message may be skipped.
 """
 
+import functools
 import io
 import itertools
 import pickle
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -80,6 +82,16 @@ class _Pickler(pickle.Pickler):
         if id(item) not in self._layouts:  # The item is kept, so that no other gets its id.
             self._layouts[id(item)] = item, self._layout(item)
         return self._layouts[id(item)][1]
+
+    def reducer_override(self, item: Any) -> Any:
+        """A class from the script, such as a named tuple, is here a copy that pickle refuses."""
+        if isinstance(item, type) and item.__module__ == "__main__":
+            return _from_the_script, (item.__qualname__,)
+        return NotImplemented
+
+
+def _from_the_script(name: str) -> Any:
+    return functools.reduce(getattr, name.split("."), sys.modules["__main__"])
 
 
 class _Unpickler(pickle.Unpickler):

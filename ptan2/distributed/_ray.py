@@ -1,5 +1,6 @@
 """Workers as the actors of a Ray cluster that is already running."""
 
+import contextlib
 import os
 import socket
 import time
@@ -9,10 +10,9 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import cloudpickle
-
 from ptan2 import _checks
-from ptan2.distributed._worker import Died, Host, unpacked
+from ptan2.distributed._copies import pickled
+from ptan2.distributed._host import CLOSING_SECONDS, Died, Host, unpacked
 from ptan2.errors import InputError, WorkerError
 
 
@@ -70,10 +70,16 @@ class RayWorker:
         self.pid: int | None = None
         self.pending: deque[Any] = deque()
         self._recipe: bytes | None = None  # Until the process is up.
-        self.close = weakref.finalize(self, _end, handle)
+        self._end = weakref.finalize(self, _end, handle)
+
+    def close(self) -> None:
+        if self.pid is not None and self._end.alive:
+            with contextlib.suppress(WorkerError):
+                _ray().wait([self._handle.close.remote()], timeout=CLOSING_SECONDS)
+        self._end()
 
     def begin(self, make: Callable[[], Any]) -> None:
-        self.pid, self._recipe = None, cloudpickle.dumps(make)
+        self.pid, self._recipe = None, pickled(make)
         self._ping()
 
     def _ping(self) -> None:

@@ -7,18 +7,18 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import cloudpickle
 import numpy as np
-from torch import nn
 
 from ptan2 import _checks
 from ptan2._state import pack, restore, state_of, unpack
-from ptan2.agent import CPU_DEVICE, BaseAgent
+from ptan2.agent import BaseAgent
 from ptan2.collect._player import RESTART_WARNING, EpisodeLog
-from ptan2.distributed._actor import Actor, Priority, Recipe, acting_core, parts_of, weights_of
+from ptan2.distributed._actor import Actor, Priority, Recipe, acting_core, weights_of
+from ptan2.distributed._copies import nets_of
+from ptan2.distributed._host import Died
 from ptan2.distributed._link import Chunk, Link, Weights
 from ptan2.distributed._ray import Cluster
-from ptan2.distributed._worker import Closing, Died, Processes
+from ptan2.distributed._worker import Closing, Processes
 from ptan2.errors import InputError, WorkerError
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class ActorSource(EpisodeLog, Closing):
 
     Attributes:
         weight_lag: Env steps from copying the weights that played the latest chunk to its use.
-        replaced: How many actors have been replaced.
+        replaced_actors: How many actors have been replaced.
     """
 
     def __init__(
@@ -81,6 +81,8 @@ class ActorSource(EpisodeLog, Closing):
         super().__init__()
         if not callable(make_env):
             raise InputError("ActorSource takes a function that makes the env, not the env.")
+        if ray_options and ray is None:
+            raise InputError("ray_options goes with ray=, the address of a cluster.")
         actors, chunk_size = (
             _checks.count("actors", actors),
             _checks.count("chunk_size", chunk_size),
@@ -90,7 +92,7 @@ class ActorSource(EpisodeLog, Closing):
             "steps_count": _checks.count("steps_count", steps_count),
             "one_step": one_step,
         }
-        nets = nn.ModuleList(parts_of((agent, priority), nn.Module))
+        nets = nets_of(agent, getattr(acting_core(agent), "model", None), priority)
         self._recipe = Recipe(make_env, agent, priority, nets, options, chunk_size)
         self._seed = None if env_seed is None else _checks.count("env_seed", env_seed, 0)
         self._epsilons = None if epsilons is None else _checked(epsilons, actors, agent)
@@ -101,8 +103,9 @@ class ActorSource(EpisodeLog, Closing):
         self._ready: deque[Any] = deque()
         self._weights: Weights | None = None
         self._launched = self._requested = self._turn = 0
+        self._closed = False
         self.agent = agent
-        self.env_steps = self.weight_lag = self.replaced = 0
+        self.env_steps = self.weight_lag = self.replaced_actors = 0
 
     @property
     def pids(self) -> list[int | None]:
@@ -115,7 +118,9 @@ class ActorSource(EpisodeLog, Closing):
 
         @engine.on(Events.ITERATION_STARTED)
         def _measure() -> None:
-            engine.state.metrics.update(weight_lag=self.weight_lag, replaced_actors=self.replaced)
+            engine.state.metrics.update(
+                weight_lag=self.weight_lag, replaced_actors=self.replaced_actors
+            )
 
     def kill(self, actor: int) -> None:
         """End that actor's process as a crash would, to see a run survive it."""
@@ -126,6 +131,7 @@ class ActorSource(EpisodeLog, Closing):
         for link in self._links:
             if link.worker is not None:
                 link.worker.close()
+                self._closed = True
             link.connect(None)
 
     def __iter__(self) -> Iterator[Any]:
@@ -170,19 +176,14 @@ class ActorSource(EpisodeLog, Closing):
 
     def _launch(self, i: int) -> None:
         link = self._links[i]
-        # Not deepcopy, which would leave a lambda holding the learner's own net.
-        recipe = cloudpickle.loads(cloudpickle.dumps(self._recipe))
-        recipe.nets.cpu()
-        if hasattr(core := acting_core(recipe.agent), "device"):
-            core.device = CPU_DEVICE
         if self._seed is None:
             self._seed = int(np.random.randint(2**31))
         # No two actors ever share a seed, or a replacement could play the same episodes again.
         later = np.random.SeedSequence([self._seed, self._launched]).generate_state(1)[0] >> 2
         seed = int(later) if self._launched else self._seed
-        make = functools.partial(Actor, recipe, seed, self._launched > 0, link.saved)
+        make = functools.partial(Actor, self._recipe, seed, not self._launched, link.saved)
         link.connect(self._hosts.start(f"ptan2-actor-{i}", make, link.worker))
-        self._launched += 1
+        self._launched, self._closed = self._launched + 1, False
 
     def _replace(self, i: int, error: WorkerError) -> None:
         link, raised = self._links[i], not isinstance(error, Died)
@@ -193,7 +194,7 @@ class ActorSource(EpisodeLog, Closing):
         lines = str(error).strip().splitlines()
         cause = f"{lines[0]} {lines[-1].rstrip('.')}." if raised else lines[0]
         warnings.warn(f"{cause} A new actor takes its place.", stacklevel=2)
-        self.replaced += 1
+        self.replaced_actors += 1
         self._launch(i)
 
     def _weights_due(self) -> Weights:
@@ -212,6 +213,8 @@ class ActorSource(EpisodeLog, Closing):
 
     def state_dict(self) -> dict[str, Any]:
         """It waits for the chunks that are under way. A dead actor's open episodes are lost."""
+        if self._closed:
+            warnings.warn("The actors' open episodes are lost. Save before close().", stacklevel=2)
         actors = [self._actor_state(link) for link in self._links]
         chunks = [list(map(tuple, link.chunks)) for link in self._links]
         weights = self._weights and (self._weights.copied_at, pickle.loads(self._weights.pickled))
@@ -233,6 +236,7 @@ class ActorSource(EpisodeLog, Closing):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The number of actors may differ from the saved one."""
         self.close()
+        self._closed = False
         restore(self.agent, state["agent"])
         self._seed = state["seed"]
         for name in _COUNTS:
@@ -251,7 +255,7 @@ class ActorSource(EpisodeLog, Closing):
             warnings.warn(RESTART_WARNING, stacklevel=2)
 
 
-_COUNTS = ("env_steps", "weight_lag", "replaced", "_launched", "_requested", "_turn")
+_COUNTS = ("env_steps", "weight_lag", "replaced_actors", "_launched", "_requested", "_turn")
 
 
 def _epsilon_of(agent: Any) -> float | None:

@@ -6,7 +6,6 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import cloudpickle
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
@@ -16,6 +15,7 @@ from ptan2 import _checks
 from ptan2._state import pack, unpack
 from ptan2.agent import GreedyAgent
 from ptan2.collect._player import EpisodeLog, Player
+from ptan2.distributed._copies import pickled
 from ptan2.distributed._worker import Closing, Worker
 from ptan2.errors import InputError
 
@@ -77,9 +77,7 @@ class Trials(EpisodeLog, Closing):
         # A row of a tensor would be pickled with all the other rows.
         candidates = [c.to("cpu", copy=True) if isinstance(c, Tensor) else c for c in candidates]
         for i, worker in enumerate(self._workers):
-            worker.call(
-                "play_pickled", cloudpickle.dumps((candidates[i::count], decode, self._seed))
-            )
+            worker.call("play_pickled", pickled((candidates[i::count], decode, self._seed)))
         episodes: list[Any] = [None] * len(candidates)
         for i, worker in enumerate(self._workers):
             episodes[i::count] = worker.answer()

@@ -7,7 +7,7 @@ import pickle
 import queue
 import signal
 import threading
-import traceback
+import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -15,11 +15,11 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
 from typing import Any, Self
 
-import cloudpickle
-import lz4.block
-import torch
-
+from ptan2.distributed._copies import pickled
+from ptan2.distributed._host import CLOSING_SECONDS, Died, Host, unpacked
 from ptan2.errors import WorkerError
+
+_STOP = b""
 
 
 class Closing(ABC):
@@ -36,45 +36,6 @@ class Closing(ABC):
         self.close()
 
 
-class Died(WorkerError):
-    """The worker is gone, and raised nothing: it was killed, or its machine was lost."""
-
-
-class Host:
-    """The far end of any worker. It holds the object, and turns each outcome into bytes."""
-
-    def __init__(self) -> None:
-        torch.set_num_threads(1)  # The other cores are for the learner and the other workers.
-        self._target: Any = None
-
-    def call(self, method: str | None, *args: Any) -> bytes:
-        """With no method, make the object anew from a pickled function."""
-        try:
-            if method is None:
-                self._target = None
-                self._target = pickle.loads(args[0])()
-                return _packed("ok", os.getpid())
-            if self._target is None:  # Ray has restarted this process, and it is empty.
-                return _packed("died", "died.")
-            return _packed("ok", getattr(self._target, method)(*args))
-        except Exception:
-            self._target = None
-            return _packed("raised", f"failed:\n{traceback.format_exc()}")
-
-
-def _packed(outcome: str, value: Any) -> bytes:
-    data: bytes = lz4.block.compress(pickle.dumps((outcome, value), protocol=5))
-    return data
-
-
-def unpacked(data: bytes, who: str) -> Any:
-    """The value that a `Host` sent, or else its failure as an error."""
-    outcome, value = pickle.loads(lz4.block.decompress(data))
-    if outcome == "ok":
-        return value
-    raise (Died if outcome == "died" else WorkerError)(f"The worker {who} {value}")
-
-
 class Worker:
     """Runs `make()` in a new process. The process ends with `close`, or when this one does.
 
@@ -82,7 +43,7 @@ class Worker:
     """
 
     def __init__(self, name: str, make: Callable[[], Any]) -> None:
-        recipe = cloudpickle.dumps(make)
+        recipe = pickled(make)
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), name=name, daemon=True)
@@ -158,7 +119,7 @@ class Processes:
 
 
 def _start_deaf_to_ctrl_c(process: Any) -> None:
-    """Ctrl-C goes to the whole process group, but it is the learner's to act on."""
+    """Until it has imported torch and left our process group, Ctrl-C would reach it too."""
     if not hasattr(signal, "pthread_sigmask"):
         process.start()
         return
@@ -173,33 +134,61 @@ def _start_deaf_to_ctrl_c(process: Any) -> None:
 def _send(calls: queue.SimpleQueue[bytes | None], pipe: Any) -> None:
     with pipe:
         while (data := calls.get()) is not None:
-            # If the worker is gone, `answer` says so, with the reason that it left in the pipe.
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # Reading will tell that the other end is gone.
                 pipe.send_bytes(data)
 
 
 def _end(process: Any, calls: queue.SimpleQueue[bytes | None]) -> None:
+    calls.put(_STOP)
+    wait([process.sentinel], CLOSING_SECONDS)
+    _kill_group(process.pid)
     process.kill()
     process.join()
     calls.put(None)
 
 
+def _kill_group(leader: int) -> None:
+    """An env's own processes, such as a simulator's, are in its worker's group."""
+    if hasattr(os, "killpg"):
+        with contextlib.suppress(OSError):
+            os.killpg(leader, signal.SIGKILL)
+
+
 def _serve(pipe: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _leave_the_learners_group()
     multiprocessing.current_process().daemon = False  # An AsyncVectorEnv has children.
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    stopping = threading.Event()
+
+    def listen() -> None:
+        with contextlib.suppress(EOFError, OSError):  # The learner is gone, however it died.
+            while (call := pipe.recv_bytes()) != _STOP:
+                calls.put(call)
+        stopping.set()
+        calls.put(_STOP)
+        time.sleep(CLOSING_SECONDS)
+        _exit()
+
     # Threads keep both directions of the pipe moving, so neither process blocks the other.
-    for get, put in ((pipe.recv_bytes, calls.put), (answers.get, pipe.send_bytes)):
-        threading.Thread(target=_relay, args=(get, put), daemon=True).start()
+    threading.Thread(target=listen, daemon=True).start()
+    threading.Thread(target=_send, args=(answers, pipe), daemon=True).start()
     host = Host()
-    while True:
-        answers.put(host.call(*pickle.loads(calls.get())))
+    while (call := calls.get()) and not stopping.is_set():
+        answers.put(host.call(*pickle.loads(call)))
+    host.close()
+    _exit()
 
 
-def _relay(get: Callable[[], bytes], put: Callable[[bytes], None]) -> None:
-    try:
-        while True:
-            put(get())
-    except (EOFError, OSError):
-        os._exit(0)  # The learner is gone, however it died.
+def _leave_the_learners_group() -> None:
+    """A signal to the group is the learner's to act on, and it may want this one's state first."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # This drops one that came while starting.
+    if hasattr(os, "setsid"):
+        os.setsid()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+
+
+def _exit() -> None:
+    _kill_group(os.getpid())
+    os._exit(0)

@@ -13,7 +13,7 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, distributed, experience, ignite, losses, nets
-from ptan2.run import Count, DQNConfig, DQNRun, Fraction, NonNegative
+from ptan2.run import Count, DQNConfig, DQNRun, Fraction, NonNegative, Whole
 
 
 @dataclass
@@ -26,6 +26,8 @@ class Config(DQNConfig):
     """Records that an actor makes between new weights."""
     kill_at: Count | None = None
     """Kill an actor at this step, to see it replaced."""
+    warmup: Whole = 1000
+    """Steps before the first update. Each actor plays them with its own ε."""
     n_steps: Count = 3
     """Steps of real reward before the bootstrap."""
     alpha: NonNegative = 0.6

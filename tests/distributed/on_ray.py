@@ -76,7 +76,7 @@ def test_the_actors_of_a_lost_node_are_replaced_on_the_other():
         with pytest.warns(UserWarning, match="died"):
             take_lives(source, 3 + len(lost), records)
         assert set(source.pids) & before == before - lost
-        assert source.replaced == len(lost)
+        assert source.replaced_actors == len(lost)
     assert len(lives(records, 3)) == 3 + len(lost)
 
 

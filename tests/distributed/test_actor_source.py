@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 from collections import defaultdict
 from functools import partial
@@ -18,7 +19,8 @@ from ptan2 import actions, agent, envs, ignite, losses, replay
 from ptan2.distributed import ActorSource, epsilon_ladder
 from ptan2.errors import InputError, WorkerError
 from ptan2.experience import ExperienceSourceFirstLast
-from tests.toys import Always, Toy, plain, take
+from tests.commands import start
+from tests.toys import DEVICES, Always, Toy, plain, take
 
 
 class Odometer:
@@ -129,7 +131,7 @@ class Anywhere:
             with pytest.warns(UserWarning, match=rf"ptan2-actor-0 \(pid {victim}\) died"):
                 take_lives(source, 3, records)
             assert source.pids[0] != victim
-            assert (source.pids[1], source.replaced) == (other, 1)
+            assert (source.pids[1], source.replaced_actors) == (other, 1)
         assert len(lives(records, 3)) == 3
         assert {(e.reward, e.discount) for e in records} == {(1.75, 0.125)}
 
@@ -152,13 +154,13 @@ class Anywhere:
                 pytest.raises(WorkerError, match=r"(?s)Traceback.*in step.*the env broke"),
             ):
                 take(source, 17)
-            assert (source.env_steps, source.replaced) == (16, 1)
+            assert (source.env_steps, source.replaced_actors) == (16, 1)
 
     def test_an_error_before_the_first_record_is_not_tried_again(self, make):
         with make(lambda: 1 / 0, Always(), 0.5) as source:
             with pytest.raises(WorkerError, match=r"(?s)Traceback.*ZeroDivisionError"):
                 take(source, 1)
-            assert source.replaced == 0
+            assert source.replaced_actors == 0
 
     def test_a_slow_learner_holds_its_actors_back(self, make, saved, tmp_path):
         with make(partial(Odometer, tmp_path / "log"), Always(), 0.5, chunk_size=10) as source:
@@ -189,6 +191,93 @@ def test_each_actor_has_its_own_epsilon_seed_and_random_stream():
     greedy, first, second = sorted([int(e.action) for e in life[:8]] for life in found.values())
     assert greedy == [0] * 8
     assert not set(first) & set(second)
+
+
+SCRIPT = """
+import random, typing
+import numpy as np, torch
+from ptan2 import agent, distributed
+
+class View(typing.NamedTuple):
+    coin: int
+
+class Coin:
+    def reset(self, *, seed=None):
+        self.random = np.random.default_rng(seed)
+        return self.step(0)[0], {}
+    def step(self, action):
+        return View(int(self.random.random() < 0.5)), 0.0, False, False, {}
+
+class Player(agent.BaseAgent):
+    def __init__(self):
+        self.own = np.random.default_rng(7), random.Random(0), np.random.RandomState(0)
+        self.own += (torch.Generator(),)
+        self.device = torch.device("meta")
+    def __call__(self, states, memory):
+        draws = [g.random() for g in self.own[:3]] + [torch.rand((), generator=self.own[3]).item()]
+        return [(net.bias.item(), self.device.type, *draws)], memory
+
+if __name__ == "__main__":
+    net, seen = torch.nn.Linear(1, 1), {}
+    with distributed.ActorSource(Coin, Player(), 0.5, actors=2, sync_every=64) as source:
+        records = iter(source)
+        while len(seen) < 2:
+            chunk = [next(records) for _ in range(64)]
+            seen.setdefault(source._turn, chunk)
+        net.bias.data[0] = 5
+        fresh = set()
+        for _ in range(100_000):
+            if next(records).action[:2] == (5, "cpu"):
+                fresh.add(source._turn)
+            if len(fresh) == 2:
+                break
+    first, second = (set(np.ravel([e.action[2:] for e in chunk])) for chunk in seen.values())
+    guessed = max(sum((e.action[2] < 0.5) == e.state.coin for e in c) for c in seen.values())
+    ours = Player()([0], [0])[0][0][0]
+    print(len(fresh), ours, first & second, guessed < 56, type(chunk[0].state) is View)
+"""
+
+
+def test_a_scripts_own_classes_follow_its_net_and_share_no_random_stream(tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    assert start(script).communicate()[0] == "2 5.0 set() True True\n"
+
+
+IMPORTED_NET = nn.Linear(4, 2)
+
+
+def imported_model(states):
+    return IMPORTED_NET(states)
+
+
+class Simulator(Toy):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        (folder / "pid").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+
+    def close(self):
+        (self.folder / "closed").touch()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="no process groups")
+def test_closing_closes_the_envs_and_ends_their_processes(tmp_path):
+    with ActorSource(partial(Simulator, tmp_path), Always(), 0.5) as source:
+        take(source, 1)
+        assert os.getpgid(source.pids[0]) != os.getpgid(0)  # A signal to ours spares its state.
+    assert (tmp_path / "closed").exists()
+    assert is_gone(int((tmp_path / "pid").read_text()))
+    with pytest.warns(UserWarning, match="Save before close"):
+        source.state_dict()
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_a_net_on_an_accelerator_plays_on_the_actors_cpu(device):
+    player = agent.DQNAgent(nn.Linear(4, 2).to(device), actions.ArgmaxActionSelector(), device)
+    player.model.bias.data[1] = 100
+    with ActorSource(cartpole, player, 0.9) as source:
+        assert {e.action for e in take(source, 20)} == {1}
+    assert player.model.bias.device.type == device
 
 
 def test_the_ladder_is_the_papers():
@@ -257,6 +346,9 @@ def test_an_actor_can_play_a_vector_env_with_processes_of_its_own():
     ("arguments", "cause"),
     [
         ({"make_env": Toy()}, "function that makes the env"),
+        ({"ray_options": {"num_cpus": 2}}, "goes with ray="),
+        ({"agent": agent.DQNAgent(imported_model, None)}, "its own IMPORTED_NET"),
+        ({"priority": imported_model}, "its own IMPORTED_NET"),
         ({"actors": 0}, "actors must be"),
         ({"actors": 2, "epsilons": [0.1]}, "2 actors, but 1 epsilons"),
         ({"epsilons": [0.1]}, "needs an agent with"),
