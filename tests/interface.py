@@ -57,7 +57,8 @@ def parameters(value):
     """Such as "env steps=1 * seed=None". A config's defaults are tuned, so it has only fields."""
     if inspect.isclass(value):
         value = None if issubclass(value, ScriptConfig | BonusConfig) else value.__init__
-    if not (inspect.isroutine(value) and getattr(value, "__module__", "").startswith("ptan2")):
+    ours = (getattr(value, "__module__", None) or "").startswith("ptan2")
+    if not (ours and (inspect.isfunction(value) or inspect.ismethod(value))):
         return None
     words = []
     for name, parameter in inspect.signature(value).parameters.items():

@@ -8,7 +8,7 @@ from torch.distributions import Distribution, Independent, Normal
 from torch.nn import functional as F
 
 
-class DiagonalGaussian(Independent[Normal]):
+class DiagonalGaussian(Independent):  # type: ignore[type-arg]  # Not generic in torch 2.6.
     """Independent Gaussians. Its `mode` is the action that the env gets for the mean."""
 
     def __init__(self, mean: Tensor, std: Tensor, low: Tensor, high: Tensor) -> None:
