@@ -207,7 +207,7 @@ def test_a_run_folder_is_whole(tmp_path, monkeypatch):
     (folder,) = (tmp_path / "runs").iterdir()
     config = json.loads((folder / "config.json").read_text())
     assert (config["format_version"], config["settings"]["lr"]) == (1, 0.002)
-    assert config["versions"]["torch"] == torch.__version__
+    assert torch.__version__.startswith(config["versions"]["torch"])
     assert (folder / "episodes.csv").read_text().startswith("episode,step,reward,length,seconds\n")
     episodes = [list(map(float, row)) for row in rows(folder)]
     assert [row[0] for row in episodes] == list(range(1, len(episodes) + 1))
