@@ -1,5 +1,7 @@
 """Recording what an env draws, as a GIF or an MP4."""
 
+import contextlib
+import importlib
 import os
 import subprocess
 import sys
@@ -153,6 +155,10 @@ def prepare_opengl(env: Any) -> None:
     """On Linux, see that a MuJoCo env can draw. If MUJOCO_GL is unset, set it to what works."""
     if sys.platform != "linux" or not hasattr(env.unwrapped, "mujoco_renderer"):
         return
+    # A CUDA build of torch loads Triton with the first optimizer. Were Mesa loaded by then, their
+    # two copies of LLVM would crash the process.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("triton")
     if env.render_mode == "human":
         if not _mujoco_draws_with("glfw"):
             raise InputError("MuJoCo cannot open a window on this display. Record with --video.")

@@ -1,3 +1,5 @@
+import importlib.util
+
 import imageio_ffmpeg
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from torch import nn
 from ptan2 import nets
 from ptan2.errors import InputError
 from ptan2.evaluate import Policy, load_policy, play_episodes, watch
+from tests.commands import start
 from tests.toys import ENV_KINDS, Always, Toy, many
 
 
@@ -93,3 +96,18 @@ def test_a_window_and_no_display_give_the_same_game(monkeypatch):
     in_a_window = watch(pushing_left())
     monkeypatch.delenv("DISPLAY")
     assert watch(pushing_left()) == in_a_window
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="not a CUDA build of torch")
+def test_an_optimizer_can_be_made_after_filming_mujoco(tmp_path):
+    (script := tmp_path / "film.py").write_text(
+        "import sys, torch\nfrom ptan2 import envs, evaluate\n"
+        "env = envs.make('InvertedPendulum-v5', render_mode='rgb_array')\n"
+        "with evaluate.Recorder(env, sys.argv[1]) as env:\n"
+        "    env.reset(), env.step(env.action_space.sample())\n"
+        "torch.optim.Adam(torch.nn.Linear(1, 1).parameters())\n"
+    )
+    process = start(script, tmp_path / "a.gif")
+    if "cannot draw" in process.communicate()[0]:
+        pytest.skip("no OpenGL")
+    assert process.returncode == 0
