@@ -21,6 +21,8 @@ DEVICES = [
     ),
 ]
 
+TAXI = max(name for name in gym.registry if name.startswith("Taxi-"))
+
 
 class Toy(gym.Env):
     """Observations 0, 1, 2, 3, 4 and rewards 1, 2, 3, 4. It ends on the fourth step."""

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 from gymnasium import spaces
-from torch import Tensor
+from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, TransformedDistribution
 
 from ptan2 import _checks
@@ -22,6 +22,7 @@ from ptan2.agent._base import (
 )
 from ptan2.devices import Device, _to_numpy
 from ptan2.errors import DivergedError, InputError
+from ptan2.nets._policies import _BoxHead
 from ptan2.noise import Noise
 
 _DIVERGED = "The policy's output contains NaN: the network has diverged."
@@ -105,7 +106,8 @@ class DeterministicAgent(ModelAgent):
 class GreedyAgent(ModelAgent):
     """Never explores. It takes the mode of a distribution, or the best of a row of scores.
 
-    With `continuous`, a tensor from the model is the action itself.
+    With `continuous`, a tensor from the model is the action itself. That is taken for granted
+    if the model has one of our heads for continuous actions.
     """
 
     def __init__(
@@ -117,7 +119,8 @@ class GreedyAgent(ModelAgent):
         continuous: bool = False,
     ) -> None:
         super().__init__(model, device, preprocessor)
-        self.continuous = continuous
+        layers = model.modules() if isinstance(model, nn.Module) else ()
+        self.continuous = continuous or any(isinstance(layer, _BoxHead) for layer in layers)
         self._best = ArgmaxActionSelector()
 
     def __call__(self, states: States, agent_states: Any = None) -> tuple[np.ndarray, AgentStates]:

@@ -109,9 +109,11 @@ class Loss:
             return losses.soft_quantile_target(rewards, discounts, out[0], cfg.temperature)
         chooser = self._net(ahead) if cfg.double else None
         if values == "c51":
-            return losses.categorical_target(rewards, discounts, out, self._net.support, chooser)
+            return losses.categorical_target(
+                rewards, discounts, out, self._net.support, next_online=chooser
+            )
         if values != "dqn":
-            return losses.quantile_target(rewards, discounts, out[0], chooser)
+            return losses.quantile_target(rewards, discounts, out[0], next_online=chooser)
         if chooser is None:
             return losses.q_target(rewards, discounts, out)
         return losses.double_q_target(rewards, discounts, chooser, out)

@@ -6,11 +6,12 @@ from ptan2 import _checks
 from ptan2._random import separate_globals
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player
+from ptan2.evaluate._policy import Policy
 
 
 def play_episodes(
     env: Any,
-    agent: BaseAgent,
+    agent: BaseAgent | Policy,
     episodes: int,
     seed: int | None = 0,
     max_steps: int = 27_000,
@@ -26,6 +27,7 @@ def play_episodes(
     _checks.count("episodes", episodes)
     _checks.count("max_steps", max_steps)
     patience = max_steps if patience is None else _checks.count("patience", patience)
+    agent = agent.agent if isinstance(agent, Policy) else agent
     scores: list[float] = []
     with separate_globals(seed or 0):
         while len(scores) < episodes:

@@ -22,7 +22,7 @@ class Policy:
     """Acts as a `GreedyAgent` with a copy of `net`, in eval mode and without noise.
 
     Attributes:
-        agent: The same policy for a source or `play_episodes`.
+        agent: The same policy for a source.
         env_options: The arguments of `envs.make` that give the observations it was trained on,
             or None if only its script can make them.
     """
@@ -37,11 +37,13 @@ class Policy:
     ) -> None:
         self.net = copy.deepcopy(net).to(pick_device(device)).eval()
         set_noise(self.net, False)
-        self.agent: BaseAgent = GreedyAgent(self.net, device, continuous=continuous)
-        if isinstance(self.net, Recurrent):
-            greedy = GreedyAgent(self.net.head, device, continuous=continuous)
-            self.agent = RecurrentAgent(self.net, greedy, device)
-        self.env_options, self._continuous = env_options, continuous
+        recurrent = self.net if isinstance(self.net, Recurrent) else None
+        acting = self.net if recurrent is None else recurrent.head
+        greedy = GreedyAgent(acting, device, continuous=continuous)
+        self.agent: BaseAgent = (
+            greedy if recurrent is None else RecurrentAgent(recurrent, greedy, device)
+        )
+        self.env_options, self._continuous = env_options, greedy.continuous
         self.reset()
 
     def reset(self) -> None:

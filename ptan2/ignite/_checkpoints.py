@@ -1,5 +1,6 @@
 """`checkpoint.Checkpoint` for an Engine."""
 
+import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -11,6 +12,7 @@ from ptan2._state import pack, unpack
 from ptan2.checkpoint import Checkpoint
 from ptan2.errors import InputError
 from ptan2.ignite._events import on_end, on_exit
+from ptan2.replay import BatchStream
 
 
 class Checkpointer(Checkpoint):
@@ -35,6 +37,15 @@ class Checkpointer(Checkpoint):
         on_exit(engine, self._release_signals)
 
     def _start(self, engine: Engine, counters: "_Counters") -> None:
+        batches = engine.state.dataloader
+        if isinstance(batches, BatchStream):
+            saved = set(map(id, self._parts.values()))
+            if (id(batches) in saved) != (id(batches.buffer) in saved):
+                warnings.warn(
+                    "Save both the BatchStream and its buffer, or neither. With only one of them, "
+                    "a resumed run repeats its warm-up, or skips it with an empty buffer.",
+                    stacklevel=1,
+                )
         counters.apply()
         self._catch_signals()
         # Added only now, to come after every other handler whatever the order of attaching.

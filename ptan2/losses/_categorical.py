@@ -30,15 +30,16 @@ def categorical_target(
     discounts: Tensor,
     next_logits: Tensor,
     support: Tensor,
-    next_q: Tensor | None = None,
+    *,
+    next_online: Tensor | None = None,
 ) -> Tensor:
     """The projected distribution of the best next action, [B, Z], from logits of [B, A, Z].
 
     For double Q-learning pass the online net's Q-values, [B, A], to choose that action.
     """
-    if next_q is None:
-        next_q = next_logits.softmax(dim=2) @ support
-    probs = of_actions(next_logits, next_q.argmax(dim=1)).softmax(dim=1)
+    if next_online is None:
+        next_online = next_logits.softmax(dim=2) @ support
+    probs = of_actions(next_logits, next_online.argmax(dim=1)).softmax(dim=1)
     return categorical_projection(probs, rewards, discounts, support)
 
 

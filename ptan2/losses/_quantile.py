@@ -9,14 +9,14 @@ from ptan2.losses._td import huber, of_actions, one_per_sample
 
 
 def quantile_target(
-    rewards: Tensor, discounts: Tensor, next_quantiles: Tensor, next_q: Tensor | None = None
+    rewards: Tensor, discounts: Tensor, next_quantiles: Tensor, *, next_online: Tensor | None = None
 ) -> Tensor:
     """Equally likely returns through the best next action, [B, M], from quantiles of [B, A, M].
 
     For double Q-learning pass the online net's Q-values, [B, A], to choose that action.
     """
     one_per_sample(next_quantiles, rewards=rewards, discounts=discounts)
-    best = (next_quantiles.mean(dim=2) if next_q is None else next_q).argmax(dim=1)
+    best = (next_quantiles.mean(dim=2) if next_online is None else next_online).argmax(dim=1)
     return rewards.unsqueeze(1) + discounts.unsqueeze(1) * of_actions(next_quantiles, best)
 
 

@@ -99,6 +99,8 @@ class Training:
         if self._source.env_steps == steps and (reason := self._stopper.reason):
             flag = "pass-mark" if reason == "eval_reward" else reason
             _say(f"This run has reached its --{flag} already. Raise that to train further.")
+        elif self._stopper.reason == "eval_reward":
+            _say("Stopping early, as an evaluation is --pass-margin above the --pass-mark.")
         return self._finish(engine)
 
     def _watching_warm_up(self, engine: Engine, batches: Iterable[Any]) -> Iterator[Any]:

@@ -39,7 +39,7 @@ def main(run: ReplayRun[Config]) -> None:
     actor, critic = run.make_actor(), run.make_critic()
     both = nn.ModuleDict({"actor": actor, "critic": critic})
     target = agent.TargetNet(both)
-    old = target.target_model
+    slow = target.target_model
     actor_optimizer = torch.optim.Adam(actor.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     critic_optimizer = torch.optim.Adam(critic.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
@@ -54,8 +54,8 @@ def main(run: ReplayRun[Config]) -> None:
 
     def update(engine: Engine, batch: experience.Batch) -> dict[str, Tensor]:
         with torch.no_grad():
-            next_pairs = batch.next_states, old.actor(batch.next_states)
-            targets = losses.value_target(batch.rewards, batch.discounts, old.critic(next_pairs))
+            next_pairs = batch.next_states, slow.actor(batch.next_states)
+            targets = losses.value_target(batch.rewards, batch.discounts, slow.critic(next_pairs))
         loss = losses.squared(targets - critic((batch.states, batch.actions))).mean()
         critic_optimizer.zero_grad()
         loss.backward()

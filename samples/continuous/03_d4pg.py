@@ -47,7 +47,7 @@ def main(run: ReplayRun[Config]) -> None:
     critic = nets.Categorical(run.make_critic(cfg.atoms), cfg.atoms, *support).to(run.device)
     both = nn.ModuleDict({"actor": actor, "critic": critic})
     target = agent.TargetNet(both)
-    old = target.target_model
+    slow = target.target_model
     actor_optimizer = torch.optim.Adam(actor.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     critic_optimizer = torch.optim.Adam(critic.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
@@ -62,8 +62,8 @@ def main(run: ReplayRun[Config]) -> None:
 
     def update(engine: Engine, batch: experience.Batch) -> dict[str, Tensor]:
         with torch.no_grad():
-            next_pairs = batch.next_states, old.actor(batch.next_states)
-            probs = old.critic.logits(next_pairs).squeeze(1).softmax(dim=1)
+            next_pairs = batch.next_states, slow.actor(batch.next_states)
+            probs = slow.critic.logits(next_pairs).squeeze(1).softmax(dim=1)
             targets = losses.categorical_projection(
                 probs, batch.rewards, batch.discounts, critic.support
             )

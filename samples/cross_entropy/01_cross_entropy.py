@@ -38,8 +38,9 @@ def main(run: NetRun[Config]) -> None:
     net = run.make_policy()
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     player = agent.DistributionAgent(net, run.device)
+    # Scores are plain sums, so γ is 1.
     source = experience.EpisodeSource(
-        run.make_envs(), player, cfg.gamma, cfg.episodes, env_seed=run.env_seed, device=run.device
+        run.make_envs(), player, 1.0, cfg.episodes, env_seed=run.env_seed, device=run.device
     )
 
     def update(engine: Engine, episodes: list[experience.Rollout]) -> dict[str, Tensor]:
@@ -54,6 +55,8 @@ def main(run: NetRun[Config]) -> None:
         optimizer.step()
         return {"loss": loss.detach(), "bound": bound}
 
+    # The engine calls `update` with each item of the first `source`. The run adds evaluation, logs
+    # and checkpoints, and counts the steps and episodes of the second.
     run.train(Engine(update), source, source, net, optimizer=optimizer)
 
 

@@ -42,7 +42,7 @@ def main(run: NetRun[Config]) -> None:
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     player = agent.DistributionAgent(net, run.device)
     source = experience.EpisodeSource(
-        run.make_envs(), player, cfg.gamma, cfg.episodes, env_seed=run.env_seed, device=run.device
+        run.make_envs(), player, 1.0, cfg.episodes, env_seed=run.env_seed, device=run.device
     )
 
     def update(engine: Engine, episodes: list[experience.Rollout]) -> dict[str, Tensor]:

@@ -33,7 +33,7 @@ class Config(NetConfig):
     """Episodes in a batch."""
     elite: Fraction = 0.7
     """At most this share of them, and of the remembered ones, is imitated."""
-    memory: Count = 100
+    max_elite: Count = 100
     """Elite episodes to remember."""
 
 
@@ -53,7 +53,7 @@ def main(run: NetRun[Config]) -> None:
     def update(engine: Engine, episodes: list[experience.Rollout]) -> dict[str, Any]:
         known = memory["elite"] + [(score(episode), episode) for episode in episodes]
         bound = np.quantile([value for value, _ in known], 1 - cfg.elite)
-        memory["elite"] = [pair for pair in known if pair[0] > bound][-cfg.memory :]
+        memory["elite"] = [pair for pair in known if pair[0] > bound][-cfg.max_elite :]
         if not memory["elite"]:
             return {"bound": bound}
         elite = experience.Rollout.join([episode for _, episode in memory["elite"]]).to(run.device)

@@ -1,8 +1,8 @@
 """Policy gradient on n-step returns, with an entropy bonus.
 
 Rewards far ahead are discounted to little, so n of them can stand for the return, and learning need
-not wait for an episode's end. The baseline is the batch's mean. The bonus keeps the policy from
-growing certain too soon.
+not wait for an episode's end. The baseline is the batch's mean, and its spread sets the scale. The
+bonus keeps the policy from growing certain too soon.
 """
 
 import itertools

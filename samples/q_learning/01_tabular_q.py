@@ -18,7 +18,7 @@ from ptan2.run import Count, Fraction, TableConfig, TableRun
 class Config(TableConfig):
     steps: Count = 500000
     """The budget in env steps, over all envs."""
-    alpha: Fraction = 0.1
+    lr: Fraction = 0.1
     """The share of the way that an entry moves."""
 
 
@@ -33,7 +33,7 @@ def main(run: TableRun[Config]) -> None:
     def update(engine: Engine, step: Any) -> Tensor:
         target = step.reward + step.discount * table.q[step.next_state].max()
         error: Tensor = target - table.q[step.state, step.action]
-        table.q[step.state, step.action] += cfg.alpha * error
+        table.q[step.state, step.action] += cfg.lr * error
         return error.square()
 
     run.train(Engine(update), source, source, table)

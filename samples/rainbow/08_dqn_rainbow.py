@@ -59,9 +59,9 @@ def main(run: DQNRun[Config]) -> None:
     def update(engine: Engine, batch: experience.Batch) -> Tensor:
         with torch.no_grad():
             next_logits = target.target_model.logits(batch.next_states)
-            next_q = net(batch.next_states)  # Double DQN: the online net picks the action.
+            choosing_q = net(batch.next_states)  # Double DQN: the online net picks the action.
             targets = losses.categorical_target(
-                batch.rewards, batch.discounts, next_logits, net.support, next_q
+                batch.rewards, batch.discounts, next_logits, net.support, next_online=choosing_q
             )
         divergences = losses.categorical_loss(net.logits(batch.states), batch.actions, targets)
         loss = (batch.weights * divergences).mean()

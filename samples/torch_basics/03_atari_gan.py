@@ -20,7 +20,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from ptan2 import agent, envs, ignite
 from ptan2.errors import InputError
-from ptan2.run import Count, Script, ScriptConfig
+from ptan2.run import Count, Positive, Script, ScriptConfig
 
 SIDE = 64
 
@@ -31,24 +31,21 @@ class Config(ScriptConfig):
     """The Atari games, with commas between them."""
     steps: Count = 3500
     """The budget in updates."""
-    frames: int = 1000
+    frames: Count = 1000
     """Real frames from each game."""
-    batch_size: int = 16
+    batch_size: Count = 16
     """Real frames, and drawn ones, in an update."""
-    latent: int = 32
+    latent: Count = 32
     """The count of random numbers that a picture is drawn from."""
-    hidden: int = 24
+    hidden: Count = 24
     """Channels next to the picture. They double each time that its side halves."""
-    lr: float = 4e-4
+    lr: Positive = 4e-4
     """Adam's learning rate, for both nets."""
-    picture_every: int = 250
+    picture_every: Count = 250
     """Updates between pictures."""
 
     def check(self) -> None:
         super().check()
-        for name in ("frames", "batch_size", "latent", "hidden", "lr", "picture_every"):
-            if not 0 < getattr(self, name) < np.inf:
-                raise InputError(f"--{name.replace('_', '-')} must be a finite number above 0.")
         for game in self.env.split(","):
             if not envs.is_atari(game):
                 raise InputError(f"--env takes Atari games, as in Pong,Boxing, and not {game!r}.")

@@ -16,6 +16,7 @@ def main() -> None:
     selector = actions.EpsilonGreedyActionSelector(epsilon=0.3, seed=0)
     print("epsilon 0.3:", (np.bincount(selector(many)) / len(many)).round(1))
 
+    # Under Ignite, `ignite.Scheduler` does this. PTAN calls an env step a frame.
     tracker = actions.EpsilonTracker(selector, eps_start=1.0, eps_final=0.1, eps_frames=100)
     for frame in (0, 50, 100, 200):
         tracker.frame(frame)

@@ -1,13 +1,13 @@
 """DQN on your own Ignite Engine, with our handlers attached one at a time.
 
-Everything above `run.train` is ordinary library use. That last call adds the run folder,
-evaluation and resuming; without them it would be `engine.run(batches)`.
+Everything above `run.train` is ordinary library use. That last call attaches the handlers for
+episodes, evaluation, stopping and checkpoints, and runs the engine. docs/ignite.md does it by hand.
 """
 
 import torch
 from ignite.engine import Engine
 
-from ptan2 import actions, agent, experience, ignite, losses, nets, replay, schedules
+from ptan2 import actions, agent, experience, ignite, losses, nets, schedules
 from ptan2.run import DQNConfig, DQNRun
 
 
@@ -25,7 +25,7 @@ def main(run: DQNRun[DQNConfig]) -> None:
     source = experience.ExperienceSourceFirstLast(
         run.make_envs(), player, cfg.gamma, steps_count=3, env_seed=run.env_seed
     )
-    buffer = replay.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.make_storage())
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.make_storage())
     batches = run.make_batches(buffer)
 
     @Engine

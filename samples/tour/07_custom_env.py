@@ -53,7 +53,7 @@ def main() -> None:
     # Q-learning can learn the best policy from one that is wholly random.
     explorer = agent.DQNAgent(net, actions.EpsilonGreedyActionSelector(1.0, seed=0))
     source = experience.ExperienceSourceFirstLast(env, explorer, gamma=0.8, env_seed=0)
-    buffer = replay.ExperienceReplayBuffer(source, 5000, storage=replay.ArrayStorage(), seed=0)
+    buffer = experience.ExperienceReplayBuffer(source, 5000, storage=replay.ArrayStorage(), seed=0)
     for batch in islice(replay.BatchStream(buffer, 64), 2000):
         targets = losses.q_target(batch.rewards, batch.discounts, net(batch.next_states))
         loss = losses.huber(losses.td_error(net(batch.states), batch.actions, targets)).mean()

@@ -28,7 +28,7 @@ class Config(ReplayConfig):
     steps_per_update: Positive = 1.0
     """Env steps per update."""
     tau: Fraction = 0.01
-    """The share of each net that is blended into its target at each update."""
+    """The share of each critic that is blended into its target at each update."""
 
 
 def main(run: ReplayRun[Config]) -> None:

@@ -1,8 +1,8 @@
 """Value iteration on a learned model (Bellman 1957).
 
 Count where each action leads and what it pays. Then sweep the Bellman equation over all the states:
-V(s) ← max over a of the mean of r + γ V(s'). Values alone do not say what to do, so acting takes
-one more look through the model.
+V(s) ← max over a of the mean of r + γ V(s'). Values alone do not say what to do, so one more look
+through the model fills the table that the agent acts from.
 """
 
 import itertools

@@ -19,7 +19,7 @@ from ptan2.experience import (
     ExperienceSourceRollouts,
     VectorExperienceSourceFirstLast,
 )
-from tests.toys import ENV_KINDS, Always, Toy, many, plain, row, take
+from tests.toys import ENV_KINDS, TAXI, Always, Toy, many, plain, row, take
 
 
 def chains(source, count):
@@ -195,7 +195,7 @@ def test_bad_input_names_its_cause(arguments, cause):
 
 
 RESTORABLE = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "Pendulum-v1", "FrozenLake-v1"]
-RESTORABLE += ["Blackjack-v1", "CliffWalking-v1", "MountainCarContinuous-v0", "Taxi-v4"]
+RESTORABLE += ["Blackjack-v1", "CliffWalking-v1", "MountainCarContinuous-v0", TAXI]
 
 
 def random_source(env, seed=0):

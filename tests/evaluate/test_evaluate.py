@@ -11,7 +11,7 @@ from ptan2 import nets
 from ptan2.errors import InputError
 from ptan2.evaluate import Policy, load_policy, play_episodes, watch
 from tests.commands import start
-from tests.toys import ENV_KINDS, Always, Toy, many
+from tests.toys import ENV_KINDS, Aim, Always, Toy, many
 
 
 class Lasting(Toy):
@@ -111,3 +111,12 @@ def test_an_optimizer_can_be_made_after_filming_mujoco(tmp_path):
     if "cannot draw" in process.communicate()[0]:
         pytest.skip("no OpenGL")
     assert process.returncode == 0
+
+
+def test_a_continuous_head_is_never_read_as_scores_and_a_policy_can_be_scored(tmp_path):
+    net = nets.DeterministicPolicy(2, low=[2.0], high=[6.0])
+    nn.init.zeros_(net.mean.weight)
+    Policy(net).save(tmp_path / "policy")
+    policy = load_policy(tmp_path / "policy")
+    assert policy([0.0, 0.0]).tolist() == [4]
+    assert play_episodes(Aim(), policy, 3) == play_episodes(Aim(), agent.GreedyAgent(net), 3)

@@ -11,7 +11,7 @@ from ignite.engine import Engine, Events
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
-from ptan2 import actions, agent, ignite, nets, schedules
+from ptan2 import actions, agent, ignite, nets, replay, schedules
 from ptan2.errors import DivergedError, InputError
 from ptan2.experience import Batch, ExperienceSourceFirstLast
 from ptan2.ignite import EpisodeEvents, EvaluationEvents, PeriodEvents
@@ -274,3 +274,13 @@ def test_an_optimizers_rate_stays_on_schedule_after_its_state_is_loaded():
     optimizer.load_state_dict(optimizer.state_dict())
     engine.run(range(3))
     assert optimizer.param_groups[0]["lr"] == 7
+
+
+@pytest.mark.parametrize("saved_part", ["batches", "buffer"])
+def test_saving_only_one_of_a_stream_and_its_buffer_is_warned_of(saved_part, tmp_path):
+    buffer = replay.ExperienceReplayBuffer([record(i) for i in range(3)], 3)
+    parts = {"buffer": buffer, "batches": replay.BatchStream(buffer, 1, warmup=1)}
+    engine = Engine(lambda engine, batch: None)
+    ignite.Checkpointer(tmp_path / "run", {saved_part: parts[saved_part]}).attach(engine)
+    with pytest.warns(UserWarning, match="both the BatchStream and its buffer"):
+        engine.run(parts["batches"])

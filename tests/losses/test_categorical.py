@@ -42,7 +42,9 @@ def test_the_target_follows_the_best_mean_or_the_online_net():
     logits = tensor([[[0.5, 0.3, 0.2], [0.2, 0.3, 0.5]]]).log()
     arguments = (tensor([0.0]), tensor([1.0]), logits, SUPPORT)
     assert_close(losses.categorical_target(*arguments), PROBS)
-    assert_close(losses.categorical_target(*arguments, tensor([[1.0, 0.0]])), PROBS.flip(1))
+    assert_close(
+        losses.categorical_target(*arguments, next_online=tensor([[1.0, 0.0]])), PROBS.flip(1)
+    )
 
 
 def test_the_loss_is_the_divergence_with_the_cross_entropys_gradient():

@@ -13,7 +13,9 @@ def test_the_target_moves_the_quantiles_of_the_action_with_the_best_mean():
     quantiles = tensor([[[0.0, 9.0], [4.0, 6.0]]] * 2)
     rewards, discounts = tensor([1.0, 2.0]), tensor([0.5, 0.0])
     assert losses.quantile_target(rewards, discounts, quantiles).tolist() == [[3, 4], [2, 2]]
-    chosen = losses.quantile_target(rewards, discounts, quantiles, tensor([[1.0, 0.0]] * 2))
+    chosen = losses.quantile_target(
+        rewards, discounts, quantiles, next_online=tensor([[1.0, 0.0]] * 2)
+    )
     assert chosen.tolist() == [[1, 5.5], [2, 2]]
 
 

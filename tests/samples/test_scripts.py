@@ -19,7 +19,7 @@ from tests.commands import (
     start,
 )
 from tests.interface import SCRIPTS
-from tests.toys import DEVICES, plain
+from tests.toys import DEVICES, TAXI, plain
 
 # These folders have data or envs of their own, and tests of their own.
 APART = (
@@ -56,7 +56,7 @@ def settings_of(script):
 def brief(script):
     """Flags for a tiny run of any trainer, on a real env whose state can be saved."""
     env = "Pendulum-v1" if name(script).startswith(CONTINUOUS) else "CartPole-v1"
-    env = "Taxi-v4" if name(script).startswith(TABLES) else env
+    env = TAXI if name(script).startswith(TABLES) else env
     has = settings_of(script)
     flags = [f"--{key.replace('_', '-')} {value}" for key, value in SMALL.items() if key in has]
     return f"--env {env} --no-progress {' '.join(flags)}"
