@@ -8,6 +8,7 @@ from PIL import Image, ImageSequence
 from torch import nn
 
 from ptan2 import nets
+from ptan2.agent import GreedyAgent
 from ptan2.errors import InputError
 from ptan2.evaluate import Policy, load_policy, play_episodes, watch
 from tests.commands import start
@@ -119,4 +120,4 @@ def test_a_continuous_head_is_never_read_as_scores_and_a_policy_can_be_scored(tm
     Policy(net).save(tmp_path / "policy")
     policy = load_policy(tmp_path / "policy")
     assert policy([0.0, 0.0]).tolist() == [4]
-    assert play_episodes(Aim(), policy, 3) == play_episodes(Aim(), agent.GreedyAgent(net), 3)
+    assert play_episodes(Aim(), policy, 3) == play_episodes(Aim(), GreedyAgent(net), 3)
