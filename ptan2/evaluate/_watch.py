@@ -61,7 +61,7 @@ def watch(
             env = Recorder(env, path)
         elif mode is not None:
             prepare_opengl(env)
-        return Playback(play_episodes(env, policy, episodes, seed), path)
+        return Playback(play_episodes(env, policy.agent, episodes, seed), path)
     except gym.error.DependencyNotInstalled as error:
         raise explain_missing(error, "Drawing this env") from error
     finally:

@@ -135,6 +135,7 @@ class Anywhere:
         assert len(lives(records, 3)) == 3
         assert {(e.reward, e.discount) for e in records} == {(1.75, 0.125)}
 
+    @pytest.mark.slow
     def test_an_actor_that_dies_while_it_waits_is_replaced_too(self, make, saved):
         with make(Odometer, Always(), 0.5, chunk_size=8, restarts=1) as source:
             records = take(source, 8)
@@ -312,7 +313,7 @@ def test_episodes_and_the_lag_reach_an_engine():
     assert (engine.state.episode, engine.state.metrics["avg_reward"]) == (7, 10)
 
 
-@pytest.mark.parametrize("actors", [1, 3])
+@pytest.mark.parametrize("actors", [1, pytest.param(3, marks=pytest.mark.slow)])
 def test_a_resume_repeats_no_record_whatever_the_number_of_actors(actors, saved):
     make = partial(ActorSource, Odometer, Always(), 0.5, 2, env_seed=0, chunk_size=8)
     with make(actors=2) as source:

@@ -16,7 +16,7 @@ def test_on_a_cluster_of_two_nodes():
 
     if reason := cluster.obstacle():
         pytest.skip(f"no loopback-only network namespace can be made: {reason}")
-    inner = [sys.executable, "-m", "pytest", "-q", "tests/distributed/on_ray.py"]
+    inner = [sys.executable, "-m", "pytest", "-q", "-m", "", "tests/distributed/on_ray.py"]
     assert cluster.beside_a_cluster(*inner) == 0
 
 
