@@ -71,7 +71,10 @@ def test_the_actors_of_a_lost_node_are_replaced_on_the_other():
     with ActorSource(Odometer, Always(), 0.5, 3, actors=3, ray="auto", chunk_size=8) as source:
         records = take_lives(source, 3, [])
         before = set(source.pids)
-        lost = before & cluster.lose_node("second")
+        # The nodes share an address, so an older Ray may have put this process on either.
+        here = ray.get_runtime_context().get_node_id()
+        (other,) = (node for node in ray.nodes() if node["NodeID"] != here)
+        lost = before & cluster.lose_node("first" if "first" in other["Resources"] else "second")
         assert 0 < len(lost) < 3
         with pytest.warns(UserWarning, match="died"):
             take_lives(source, 3 + len(lost), records)

@@ -41,6 +41,11 @@ def test_each_env_has_a_panel(tmp_path):
     assert [(a.get_title(), len(a.lines)) for a in plot(runs).axes] == [("A-v0", 1), ("B-v0", 1)]
 
 
+def test_a_name_that_starts_with_an_underscore_is_in_the_legend(tmp_path):
+    (axes,) = plot([folder(tmp_path / "a", [1, 2], name="_trial")]).axes
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["_trial"]
+
+
 def test_the_command_writes_a_picture_whatever_the_runs_name(tmp_path):
     ptan2("plot", folder(tmp_path / "a", [1, 2], name=r"_$\bad{$"), "--out", tmp_path / "c.png")
     with Image.open(tmp_path / "c.png") as picture:
