@@ -23,6 +23,7 @@ from ptan2._random import seed_globals, separate_globals
 from ptan2.devices import pick_device
 from ptan2.errors import InputError
 from ptan2.evaluate import Policy, load_policy, watch
+from ptan2.records import Rollout
 from ptan2.run._built_in import built_in
 from ptan2.run._config import DatasetConfig, RunConfig, TaskConfig, seed_for
 from ptan2.run._device import suits_the_cpu
@@ -313,6 +314,15 @@ class Run(Script[Config]):
     def sample_states(self) -> list[Any]:
         """About 250 observations, from random play or from the run's dataset."""
         return self._gym_task.sample_states()
+
+    def sample_episodes(self, net: nn.Module) -> Rollout:
+        """Episodes that `net` plays greedily on an env of their own, until they have 1,000 steps.
+
+        Their rewards and endings are those of training, so a Q-net should predict their returns.
+        One that lasts 2,000 steps is cut there. They leave the run as it was.
+        """
+        seed = seed_for(self.config, f"episodes at update {self.updates}")
+        return self._gym_task.sample_episodes(self._policy(net).agent, seed)
 
     def support(self, v_min: float | None, v_max: float | None) -> tuple[float, float]:
         """The ends of a categorical support. One that is None is guessed from random play."""

@@ -18,11 +18,11 @@ from ptan2._folder import ADDED_SETTINGS
 from ptan2._random import separate_globals
 from ptan2._wrapped import numbered_from, own_action_space, warn_of_statistics
 from ptan2.agent import BaseAgent, RandomAgent
-from ptan2.collect import ExperienceSourceFirstLast
+from ptan2.collect import EpisodeSource, ExperienceSourceFirstLast
 from ptan2.devices import fast_dtype
 from ptan2.errors import InputError
 from ptan2.evaluate import limits_for, measure
-from ptan2.records import ExperienceFirstLast
+from ptan2.records import ExperienceFirstLast, Rollout
 from ptan2.run._built_in import built_in
 from ptan2.run._config import seed_for
 
@@ -214,6 +214,18 @@ class GymTask:
 
     def sample_states(self) -> list[Any]:
         return [record.state for record in self._sample()[::4]]
+
+    def sample_episodes(self, agent: BaseAgent, seed: int) -> Rollout:
+        episodes: list[Rollout] = []
+        with separate_globals(seed):
+            many = self.make_training_envs(count=1, info_log=None)
+            try:
+                source = EpisodeSource(many, agent, self._config.gamma, 1, env_seed=seed)
+                while source.env_steps < _SAMPLE_SIZE:
+                    episodes += next(iter(source))
+            finally:
+                _close(many)
+        return Rollout.join(episodes)
 
     def guess_largest_return(self) -> float:
         """What the mean |reward| sums to over γ's horizon, plus the largest reward or at least 1.

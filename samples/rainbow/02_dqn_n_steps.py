@@ -46,6 +46,7 @@ class Config(PixelConfig):
     steps_per_update: Positive = 4  # The training frequency: env steps per gradient step.
     updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     target_period: Count = 50  # Gradient steps between copies to the target net.
+    returns_every: Count | None = None  # Gradient steps between checks of Q against real returns.
     eps_final: Fraction = 0.02  # The share of random actions, once it has fallen from 1.
     eps_steps: Count = 10_000  # Env steps over which that share falls.
     n_steps: Count = 3  # Steps of real reward before the bootstrap.
@@ -96,6 +97,8 @@ def main(run: Run[Config]) -> None:
         optimizer.step()
         if run.updates % 100 == 0:
             run.log(mean_q=diagnostics.mean_q(net, held_out()))
+        if cfg.returns_every and run.updates % cfg.returns_every == 0:
+            run.log(**diagnostics.q_and_returns(net, run.sample_episodes(net)))
         return loss.detach()
 
     engine = Engine(update)

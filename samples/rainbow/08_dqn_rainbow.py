@@ -46,6 +46,7 @@ class Config(PixelConfig):
     steps_per_update: Positive = 4  # The training frequency: env steps per gradient step.
     updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     target_period: Count = 50  # Gradient steps between copies to the target net.
+    returns_every: Count | None = None  # Gradient steps between checks of Q against real returns.
     n_steps: Count = 3  # Steps of real reward before the bootstrap.
     sigma0: NonNegative = 0.5  # The noise that a layer starts with.
     noisy_encoder: bool = True  # The encoder's dense layers are noisy too, as in the paper.
@@ -125,6 +126,8 @@ def main(run: Run[Config]) -> None:
             run.log(**diagnostics.signal_to_noise(net))
             run.log(**diagnostics.value_and_advantage(net, held_out()))
             run.log(**diagnostics.return_quantiles(net, held_out()[0]))
+        if cfg.returns_every and run.updates % cfg.returns_every == 0:
+            run.log(**diagnostics.q_and_returns(net, run.sample_episodes(net)))
         return loss.detach()
 
     engine = Engine(update)

@@ -13,7 +13,18 @@ from typing import ClassVar
 import torch
 from torch import nn
 
-from ptan2 import agent, diagnostics, envs, experience, losses, nets, optim, returns
+from ptan2 import (
+    agent,
+    diagnostics,
+    envs,
+    experience,
+    ignite,
+    losses,
+    nets,
+    optim,
+    returns,
+    schedules,
+)
 from ptan2.presets import ON_POLICY_PRESETS
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
 
@@ -33,6 +44,7 @@ class Config(PixelConfig):
     lam: Fraction = 0.95  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
     rollout: Count = 256  # Steps of each env between updates.
     lr: Positive = 3e-4  # Adam's learning rate.
+    lr_steps: Count | None = None  # Lower that rate steadily to 0 over this many env steps.
     adam_eps: Positive = 1e-8  # Adam's ε.
     epochs: Count = 10  # Passes over each rollout.
     batch_size: Count = 64  # Records in a gradient step.
@@ -65,6 +77,9 @@ def main(run: Run[Config]) -> None:
     source = experience.RolloutSource(
         env, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
     )
+    if cfg.lr_steps is not None:
+        rate = schedules.Linear(cfg.lr, 0.0, cfg.lr_steps)
+        ignite.Scheduler(optimizer, "lr", rate, source).attach(run.engine)
 
     for rollout in run.loop(source, source, net, optimizer=optimizer):
         steps = returns.estimate(net.scale_rewards(rollout), net.value, cfg.lam)
