@@ -5,8 +5,9 @@ import warnings
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,15 @@ _Curve = tuple[np.ndarray, np.ndarray]
 
 # A score beyond this is drawn, but the axis is not stretched for it: that would flatten the rest.
 _LARGEST_SHOWN = 1e12
+_DASHES = ("-", "--", ":", "-.")
+
+
+class _Line(NamedTuple):
+    """A logged number, with a curve for each seed of one group."""
+
+    group: str
+    name: str
+    curves: list[_Curve]
 
 
 def plot(
@@ -69,48 +79,67 @@ def plot(
 
 
 def plot_logged(
-    folders: Sequence[PathLike], names: Sequence[str], out: PathLike | None = None, smooth: int = 10
+    folders: Sequence[PathLike],
+    names: Sequence[str | Sequence[str]],
+    out: PathLike | None = None,
+    smooth: int = 10,
 ) -> "Figure":
     """What the runs gave to `run.log`, such as `mean_q` or `kl`, by env steps.
 
     Each name has a panel for each env, with a line for each group of seeds that logged it, as in
-    `plot`. A point is the mean of the last `smooth`. Positive values that differ by over a hundred
+    `plot`. Up to four names in a list of their own share a panel, and differ in their dashes.
+    A point is the mean of the last `smooth`. Positive values that differ by over a hundred
     times get a logarithmic axis, and values that are not finite are left out.
     """
-    from matplotlib.colors import to_hex
-
     groups = _group([folders] if isinstance(folders, str | Path) else folders)
     names, smooth = [names] if isinstance(names, str) else names, _checks.count("smooth", smooth)
+    by_panel = [(one,) if isinstance(one, str) else tuple(one) for one in names]
+    if not (by_panel and all(by_panel)):
+        raise InputError("Name at least one logged number to plot, such as loss.")
+    if (most := max(map(len, by_panel))) > len(_DASHES):
+        raise InputError(f"At most {len(_DASHES)} numbers can share a panel, not {most}.")
     logs = {run: read_logged(run) for runs in groups.values() for run in runs}
-    panels: dict[tuple[str, str], dict[str, list[_Curve]]] = {}
-    for name in names:
-        for label, runs in groups.items():
+    panels: dict[tuple[tuple[str, ...], str], list[_Line]] = {}
+    for shared in dict.fromkeys(by_panel):
+        for (label, runs), name in product(groups.items(), shared):
             curves = [_logged_curve(logs[run].get(name, []), smooth) for run in runs]
             if curves := [curve for curve in curves if len(curve[0])]:
-                panels.setdefault((name, _env_of(runs)), {})[_with_seeds(label, curves)] = curves
-    drawn = {name for name, _ in panels}
-    if missing := [name for name in names if name not in drawn]:
+                panels.setdefault((shared, _env_of(runs)), []).append(_Line(label, name, curves))
+    every_line = [line for lines in panels.values() for line in lines]
+    drawn = {line.name for line in every_line}
+    if missing := [name for shared in by_panel for name in shared if name not in drawn]:
         others = sorted({name for log in logs.values() for name in log} - set(missing))
         raise InputError(
             f"These runs have logged no finite {missing[0]!r}. "
             f"They have {', '.join(others) or 'nothing else yet'}."
         )
-    if not panels:
-        raise InputError("Name at least one logged number to plot, such as loss.")
     figure = _new_figure(len(panels))
-    labels = list(dict.fromkeys(label for lines in panels.values() for label in lines))
-    for axes, ((name, env), lines) in zip(figure.axes, panels.items(), strict=True):
-        # A group keeps its colour in a panel that lacks some of the others.
-        axes.set_prop_cycle(color=[to_hex(f"C{labels.index(label)}") for label in lines])
-        for label, curves in lines.items():
-            _draw(axes, curves, label, every_point=False)
-        values = np.concatenate([ys for curves in lines.values() for _, ys in curves])
-        if 0 < values.min() < values.max() / 100:
-            axes.set_yscale("log")
-        _label(axes, env, "Steps", name, list(lines))
+    labels = list(dict.fromkeys(line.group for line in every_line))
+    for axes, ((shared, env), lines) in zip(figure.axes, panels.items(), strict=True):
+        _draw_logged(axes, lines, shared, labels, env)
     if out is not None:
         save_figure(figure, Path(out))
     return figure
+
+
+def _draw_logged(
+    axes: Any, lines: list[_Line], names: tuple[str, ...], groups: list[str], env: str
+) -> None:
+    from matplotlib.colors import to_hex
+
+    # A group keeps its colour in a panel that lacks some of the others.
+    axes.set_prop_cycle(color=[to_hex(f"C{groups.index(line.group)}") for line in lines])
+    legend = []
+    for group, name, curves in lines:
+        label = _with_seeds(group if len(names) == 1 else f"{name} of {group}", curves)
+        _draw(axes, curves, label, every_point=False)
+        if len(names) > 1:
+            axes.lines[-1].set_linestyle(_DASHES[names.index(name)])
+        legend.append(label)
+    values = np.concatenate([ys for line in lines for _, ys in line.curves])
+    if 0 < values.min() < values.max() / 100:
+        axes.set_yscale("log")
+    _label(axes, env, "Steps", ", ".join(names), legend)
 
 
 def _logged_curve(points: list[tuple[int, float]], smooth: int) -> _Curve:

@@ -38,8 +38,9 @@ class Notes:
     picture: str | None = None
     """curves, evaluations, costs, or the name of a picture in the first run's folder."""
     smooth: int = 10
-    logged: list[str] = field(default_factory=list)
-    """Add a picture of these diagnostics, by the names that the scripts log them under."""
+    logged: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Further pictures, of diagnostics, for the page's own text to show. Each is saved as
+    STUDY-KEY.png. It has the `names` that `plot_logged` takes, and may keep to some `rows`."""
     report: str | None = None
     """A script of this folder and its flags, whose output goes below the table."""
     first_above: float | None = None
@@ -183,10 +184,9 @@ def publish(name: str, results: Results, notes: Notes, root: Path, docs: Path) -
         parts = compared(results, picture)
     else:
         parts = summarised(results, notes, root, picture)
-    if notes.logged:
-        diagnostics = picture.with_stem(f"{name}-logged")
-        plot_logged(folders_in(results), notes.logged, diagnostics, notes.smooth)
-        parts.append(link_to(diagnostics))
+    for key, wanted in notes.logged.items():
+        folders = folders_in({row: results[row] for row in wanted.get("rows", results)})
+        plot_logged(folders, wanted["names"], picture.with_stem(f"{name}-{key}"), notes.smooth)
     text = "\n\n".join(parts)
     print(text)
     block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)

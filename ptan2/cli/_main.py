@@ -49,7 +49,10 @@ def _add_plot(commands: Any) -> None:
     curves.add_argument("--smooth", type=int, default=10, help="points to average (default: 10)")
     curves.add_argument("--evaluations", action="store_true", help="plot those, not training")
     curves.add_argument(
-        "--logged", nargs="+", metavar="NAME", help="plot these, such as loss or kl"
+        "--logged",
+        nargs="+",
+        metavar="NAME",
+        help="plot these, such as loss or kl. Names joined by commas share a panel",
     )
     curves.set_defaults(run=_plot)
 
@@ -60,5 +63,6 @@ def _plot(options: argparse.Namespace) -> None:
     elif options.evaluations or options.x != "steps":
         raise InputError("--logged is by steps, and takes neither --evaluations nor --x time.")
     else:
-        plot_logged(options.folders, options.logged, options.out, options.smooth)
+        names = [word.split(",") for word in options.logged]
+        plot_logged(options.folders, names, options.out, options.smooth)
     print(f"Wrote {options.out}.")

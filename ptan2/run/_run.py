@@ -315,14 +315,15 @@ class Run(Script[Config]):
         """About 250 observations, from random play or from the run's dataset."""
         return self._gym_task.sample_states()
 
-    def sample_episodes(self, net: nn.Module) -> Rollout:
+    def sample_episodes(self, net: nn.Module, gamma: float) -> Rollout:
         """Episodes that `net` plays greedily on an env of their own, until they have 1,000 steps.
 
         Their rewards and endings are those of training, so a Q-net should predict their returns.
         One that lasts 2,000 steps is cut there. They leave the run as it was.
         """
         seed = seed_for(self.config, f"episodes at update {self.updates}")
-        return self._gym_task.sample_episodes(self._policy(net).agent, seed)
+        player = self._policy(net).agent_for(self.action_space)
+        return self._gym_task.sample_episodes(player, gamma, seed)
 
     def support(self, v_min: float | None, v_max: float | None) -> tuple[float, float]:
         """The ends of a categorical support. One that is None is guessed from random play."""

@@ -215,12 +215,12 @@ class GymTask:
     def sample_states(self) -> list[Any]:
         return [record.state for record in self._sample()[::4]]
 
-    def sample_episodes(self, agent: BaseAgent, seed: int) -> Rollout:
+    def sample_episodes(self, agent: BaseAgent, gamma: float, seed: int) -> Rollout:
         episodes: list[Rollout] = []
         with separate_globals(seed):
             many = self.make_training_envs(count=1, info_log=None)
             try:
-                source = EpisodeSource(many, agent, self._config.gamma, 1, env_seed=seed)
+                source = EpisodeSource(many, agent, gamma, 1, env_seed=seed)
                 while source.env_steps < _SAMPLE_SIZE:
                     episodes += next(iter(source))
             finally:

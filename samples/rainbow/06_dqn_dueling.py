@@ -106,7 +106,7 @@ def main(run: Run[Config]) -> None:
             run.log(mean_q=diagnostics.mean_q(net, held_out()))
             run.log(**diagnostics.value_and_advantage(net, held_out()))
         if cfg.returns_every and run.updates % cfg.returns_every == 0:
-            run.log(**diagnostics.q_and_returns(net, run.sample_episodes(net)))
+            run.log(**diagnostics.q_and_returns(net, run.sample_episodes(net, cfg.gamma)))
         return loss.detach()
 
     engine = Engine(update)

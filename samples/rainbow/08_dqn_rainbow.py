@@ -127,7 +127,7 @@ def main(run: Run[Config]) -> None:
             run.log(**diagnostics.value_and_advantage(net, held_out()))
             run.log(**diagnostics.return_quantiles(net, held_out()[0]))
         if cfg.returns_every and run.updates % cfg.returns_every == 0:
-            run.log(**diagnostics.q_and_returns(net, run.sample_episodes(net)))
+            run.log(**diagnostics.q_and_returns(net, run.sample_episodes(net, cfg.gamma)))
         return loss.detach()
 
     engine = Engine(update)

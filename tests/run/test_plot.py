@@ -142,6 +142,31 @@ def test_a_logged_number_has_a_panel_with_the_median_of_the_seeds_that_logged_it
     assert line.get_color() == loss.lines[1].get_color() != loss.lines[0].get_color()
 
 
+def test_numbers_in_one_panel_have_their_groups_colour_and_dashes_of_their_own(tmp_path):
+    runs = [
+        logging(folder(tmp_path / name, [], name=name), {10: {"q": q, "real": 1}, 20: {"q": q}})
+        for name, q in (("plain", 3), ("double", 2))
+    ]
+    (axes,) = plot_logged(runs, [["q", "real"]], smooth=1).axes
+    legend = [text.get_text() for text in axes.get_legend().get_texts()]
+    lines = dict(zip(legend, axes.lines, strict=True))
+    assert {
+        label: (line.get_ydata()[0], line.get_linestyle()) for label, line in lines.items()
+    } == {
+        "q of plain": (3, "-"),
+        "real of plain": (1, "--"),
+        "q of double": (2, "-"),
+        "real of double": (1, "--"),
+    }
+    colours = {label: line.get_color() for label, line in lines.items()}
+    assert colours["q of plain"] == colours["real of plain"] != colours["real of double"]
+    ptan2("plot", *runs, "--logged", "q,real", "--smooth", "1", "--out", tmp_path / "typed.png")
+    plot_logged(runs, [["q", "real"]], tmp_path / "called.png", smooth=1)
+    assert (tmp_path / "typed.png").read_bytes() == (tmp_path / "called.png").read_bytes()
+    with pytest.raises(InputError, match="At most 4 numbers can share a panel, not 5"):
+        plot_logged(runs, [["q"] * 5])
+
+
 def test_what_a_crashed_run_logged_past_its_checkpoint_is_left_out(tmp_path):
     run = logging(folder(tmp_path / "a", []), {10: {"kl": 1}, 20: {"kl": 7}, 30: {"kl": 7}})
     logging(run, {20: {"kl": 1000}}, resumed_at=11)

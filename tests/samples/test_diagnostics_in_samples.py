@@ -10,7 +10,7 @@ from ptan2 import diagnostics
 from ptan2.run import Run
 from tests.commands import outcome, run_script, sample
 
-DQN = "--warmup 20 --steps-per-update 1 --batch-size 8 --steps 150"
+DQN = "--warmup 20 --steps-per-update 1 --batch-size 8 --steps 150 --returns-every 100"
 EPISODES = "--episodes 2 --steps 4000"
 ROLLOUTS = "--env CartPole-v1 --n-envs 1 --rollout 2 --steps 210"
 RETURNS = "return_q10 return_q50 return_q90"
@@ -19,7 +19,10 @@ RETURNS = "return_q10 return_q50 return_q90"
 @pytest.mark.parametrize(
     ("script", "flags", "names"),
     [
-        *((f"rainbow/0{number}", DQN, "mean_q") for number in (1, 2, 3, 5)),
+        *(
+            (f"rainbow/0{number}", DQN, "mean_q predicted_return real_return")
+            for number in (1, 2, 3, 5)
+        ),
         ("rainbow/04", DQN, "mean_q snr_1 snr_2"),
         ("rainbow/06", DQN, "mean_q value advantage"),
         ("rainbow/07", DQN, f"mean_q {RETURNS}"),
@@ -42,6 +45,7 @@ def test_a_sample_logs_its_diagnostics_and_trains_the_same(script, flags, names,
 
     idle = {name: mock.Mock(return_value={}) for name in diagnostics.__all__}
     idle |= {name: mock.Mock(return_value=0.0) for name in ("mean_q", "policy_kl")}
-    with mock.patch.multiple(diagnostics, **idle), mock.patch.object(Run, "sample_states"):
+    no_play = mock.patch.multiple(Run, sample_states=mock.DEFAULT, sample_episodes=mock.DEFAULT)
+    with mock.patch.multiple(diagnostics, **idle), no_play:
         run_script(sample(script), flags, tmp_path / "without")
     assert outcome(tmp_path / "with") == outcome(tmp_path / "without")

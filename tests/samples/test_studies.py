@@ -5,6 +5,7 @@ import runpy
 
 import pytest
 
+from ptan2.run import plot_logged
 from ptan2.study import read_study
 from ptan2.study._process import flags_for
 from tests.commands import ROOT, ptan2, result, run_script, sample
@@ -42,21 +43,30 @@ def test_a_study_that_ranks_publishes_the_last_policies_with_an_interval(tmp_pat
     assert (tmp_path / "figures" / "ranked.png").exists()
 
 
-def test_a_chapters_page_gets_the_table_and_links_to_the_diagnostics(tmp_path):
+def test_a_chapters_page_gets_the_table_and_the_diagnostics_of_the_rows_it_names(tmp_path):
     reproduce = runpy.run_path(str(sample("reproduce")))
     brief = "--steps 2600 --eval-episodes 1 --no-stop-early --no-progress --out"
     run_script(sample("policy_gradient/03"), brief, out := tmp_path / "run")
+    run_script(sample("policy_gradient/03"), "--lr 0.01", brief, other := tmp_path / "other")
     (page := tmp_path / "samples" / "chapter" / "README.md").parent.mkdir(parents=True)
     page.write_text("<!-- pg -->\nold\n<!-- end -->\n")
-    results, notes = (
-        {"pg": [{**result(out), "folder": out}]},
-        reproduce["Notes"](logged=["entropy"]),
-    )
+    results = {folder.name: [{**result(folder), "folder": folder}] for folder in (out, other)}
+    logged = {"spread": {"names": ["entropy"], "rows": ["run"]}}
+    notes = reproduce["Notes"](picture="curves", logged=logged)
     reproduce["publish"]("pg", results, notes, tmp_path, tmp_path / "docs")
     assert f"| {result(out)['eval_mean']:.1f} |" in page.read_text()
-    link = "../../docs/figures/pg-logged.png"
+    link = "../../docs/figures/pg.png"
     assert page.read_text().endswith(f"]({link})\n\n<!-- end -->\n")
     assert (page.parent / link).exists()
+    plot_logged([out], ["entropy"], alone := tmp_path / "alone.png")
+    assert (tmp_path / "docs" / "figures" / "pg-spread.png").read_bytes() == alone.read_bytes()
+
+
+def test_the_manual_shows_each_picture_of_diagnostics():
+    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("samples/*/README.md"))
+    for path in ROOT.glob("samples/studies/*.toml"):
+        for key in read_study(path).notes.get("logged", {}):
+            assert f"figures/{path.stem}-{key}.png)" in manual
 
 
 def test_each_study_has_one_place_in_the_manual():
