@@ -65,6 +65,7 @@ CONTROL_PRESETS = Presets({
     "InvertedPendulum-v5": dict(v_min=0.0, v_max=100.0),
     "Hopper-v5": dict(v_min=0.0, v_max=500.0),
     "HalfCheetah-v5": dict(v_min=-100.0, v_max=1200.0),
+    "Ant-v5": dict(v_min=-100.0, v_max=500.0),
 })  # fmt: skip
 
 ON_POLICY_PRESETS = Presets({

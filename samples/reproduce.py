@@ -14,7 +14,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -35,6 +35,8 @@ class Notes:
     compared: bool = False
     """Publish `ptan2 compare`'s table and picture, of last policies with their intervals. It is
     for runs that use their whole budget. Otherwise the table says how soon each run passed."""
+    published: dict[str, float] = field(default_factory=dict)
+    """With `compared`: for some rows, the mean score that others published at the same steps."""
     picture: str | None = None
     """curves, evaluations, costs, or the name of a picture in the first run's folder."""
     smooth: int = 10
@@ -137,11 +139,20 @@ def plot_beside_data(results: Results, out: Path) -> None:
     figure.savefig(out)
 
 
-def compared(results: Results, picture: Path) -> list[str]:
+def compared(results: Results, notes: Notes, picture: Path) -> list[str]:
     """The paragraphs of a study that ranks its variants. It draws their picture too."""
     comparison = compare(folders_in(results))
     write_report(comparison, picture)
-    return [as_markdown(comparison).strip(), link_to(picture)]
+    beside = [beside_published(results, notes.published)] if notes.published else []
+    return [as_markdown(comparison).strip(), *beside, link_to(picture)]
+
+
+def beside_published(results: Results, published: dict[str, float]) -> str:
+    lines = ["| | Our mean | Published mean | Share |", "|---|--:|--:|--:|"]
+    for row, theirs in published.items():
+        ours = fmean(run["last_eval_mean"] for run in results[row])
+        lines.append(f"| {row} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.0%} |")
+    return "\n".join(lines)
 
 
 def summarised(results: Results, notes: Notes, root: Path, picture: Path) -> list[str]:
@@ -181,7 +192,7 @@ def publish(name: str, results: Results, notes: Notes, root: Path, docs: Path) -
     picture = docs / "figures" / f"{name}.png"
     picture.parent.mkdir(parents=True, exist_ok=True)
     if notes.compared:
-        parts = compared(results, picture)
+        parts = compared(results, notes, picture)
     else:
         parts = summarised(results, notes, root, picture)
     for key, wanted in notes.logged.items():

@@ -13,12 +13,19 @@ from tests.commands import ROOT, ptan2, result, run_script, sample
 
 @pytest.mark.parametrize(
     ("name", "rows", "seeds"),
-    [("chapter-8-minatar", 16, 5), ("chapter-15-robots", 6, 3), ("chapter-16-robots", 10, 3)],
+    [
+        ("chapter-8-minatar", 16, 5),
+        ("chapter-15-robots", 6, 3),
+        ("chapter-16-robots", 8, 3),
+        ("chapter-16-off-policy", 4, 3),
+    ],
 )
 def test_each_method_builds_on_each_env_and_has_a_row(name, rows, seeds, tmp_path, capsys):
     study = read_study(ROOT / "samples" / "studies" / f"{name}.toml")
     results = runpy.run_path(str(sample("reproduce")))["results_of"](study, tmp_path)
     assert [len(runs) for runs in results.values()] == [seeds] * rows
+    named = [row for one in study.notes.get("logged", {}).values() for row in one.get("rows", [])]
+    assert {*named, *study.notes.get("published", {})} <= results.keys()
     for job in study.jobs()[:rows]:  # Those of the first seed.
         flags = [*flags_for(job.settings), "--dry-run"]
         command, first = (run_script, job.script) if job.script else (ptan2, "train")
@@ -34,13 +41,15 @@ def test_a_study_that_ranks_publishes_the_last_policies_with_an_interval(tmp_pat
     for seed, out in enumerate(folders):
         run_script(sample("rainbow/01"), brief, f"--steps 120 --seed {seed} --out", out)
     (page := tmp_path / "page.md").write_text("<!-- ranked -->\n<!-- end -->\n")
-    results = {"dqn": [{"folder": folder} for folder in folders]}
-    reproduce["publish"]("ranked", results, reproduce["Notes"](compared=True), tmp_path, tmp_path)
+    results = {"dqn": [{**result(folder), "folder": folder} for folder in folders]}
+    notes = reproduce["Notes"](compared=True, published={"dqn": 50})
+    reproduce["publish"]("ranked", results, notes, tmp_path, tmp_path)
     row = next(line for line in page.read_text().splitlines() if "| 120 |" in line).split(" | ")
     low, high = sorted(result(folder)["last_eval_mean"] for folder in folders)
     assert float(row[3]) == pytest.approx((low + high) / 2, abs=0.06)
     assert list(map(float, row[4].split(" to "))) == pytest.approx([low, high], abs=0.06)
     assert (tmp_path / "figures" / "ranked.png").exists()
+    assert f"| dqn | {(low + high) / 2:.0f} | 50 | {low + high:.0f}% |" in page.read_text()
 
 
 def test_a_chapters_page_gets_the_table_and_the_diagnostics_of_the_rows_it_names(tmp_path):
