@@ -37,6 +37,8 @@ class Notes:
     for runs that use their whole budget. Otherwise the table says how soon each run passed."""
     published: dict[str, float] = field(default_factory=dict)
     """With `compared`: for some rows, the mean score that others published at the same steps."""
+    by_time: bool = False
+    """With `compared`: add a picture of the evaluations by wall time."""
     picture: str | None = None
     """curves, evaluations, costs, or the name of a picture in the first run's folder."""
     smooth: int = 10
@@ -143,8 +145,15 @@ def compared(results: Results, notes: Notes, picture: Path) -> list[str]:
     """The paragraphs of a study that ranks its variants. It draws their picture too."""
     comparison = compare(folders_in(results))
     write_report(comparison, picture)
-    beside = [beside_published(results, notes.published)] if notes.published else []
-    return [as_markdown(comparison).strip(), *beside, link_to(picture)]
+    parts = [as_markdown(comparison).strip()]
+    if notes.published:
+        parts.append(beside_published(results, notes.published))
+    parts.append(link_to(picture))
+    if notes.by_time:
+        timed = picture.with_stem(f"{picture.stem}-time")
+        plot(folders_in(results), timed, x="time", evaluations=True)
+        parts.append(link_to(timed))
+    return parts
 
 
 def beside_published(results: Results, published: dict[str, float]) -> str:

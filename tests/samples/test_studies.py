@@ -18,6 +18,7 @@ from tests.commands import ROOT, ptan2, result, run_script, sample
         ("chapter-15-robots", 6, 3),
         ("chapter-16-robots", 8, 3),
         ("chapter-16-off-policy", 4, 3),
+        ("chapter-17-cheetah", 3, 3),
     ],
 )
 def test_each_method_builds_on_each_env_and_has_a_row(name, rows, seeds, tmp_path, capsys):
@@ -39,16 +40,18 @@ def test_a_study_that_ranks_publishes_the_last_policies_with_an_interval(tmp_pat
     brief = "--warmup 100 --batch-size 16 --hidden 16 --eval-episodes 2 --no-progress"
     folders = [tmp_path / f"dqn-{seed}" for seed in (0, 1)]
     for seed, out in enumerate(folders):
-        run_script(sample("rainbow/01"), brief, f"--steps 120 --seed {seed} --out", out)
+        run_script(
+            sample("rainbow/01"), brief, f"--steps 120 --eval-every 110 --seed {seed} --out", out
+        )
     (page := tmp_path / "page.md").write_text("<!-- ranked -->\n<!-- end -->\n")
     results = {"dqn": [{**result(folder), "folder": folder} for folder in folders]}
-    notes = reproduce["Notes"](compared=True, published={"dqn": 50})
+    notes = reproduce["Notes"](compared=True, published={"dqn": 50}, by_time=True)
     reproduce["publish"]("ranked", results, notes, tmp_path, tmp_path)
     row = next(line for line in page.read_text().splitlines() if "| 120 |" in line).split(" | ")
     low, high = sorted(result(folder)["last_eval_mean"] for folder in folders)
     assert float(row[3]) == pytest.approx((low + high) / 2, abs=0.06)
     assert list(map(float, row[4].split(" to "))) == pytest.approx([low, high], abs=0.06)
-    assert (tmp_path / "figures" / "ranked.png").exists()
+    assert {path.stem for path in tmp_path.glob("figures/*.png")} == {"ranked", "ranked-time"}
     assert f"| dqn | {(low + high) / 2:.0f} | 50 | {low + high:.0f}% |" in page.read_text()
 
 
