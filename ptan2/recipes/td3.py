@@ -33,6 +33,9 @@ PRESETS = {
         steps=60_000, eval_every=1000, hidden=(128, 128), normalize_states=False, gamma=0.98,
         lr=0.002, batch_size=128, replay_size=100_000, tau=0.02,
     ),
+    # Most of its observations are contact forces that are nearly always 0. Scaled by their small
+    # spread they become spikes, which drown the rest.
+    "Ant-v5": dict(normalize_states=False, lr=3e-4, warmup=10_000),
 }  # fmt: skip
 
 # Updates between two that add their batch to the observations' running mean and spread.
