@@ -28,7 +28,7 @@ from ptan2.run import (
 
 __all__ = ["Config", "main"]
 
-PRESETS = {
+PRESETS: dict[str, dict[str, Any]] = {
     "Pendulum-v1": dict(
         steps=60_000, eval_every=1000, hidden=(128, 128), normalize_states=False, gamma=0.98,
         lr=0.002, batch_size=128, replay_size=100_000, tau=0.02,
