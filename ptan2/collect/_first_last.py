@@ -104,8 +104,13 @@ class ExperienceSourceFirstLast(ExperienceSource):
         """Have the agent choose its next actions now, if it has not already.
 
         The next env step takes them without running the net, and so does not wait for a GPU.
+        `envs.AtariGames` starts on that step at once, and emulates it while the caller learns.
         """
+        if self._next_actions is not None:
+            return
         self._next_actions = _nest.snapshot(self._act())
+        if isinstance(self._stepper, VectorStepper):
+            self._stepper.begin_step(self._next_actions)
 
     def state_dict(self) -> dict[str, Any]:
         ahead = {} if self._next_actions is None else {"next_actions": pack(self._next_actions)}

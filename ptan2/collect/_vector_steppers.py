@@ -76,6 +76,11 @@ class VectorStepper(GymStepper):
     def step(self, actions: Any) -> list[Step]:
         return self.split(self.step_all(actions))
 
+    def begin_step(self, actions: Any) -> None:
+        """Give the next step's actions early to an env that can work on them in the background."""
+        if hasattr(self._env, "begin_step"):
+            self._env.begin_step(self._keep_actions(actions)[0])
+
     def step_all(self, actions: Any) -> VectorStep:
         """Like `step`, but the values stay in the batches in which they came."""
         states, valid = self._states, ~self.resetting

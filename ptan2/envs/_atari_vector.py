@@ -1,7 +1,7 @@
 """Many copies of an Atari game, emulated and preprocessed in ALE's C++ threads."""
 
 import inspect
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from ale_py import Action
@@ -63,22 +63,43 @@ class AtariGames(VectorWrapper):
         again = sticky > 0 and ale_options.get("use_fire_reset", True)
         self._fires_per_game = fires if again else 0
         self._fires_due = np.zeros(num_envs, int)
+        self._ale = env
+        # While a step is being emulated: the actions asked for, and the info on those sent.
+        self._begun: tuple[np.ndarray, dict[str, Any]] | None = None
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self._drop_begun_step()
         seed = seed % _SEED_LIMIT if isinstance(seed, int) else seed
         observations, info = self.env.reset(seed=seed, options=options)
         self._lives = info["lives"].copy()
         self._fires_due[:] = self._fires_per_game
         return observations, info
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def begin_step(self, actions: Any) -> None:
+        """Start to emulate a step, and return at once. `step` must follow, with the same actions.
+
+        The caller is free to learn in between, while ALE's threads work on other cores.
+        """
+        if self._begun is not None:
+            raise InputError("These games are in mid-step already. Call step() first.")
+        asked = actions = np.array(actions)
         sent = {}
         if self._fire is not None and self._fires_due.any():
             forced = self._fires_due > 0
             actions = np.where(forced, self._fire, actions)
             sent = {SENT_ACTION: actions, f"_{SENT_ACTION}": forced}
             self._fires_due -= forced
-        observations, raw, terminated, truncated, info = self.env.step(np.asarray(actions))
+        self._ale.send(actions)
+        self._begun = asked, sent
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if self._begun is None:
+            self.begin_step(actions)
+        asked, sent = cast(tuple[np.ndarray, dict[str, Any]], self._begun)
+        if not np.array_equal(actions, asked):
+            raise InputError("step() was given other actions than begin_step() began with.")
+        self._begun = None
+        observations, raw, terminated, truncated, info = self._ale.recv()
         raw = raw.astype(np.float64)
         rewards = raw.clip(-1, 1) if self._clip_reward else raw.copy()
         over = terminated | truncated
@@ -94,3 +115,12 @@ class AtariGames(VectorWrapper):
             info |= {"final_obs": final, LIFE_LOST: life_lost}
             terminated = terminated | life_lost
         return observations, rewards, terminated, truncated, info
+
+    def close(self, **kwargs: Any) -> None:
+        self._drop_begun_step()
+        super().close(**kwargs)
+
+    def _drop_begun_step(self) -> None:
+        if self._begun is not None:
+            self._begun = None
+            self._ale.recv()

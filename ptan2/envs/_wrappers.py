@@ -141,6 +141,11 @@ class MapObservations(VectorWrapper):
         observations, info = self.env.reset(**kwargs)
         return self._function(observations), info
 
+    def begin_step(self, actions: Any) -> None:
+        """See `AtariGames.begin_step`. Around an env without that, this does nothing."""
+        if hasattr(self.env, "begin_step"):
+            self.env.begin_step(actions)
+
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         if "final_obs" in info:

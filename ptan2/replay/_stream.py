@@ -29,8 +29,9 @@ class BatchStream:
         device: Where the batches go. By default a `DeviceBuffer`'s stay on its own device.
         gamma: For records without a discount of their own; see `Batch.from_records`.
         act_ahead: After each collection, have the agent choose its next actions at once. The next
-            env step then need not wait for the updates in between, and so runs while a GPU works
-            through them. Those actions come from the net as it was before these updates.
+            env step then need not wait for the updates in between: it runs while a GPU works
+            through them, or for Atari on another core. Those actions come from the net as it was
+            before these updates.
     """
 
     def __init__(

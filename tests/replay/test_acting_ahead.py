@@ -1,8 +1,10 @@
 """`BatchStream(act_ahead=True)` moves the agent's call, and changes no transition."""
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
+from ptan2 import envs
 from ptan2.agent import RandomAgent
 from ptan2.collect import ExperienceSource, ExperienceSourceFirstLast
 from ptan2.errors import InputError
@@ -73,3 +75,45 @@ def test_actions_for_episodes_that_restart_are_dropped(saved):
 def test_a_source_that_cannot_act_ahead_is_refused():
     with pytest.raises(InputError, match="ExperienceSourceFirstLast"):
         stream_of(ExperienceSource(Toy(), Always()))
+
+
+@pytest.mark.parametrize("observe", [None, lambda screens: [row.tobytes() for row in screens]])
+@pytest.mark.parametrize("steps", [3, 4, 40])
+def test_atari_steps_that_begin_early_give_the_same_records(observe, steps, monkeypatch):
+    def records(act_ahead):
+        # Random play soon loses lives and games here, so FIRE is sent in place of some actions.
+        env = envs.make_many("Breakout", 4, episodic_life=True, size=8, observe=observe)
+        player = RandomAgent(env.single_action_space, seed=0)
+        source = ExperienceSourceFirstLast(env, player, 0.5, 3, env_seed=0)
+        batches = stream_of(source, act_ahead, steps)
+        monkeypatch.setattr(batches, "_draw", lambda: None)
+        take(batches, 720 // steps)
+        games = env if observe is None else env.env
+        assert (games._begun is not None) == act_ahead
+        env.close()
+        return plain(list(batches.buffer)), source.pop_rewards_steps()
+
+    early = records(True)
+    assert early[1]
+    assert early == records(False)
+
+
+def test_a_begun_atari_step_takes_no_other_actions_and_a_reset_drops_it():
+    env = envs.make_many("Breakout", 2)
+    start, _ = env.reset(seed=0)
+    env.begin_step([2, 3])
+    with pytest.raises(InputError, match="other actions"):
+        env.step([3, 2])
+    with pytest.raises(InputError, match="mid-step"):
+        env.begin_step([2, 3])
+    np.testing.assert_array_equal(env.reset(seed=0)[0], start)
+    assert env.step([3, 2])[4]["episode_frame_number"].min() >= 4
+
+
+def test_a_wrapper_that_changes_atari_actions_still_decides_them():
+    games = envs.make_many("Freeway", 2, size=8)
+    sent = []
+    env = gym.wrappers.vector.TransformAction(games, lambda actions: sent.append(1) or actions * 0)
+    take(stream_of(ExperienceSourceFirstLast(env, Always(1), 0.5), steps=2), 3)
+    assert sent
+    assert games._begun is None
