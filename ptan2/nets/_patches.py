@@ -17,8 +17,8 @@ from ptan2.nets._layer import Layer
 
 # A patch is scaled to about this length, unless its own, in grey levels, is as faint as the floor.
 _LENGTH, _FLOOR = 4.0, 32.0
-# With more of the screen changed than this, finding the changes costs more than it saves.
-_SPARSE_LIMIT = 0.1
+# With more of the patches changed than this, picking them out costs more than it saves.
+_SPARSE_LIMIT = 0.6
 _MOST_PIXELS = 2**24
 # A packed image that would be larger than one 84×84 frame is compressed.
 _MOST_BYTES = 84 * 84
@@ -76,10 +76,10 @@ class PatchEncoder(Layer):
                 "values. Use smaller images or blocks."
             )
         self.register_buffer("background", torch.zeros(tuple(shape), dtype=torch.uint8))
-        # For each pixel, which patch it is in and where in that patch.
+        # For each point of the screen, which patch it is in.
         layout = self._cut(torch.arange(1, math.prod(shape) + 1).view(1, *shape)).flatten().numpy()
         place = layout.argsort()[-math.prod(shape) :]
-        self._patch_of, self._offset_of = np.divmod(place, self.patches.in_features)
+        self._patch_of = place[: height * width] // self.patches.in_features
         # For each patch, its pixels. Padding repeats pixel 0, and is marked as outside.
         self._pixels_of = np.maximum(layout - 1, 0).reshape(self._places, -1)
         self._inside = (layout > 0).reshape(self._places, -1)
@@ -101,19 +101,16 @@ class PatchEncoder(Layer):
         compressed instead, so that replay takes no more memory than it would with frames.
         """
         self._check(torch.from_numpy(images))
-        ids, values = self._find(
-            images, np.flatnonzero(images != self.background.numpy(force=True))
-        )
+        ids, pixels, values = self._read(images, self._changed_patches(images))
         owners, places = np.divmod(ids, self._places)
         rows = _packed.as_rows(places, values.half().numpy())
         ends = owners.searchsorted(np.arange(len(images) + 1))
         packed = []
-        for image, (start, end) in zip(images, pairwise(ends), strict=True):
+        for start, end in pairwise(ends):
             if rows[start:end].nbytes <= _MOST_BYTES:
                 packed.append(rows[start:end].tobytes())
             else:
-                own = places[start:end]
-                packed.append(_packed.compress(own, image.take(self._pixels_of[own])))
+                packed.append(_packed.compress(places[start:end], pixels[start:end]))
         return packed
 
     def forward(self, images: Tensor | list[bytes]) -> Tensor:
@@ -121,10 +118,10 @@ class PatchEncoder(Layer):
             return self._sparse(*self._unpack(images), len(images))
         self._check(images)
         if images.is_cpu and not torch.compiler.is_compiling():
-            pixels = images.numpy()
-            changed = np.flatnonzero(pixels != self.background.numpy())
-            if len(changed) <= _SPARSE_LIMIT * pixels.size:
-                return self._sparse(*self._find(pixels, changed), len(images))
+            ids = self._changed_patches(images.numpy())
+            if len(ids) <= _SPARSE_LIMIT * len(images) * self._places:
+                ids, _, values = self._read(images.numpy(), ids)
+                return self._sparse(ids, values, len(images))
         return self._dense(images)
 
     def _dense(self, images: Tensor) -> Tensor:
@@ -149,19 +146,23 @@ class PatchEncoder(Layer):
         sums = products.new_zeros(count * self._rows * self._columns, products.shape[1])
         return sums.index_add_(0, to_tensors(owners, x.device), products).relu_().view(count, -1)
 
-    def _find(self, images: np.ndarray, changed: np.ndarray) -> tuple[np.ndarray, Tensor]:
-        """The ids and values of the patches that hold the `changed` pixels."""
-        background, width = self.background.numpy(force=True), self.patches.in_features
-        image, pixel = np.divmod(changed, background.size)
-        ids, rows = _distinct(
-            image * self._places + self._patch_of[pixel], len(images) * self._places
-        )
-        values = np.zeros(len(ids) * width, np.float32)
-        difference = np.subtract(images.take(changed), background.take(pixel), dtype=np.float32)
-        values[rows * width + self._offset_of[pixel]] = difference
-        patches = self._normalise(torch.from_numpy(values.reshape(-1, width))).numpy()
-        visible = patches.any(axis=1)
-        return ids[visible], torch.from_numpy(patches[visible])
+    def _changed_patches(self, images: np.ndarray) -> np.ndarray:
+        """The ids of the patches that differ from the background, counted over all `images`."""
+        changed = (images != self.background.numpy(force=True)).any(axis=1)
+        image, point = np.divmod(np.flatnonzero(changed), len(self._patch_of))
+        present = np.zeros((len(images), self._places), bool)
+        present[image, self._patch_of[point]] = True
+        return np.flatnonzero(present)
+
+    def _read(self, images: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        """The ids, pixels and values of those of the patches `ids` that the net can see."""
+        owners, places = np.divmod(ids, self._places)
+        pixels = images.take(self._pixels_of[places] + owners[:, None] * self.background.numel())
+        values = self._values_of(places, pixels)
+        if self._still:
+            return ids, pixels, values
+        moving = values.numpy().any(axis=1)
+        return ids[moving], pixels[moving], values[moving]
 
     def _unpack(self, packed: list[bytes]) -> tuple[np.ndarray, Tensor]:
         """The ids and values of the images' patches. Those of compressed images come last."""
@@ -169,24 +170,25 @@ class PatchEncoder(Layer):
         first_ids = np.arange(0, len(packed) * self._places, self._places)
         plain = [b"" if _packed.is_compressed(image) else image for image in packed]
         counts, places, halves = _packed.read_rows(plain, width)
-        ids, values = first_ids.repeat(counts) + places, torch.from_numpy(halves)
+        ids, values = first_ids.repeat(counts) + places, torch.from_numpy(halves).float()
         if others := [i for i, image in enumerate(packed) if _packed.is_compressed(image)]:
             counts, places, pixels = _packed.read_compressed([packed[i] for i in others], width)
             ids = np.concatenate([ids, first_ids[others].repeat(counts) + places])
-            values = torch.cat([values, self._values_of(places, pixels).half()])
-        return ids, values.to(self._dtype)
+            values = torch.cat([values, self._values_of(places, pixels)])
+        return ids, values
 
     def _values_of(self, places: np.ndarray, pixels: np.ndarray) -> Tensor:
         background = self.background.numpy(force=True).take(self._pixels_of)
-        difference = np.subtract(pixels, background[places], dtype=np.float32)
+        difference = np.subtract(pixels, background.take(places, axis=0), dtype=np.int16)
         if not self._inside.all():
             difference *= self._inside[places]
-        return self._normalise(torch.from_numpy(difference))
+        return self._normalise(torch.from_numpy(difference.astype(np.float32)))
 
     def _normalise(self, patches: Tensor) -> Tensor:
+        """It overwrites `patches`, since a copy takes as long as the arithmetic."""
         frames = patches.view(patches.shape[0], len(self.background), self._patch**2)
-        moving = frames.sub(frames.sum(1, keepdim=True), alpha=(1 - self._still) / frames.shape[1])
-        moving = moving.flatten(1)
+        share = (1 - self._still) / frames.shape[1]
+        moving = frames.sub_(frames.sum(1, keepdim=True), alpha=share).flatten(1)
         lengths: Tensor = torch.linalg.vector_norm(moving, dim=1, keepdim=True)
         return moving.mul_(_LENGTH / (lengths + _FLOOR))
 
@@ -208,16 +210,6 @@ class PatchEncoder(Layer):
             images = F.pad(images, (0, -width % side, 0, -height % side))
         x = images.reshape(count, depth, self._rows, block, patch, self._columns, block, patch)
         return x.permute(0, 2, 5, 3, 6, 1, 4, 7).reshape(-1, depth * patch**2)
-
-
-def _distinct(ids: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique(ids, return_inverse=True)` for ids below `limit`, without sorting."""
-    present = np.zeros(limit, bool)
-    present[ids] = True
-    distinct = np.flatnonzero(present)
-    rank = np.empty(limit, np.int64)
-    rank[distinct] = np.arange(len(distinct))
-    return distinct, rank[ids]
 
 
 def _stack_rows(groups: np.ndarray, count: int) -> tuple[np.ndarray, int]:
