@@ -39,6 +39,7 @@ from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, 
 
 __all__ = ["Config", "main"]
 
+ATARI_SUPPORT = dict(atoms=26, v_min=-5.0, v_max=20.0)
 PRESETS = DQN_PRESETS.plus(BONUS_PRESETS.by_env).plus({
     # The best play averages -6.5 and a failure costs 15, so the mark is nine successes in ten.
     "ptan2/BitFlipping-v0": dict(
@@ -46,6 +47,17 @@ PRESETS = DQN_PRESETS.plus(BONUS_PRESETS.by_env).plus({
         lr=1e-3, batch_size=128, gamma=0.9, n_steps=1, steps_per_update=4, target_period=100,
         eps_steps=10_000, eps_final=0.1, v_min=-10.0, v_max=0.0,
     ),
+    # One set for every game. It is made for half an hour on two cores, of which one emulates a
+    # step of each env while the other makes one update.
+    "atari": dict(
+        steps=2_000_000, eval_every=500_000, checkpoint_seconds=300.0, n_envs=16,
+        steps_per_update=16, updates_per_collect=1, act_ahead=True, replay_size=200_000,
+        lr=1e-3, weight_decay=0.1, average=200, target_period=200, double=False,
+        stream_layers=0, noisy_encoder=False, sigma0=0.5, noisy_eps=0.01, first_spread=1.0,
+        **ATARI_SUPPORT,
+    ),
+    # Pong keeps its pass mark, but not the samples' narrower support.
+    "pong": dict(steps=2_000_000, **ATARI_SUPPORT),
 })  # fmt: skip
 
 
@@ -71,7 +83,11 @@ class Config(PixelConfig):
     """A soft target: the net's share in each update's blend. It replaces --target-period."""
     lr: Positive = 5e-4  # Adam's learning rate.
     adam_eps: Positive = 1e-8  # Adam's ε.
+    weight_decay: NonNegative = 0.0  # AdamW's. It wears away what was learned by heart.
     grad_clip: Positive | None = None  # Clip the gradient to this norm.
+    average: Whole = 0
+    """The policy is a running average of the weights over about this many gradient steps. It
+    jitters less than the net that learns, which at 0 is the policy itself."""
     compile: bool = False  # Compile the update. That takes up to a minute, and makes it quicker.
 
     batch_size: Count = 64  # Records in an update.
@@ -82,10 +98,12 @@ class Config(PixelConfig):
     warmup_hold: Count = 1  # Steps that each of those random actions is kept for, on average.
     steps_per_update: Positive = 2  # The training frequency: env steps per gradient step.
     updates_per_collect: Count = 1  # Gradient steps in a row, between collections.
+    act_ahead: bool = False
+    """Choose actions before the update, so that Atari is emulated during it. Not with +memory."""
 
     eps_schedule: Literal["linear", "exponential", "piecewise"] = "linear"
     """How ε falls. piecewise is two straight lines, fast and then slow, and the point where they
-    meet is called the knee. Noisy agents use no ε."""
+    meet is called the knee. Noisy agents have no schedule."""
     eps_start: Fraction = 1.0  # ε at the start.
     eps_final: Fraction = 0.02  # ε at the end.
     eps_steps: Count = 20_000  # Env steps until ε is final.
@@ -93,6 +111,8 @@ class Config(PixelConfig):
     eps_knee_steps: Count | None = None
     """piecewise: env steps that the fast fall takes. By default, a fifth of --eps-steps."""
     sigma0: NonNegative = 0.5  # Noisy agents: the noise that a layer starts with.
+    noisy_eps: Fraction = 0.0
+    """Noisy agents: a fixed ε, which keeps them exploring if they learn to drop their noise."""
     noisy_encoder: bool = True
     """Noisy agents: the encoder's dense layers are noisy too, as in the paper."""
     stream_layers: Whole = 1
@@ -108,6 +128,9 @@ class Config(PixelConfig):
     v_min: float | None = None
     """c51: the lowest return. By default, from γ and the rewards of some random play."""
     v_max: float | None = None  # c51: the highest return. Room for a bonus is added.
+    first_spread: Positive | None = None
+    """c51: the new net expects returns within about this much of 0. By default it finds every atom
+    equally likely, and bootstrapping takes many target updates to narrow so wide a guess."""
 
     quantiles: Count = 8  # qr, iqn: quantiles for each action.
     choice_quantiles: Whole = 32
@@ -201,10 +224,11 @@ class Config(PixelConfig):
         """A flag such as --munchausen looks as if it would turn its method on."""
         features, online = self.features, self.dataset is None
         needs = {
+            "an agent with c51": ("first_spread", features.values == "c51"),
             "an agent with qr or iqn": ("quantiles kappa", features.values in ("qr", "iqn")),
             "an agent with iqn": ("choice_quantiles", features.values == "iqn"),
             "a dueling agent": ("stream_layers", features.dueling),
-            "a noisy agent": ("noisy_encoder", features.noisy),
+            "a noisy agent": ("noisy_eps noisy_encoder", features.noisy),
             "an agent with +soft": ("temperature", features.soft),
             "an agent with +munchausen": ("munchausen", features.munchausen),
             "an agent with +memory": ("memory unroll burn_in", features.memory),
@@ -295,12 +319,19 @@ def main(run: Run[Config]) -> None:
     target = agent.TargetNet(net)
     loss = Loss(cfg, net, target.target_model)
     parts: dict[str, Any] = {"target": target}
-    learned = list(net.parameters())
+    playing = net
+    if cfg.average:
+        average = agent.TargetNet(net)
+        playing = average.target_model
+        parts |= {"learner": net, "average": average}
+    optimizer = torch.optim.AdamW(
+        net.parameters(), cfg.lr, eps=cfg.adam_eps, weight_decay=cfg.weight_decay, fused=True
+    )
     if dataset is not None:
         weight = 1.0 if cfg.cql_weight is None else cfg.cql_weight
         parts["weight"] = loss.cql = offline.PenaltyWeight(weight, cfg.cql_budget).to(run.device)
-        learned += loss.cql.parameters()
-    optimizer = torch.optim.Adam(learned, cfg.lr, eps=cfg.adam_eps, fused=True)
+        if cfg.cql_budget is not None:
+            optimizer.add_param_group({"params": loss.cql.parameters(), "weight_decay": 0.0})
     grad_clip = cfg.grad_clip
     if grad_clip is not None and cfg.cql_budget is not None:
         # The optimizer also tunes the penalty's weight, whose gradient is not to be clipped.
@@ -309,15 +340,15 @@ def main(run: Run[Config]) -> None:
         grad_clip = None
     learn = optim.Update(loss, optimizer, compile=cfg.compile, grad_clip=grad_clip)
 
-    selector = (
-        actions.ArgmaxActionSelector() if features.noisy else actions.EpsilonGreedyActionSelector()
-    )
+    selector: actions.ActionSelector = actions.ArgmaxActionSelector()
+    if cfg.noisy_eps or not features.noisy:
+        selector = actions.EpsilonGreedyActionSelector(cfg.noisy_eps)
     policy: agent.BaseAgent
     if features.memory:
-        on_memory = agent.DQNAgent(net.head, selector, run.device)
-        policy = agent.RecurrentAgent(net, on_memory, run.device)
+        on_memory = agent.DQNAgent(playing.head, selector, run.device)
+        policy = agent.RecurrentAgent(playing, on_memory, run.device)
     else:
-        policy = agent.DQNAgent(net, selector, run.device)
+        policy = agent.DQNAgent(playing, selector, run.device)
     curiosity = make_curiosity(run)
     source, batches = make_data(run, dataset, policy, curiosity)
 
@@ -340,11 +371,13 @@ def main(run: Run[Config]) -> None:
         ignite.TargetSync(target, cfg.target_period).attach(engine)
     else:
         ignite.TargetSync(target, alpha=1 - cfg.tau).attach(engine)
+    if cfg.average:
+        ignite.TargetSync(average, alpha=1 - 1 / cfg.average).attach(engine)
     if not features.noisy and dataset is None:
         ignite.Scheduler(selector, "epsilon", epsilon_schedule(cfg), source).attach(engine)
     if features.values == "c51":
         ignite.SupportWatch(loss.online).attach(engine)
-    with run.attach(engine, batches, source, net, **parts, optimizer=optimizer) as data:
+    with run.attach(engine, batches, source, playing, **parts, optimizer=optimizer) as data:
         engine.run(data)
 
 
@@ -382,19 +415,28 @@ def make_q_net(run: Run[Config], encoder: nn.Module, width: int, own: Sequence[i
             width, own, outputs, cfg.layer_norm, cfg.tanh, noisy=features.noisy, sigma0=cfg.sigma0
         )
 
+    head = value = stream(1 if features.dueling else run.action_count)
     if features.dueling:
-        head: nn.Module = nets.Dueling(value=stream(1), advantage=stream(run.action_count))
-    else:
-        head = stream(run.action_count)
+        head = nets.Dueling(value=value, advantage=stream(run.action_count))
     body = nn.Sequential(encoder, head)
     match features.values:
         case "c51":
-            return nets.Categorical(body, cfg.atoms, *support_range(run))
+            net = nets.Categorical(body, cfg.atoms, *support_range(run))
+            if cfg.first_spread is not None:
+                expect_small_returns(value, net.support, cfg.first_spread)
+            return net
         case "qr":
             return nets.Quantiles(body, cfg.quantiles)
         case "iqn":
             return nets.ImplicitQuantiles(encoder, width, head, cfg.quantiles)
     return body
+
+
+@torch.no_grad()
+def expect_small_returns(stream: nn.Module, support: Tensor, spread: float) -> None:
+    """Set the last bias so that an atom's probability falls by e for each `spread` from 0."""
+    *_, last = (one for one in stream.modules() if isinstance(one, nn.Linear | nets.NoisyLinear))
+    last.bias.view(-1, len(support)).copy_(-(support.abs() / spread).clamp(max=10))
 
 
 def support_range(run: Run[Config]) -> tuple[float, float]:
@@ -590,6 +632,7 @@ def make_data(
         updates_per_collect=cfg.updates_per_collect,
         beta=(lambda records: beta(records * length)) if callable(beta) else beta,
         device=run.device,
+        act_ahead=cfg.act_ahead and not cfg.features.memory,
     )
 
 

@@ -17,9 +17,16 @@ def load_start(folder: Path, net: nn.Module, parts: dict[str, Any]) -> None:
     """Give `net` the folder's best policy, and other nets, such as critics, its latest ones.
 
     The running statistics that they learned under come along, and target nets then copy theirs.
-    Optimizers, buffers, schedules and single numbers, such as a temperature, start afresh.
+    Optimizers, buffers, schedules and single numbers, such as a temperature, start afresh. Where
+    `net` is the running average of a net that learns, that one starts from the policy too.
     """
-    others = {name: part for name, part in parts.items() if _is_carried_over(part)}
+    followers = [part for part in parts.values() if isinstance(part, TargetNet)]
+    learners = [part.model for part in followers if part.target_model is net]
+    others = {
+        name: part
+        for name, part in parts.items()
+        if _is_carried_over(part) and part not in learners
+    }
     saved = _read(folder, CHECKPOINT, "parts") if others else {}
     for name, part in others.items():
         if name in saved:
@@ -28,10 +35,10 @@ def load_start(folder: Path, net: nn.Module, parts: dict[str, Any]) -> None:
             warnings.warn(
                 f"The run in {folder} has no {name}, so that starts afresh.", stacklevel=1
             )
-    _load(folder, "net", net, _read(folder, POLICY_FILE, "weights"))  # It may share their layers.
-    for part in parts.values():
-        if isinstance(part, TargetNet) and part.target_model is not net:
-            part.sync()
+    for part in (net, *learners):  # Last, as it may share their layers.
+        _load(folder, "net", part, _read(folder, POLICY_FILE, "weights"))
+    for follower in followers:
+        follower.sync()
 
 
 def _is_carried_over(part: Any) -> bool:

@@ -7,8 +7,10 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from ptan2 import train
+from ptan2.agent import DQNAgent
 from ptan2.evaluate import load_policy
-from ptan2.recipes.dqn import Features
+from ptan2.recipes.dqn import Config, Features
 from tests.commands import median_passes, outcome, part, ptan2, result, rows, run_script, sample
 from tests.toys import DEVICES, plain
 
@@ -281,9 +283,86 @@ def test_the_further_agents_are_their_samples_to_the_last_bit(name, script, tmp_
     assert outcome(tmp_path / "command") == outcome(tmp_path / "sample")
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pong"])
+AS_THE_SAMPLE = {
+    "CartPole-v1": "",
+    "Pong": "--n-envs 8 --steps-per-update 4 --updates-per-collect 2 --no-act-ahead --lr 7e-4"
+    " --weight-decay 0 --average 0 --target-period 100 --double --stream-layers 1 --noisy-encoder"
+    " --sigma0 0.1 --atoms 11 --v-min -2.5 --v-max 2.5 --replay-size 100000 --noisy-eps 0"
+    " --first-spread None",
+}
+
+
+@pytest.mark.parametrize("env", AS_THE_SAMPLE)
 def test_rainbow_is_the_samples_agent_to_the_last_bit(env, tmp_path):
     flags = "--steps 400 --warmup 300 --eval-episodes 1 --device cpu --no-progress --out"
-    ptan2("train", env, flags, tmp_path / "command")
+    ptan2("train", env, AS_THE_SAMPLE[env], flags, tmp_path / "command")
     run_script(sample("rainbow/08"), "--env", env, flags, tmp_path / "sample")
     assert outcome(tmp_path / "command") == outcome(tmp_path / "sample")
+
+
+def test_every_atari_game_has_the_same_learning_settings():
+    pong, other = (vars(Config.for_env(game)) for game in ("Pong", "Seaquest"))
+    differing = {name for name in pong if pong[name] != other[name]}
+    assert differing == {"env", "pass_mark", "pass_margin", "eval_every", "eval_from"}
+
+
+def test_the_policy_is_the_running_average_of_the_net_that_learns(tmp_path):
+    settings = dict(hidden=8, n_envs=1, warmup=8, steps_per_update=1, n_steps=1, lr=0.1)
+    settings |= dict(agent="dqn", average=4, eval_episodes=1, progress=False)
+    train("CartPole-v1", **settings, steps=15, out=tmp_path / "7 updates")
+    train("CartPole-v1", **settings, steps=16, out=tmp_path / "8 updates")
+    before, learned = part(tmp_path / "7 updates", "net"), part(tmp_path / "8 updates", "learner")
+    for name, weight in load_policy(tmp_path / "8 updates").net.state_dict().items():
+        assert not torch.equal(before[name], learned[name])
+        torch.testing.assert_close(weight, 0.75 * before[name] + 0.25 * learned[name])
+
+
+@pytest.mark.parametrize("averages", [(0, 50), (50, 0), (50, 50)])
+def test_fine_tuning_starts_the_net_that_learns_from_the_policy(averages, tmp_path):
+    settings = dict(hidden=8, warmup=8, steps=80, eval_episodes=1, progress=False)
+    first, second = tmp_path / "first", tmp_path / "second"
+    train("CartPole-v1", **settings, average=averages[0], out=first)
+    settings |= dict(init_from=first, seed=1, lr=1e-12)
+    train("CartPole-v1", **settings, average=averages[1], out=second)
+    policy = dict(load_policy(first).net.state_dict())
+    for name in ("net", "target", "learner" if averages[1] else "net"):
+        torch.testing.assert_close(dict(part(second, name)), policy)
+
+
+@pytest.mark.parametrize("name", ["c51", "rainbow"])
+def test_a_first_spread_makes_the_new_net_expect_small_returns(name, tmp_path):
+    settings = dict(atoms=26, v_min=-5, v_max=20, steps=4, eval_episodes=1, progress=False)
+    train("CartPole-v1", name, **settings, first_spread=1, out=tmp_path)
+    probabilities = load_policy(tmp_path).net.logits(torch.zeros(1, 4)).softmax(dim=2)[0]
+    # Σ exp(-|z|) over the whole numbers is (e + 1) / (e - 1). The random weights add a little.
+    near_zero = torch.tensor([exp(-1), 1, exp(-1)]) * (exp(1) - 1) / (exp(1) + 1)
+    torch.testing.assert_close(probabilities[:, 4:7], near_zero.expand(2, 3), atol=0.07, rtol=0)
+
+
+@pytest.mark.parametrize(("epsilon", "share"), [(0, 0), (0.5, 0.25)])
+def test_a_noisy_agent_takes_random_actions_only_with_its_own_epsilon(
+    epsilon, share, tmp_path, monkeypatch
+):
+    departures, select = [], DQNAgent.__call__
+
+    def watched(player, states, agent_states=None):
+        chosen, agent_states = select(player, states, agent_states)
+        best = player.model(torch.as_tensor(np.array(states))).argmax(dim=1)
+        departures.extend(np.array(chosen) != best.numpy())
+        return chosen, agent_states
+
+    monkeypatch.setattr(DQNAgent, "__call__", watched)
+    settings = dict(hidden=8, warmup=0, steps=600, steps_per_update=100, sigma0=0, lr=1e-12)
+    settings |= dict(eval_episodes=1, progress=False, device="cpu")
+    train("CartPole-v1", "noisy_dqn", **settings, noisy_eps=epsilon, out=tmp_path)
+    assert np.mean(departures[:600]) == pytest.approx(share, rel=0.25)
+
+
+def test_weight_decay_shrinks_the_weights_by_its_share_of_the_rate(tmp_path):
+    settings = dict(hidden=8, n_envs=1, warmup=8, steps_per_update=1, n_steps=1, steps=9, lr=0.1)
+    settings |= dict(agent="dqn", eval_episodes=1, progress=False)
+    for decay in (0, 2):
+        train("CartPole-v1", **settings, weight_decay=decay, out=tmp_path / str(decay))
+    first = part(tmp_path / "0", "target")
+    for name, weight in part(tmp_path / "0", "net").items():
+        torch.testing.assert_close(part(tmp_path / "2", "net")[name], weight - 0.2 * first[name])
