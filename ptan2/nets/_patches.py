@@ -161,8 +161,8 @@ class PatchEncoder(Layer):
         values = self._values_of(places, pixels)
         if self._still:
             return ids, pixels, values
-        moving = values.numpy().any(axis=1)
-        return ids[moving], pixels[moving], values[moving]
+        moving = np.flatnonzero(values.numpy().any(axis=1))
+        return ids[moving], pixels[moving], values[torch.from_numpy(moving)]
 
     def _unpack(self, packed: list[bytes]) -> tuple[np.ndarray, Tensor]:
         """The ids and values of the images' patches. Those of compressed images come last."""
