@@ -110,7 +110,11 @@ class ExperienceSourceFirstLast(ExperienceSource):
             return
         self._next_actions = _nest.snapshot(self._act())
         if isinstance(self._stepper, VectorStepper):
-            self._stepper.begin_step(self._next_actions)
+            try:
+                self._stepper.begin_step(self._next_actions)
+            except BaseException as error:
+                self._step_failed(error)
+                raise
 
     def state_dict(self) -> dict[str, Any]:
         ahead = {} if self._next_actions is None else {"next_actions": pack(self._next_actions)}

@@ -89,8 +89,13 @@ class AtariGames(VectorWrapper):
             actions = np.where(forced, self._fire, actions)
             sent = {SENT_ACTION: actions, f"_{SENT_ACTION}": forced}
             self._fires_due -= forced
-        self._ale.send(actions)
+        # Noted first, as Ctrl-C may come as `send` returns. ALE crashes on a reset in mid-step.
         self._begun = asked, sent
+        try:
+            self._ale.send(actions)
+        except Exception:  # It has refused the actions.
+            self._begun = None
+            raise
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if self._begun is None:

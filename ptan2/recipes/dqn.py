@@ -56,7 +56,7 @@ PRESETS = DQN_PRESETS.plus(BONUS_PRESETS.by_env).plus({
         stream_layers=0, noisy_encoder=False, sigma0=0.5, noisy_eps=0.01, first_spread=1.0,
         **ATARI_SUPPORT,
     ),
-    # Pong keeps its pass mark, but not the samples' narrower support.
+    # Pong keeps its pass mark and its evaluations, but not the samples' narrower support.
     "pong": dict(steps=2_000_000, **ATARI_SUPPORT),
 })  # fmt: skip
 
@@ -232,6 +232,7 @@ class Config(PixelConfig):
             "an agent with +soft": ("temperature", features.soft),
             "an agent with +munchausen": ("munchausen", features.munchausen),
             "an agent with +memory": ("memory unroll burn_in", features.memory),
+            "an agent without +memory": ("act_ahead", not features.memory),
             "an agent with +her": ("her_goals", features.hindsight),
             "a --bonus": ("bonus_scale bins bits bonus_lr bonus_every", self.bonus != "none"),
             "a --dataset": ("cql_temperature", not online),

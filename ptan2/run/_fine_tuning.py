@@ -4,10 +4,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from ptan2 import checkpoint, nets
-from ptan2._folder import CHECKPOINT
+from ptan2 import checkpoint, envs, nets
+from ptan2._folder import CHECKPOINT, read_config
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
 from ptan2.evaluate import POLICY_FILE
@@ -41,6 +41,25 @@ def load_start(folder: Path, net: nn.Module, parts: dict[str, Any]) -> None:
         follower.sync()
 
 
+def start_background(folder: Path, env: str, resume: str | None) -> Tensor | None:
+    """The background that a fine-tuned patch encoder has, or None if the run is to fit its own.
+
+    On the same game it is the one that the weights were learned on. It must be known before the
+    net is loaded, since the envs pack their screens against it.
+    """
+    if resume and Path(resume, CHECKPOINT).exists():
+        weights = _read(Path(resume), CHECKPOINT, "parts").get("net", {})
+    elif _game(read_config(folder)["settings"].get("env", "")) == _game(env):
+        weights = _read(folder, POLICY_FILE, "weights")
+    else:
+        return None
+    return next((one for name, one in weights.items() if name.endswith(".background")), None)
+
+
+def _game(env: str) -> str:
+    return str((envs.atari_options(env) or {}).get("game", env))
+
+
 def _is_carried_over(part: Any) -> bool:
     if isinstance(part, nets.Normalizer | nets.RewardNormalizer):
         return True
@@ -65,10 +84,15 @@ def _load(folder: Path, name: str, net: nn.Module, weights: dict[str, Any]) -> N
         # This run's range of returns holds. It stretches all values alike, so the policy stays.
         if isinstance(layer, nets.Categorical):
             weights[f"{prefix}support"] = layer.support
+        if isinstance(layer, nets.PatchEncoder):  # See `start_background`.
+            saved = weights.get(f"{prefix}background")
+            if saved is not None and saved.shape == layer.background.shape:
+                weights[f"{prefix}background"] = layer.background
     try:
         nets.load_weights(net, weights)
     except InputError as error:
         raise InputError(
             f"The {name} in {folder} does not fit this run's. Give the flags that shaped it, such "
-            f"as --agent, --hidden and --masks, and an env with the same spaces. {error!s:.300}"
+            f"as --agent, --hidden, --atoms and --masks, and an env with the same spaces. "
+            f"{error!s:.300}"
         ) from error

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -25,6 +26,7 @@ from ptan2.evaluate import limits_for, measure
 from ptan2.records import ExperienceFirstLast, Rollout
 from ptan2.run._built_in import built_in
 from ptan2.run._config import seed_for
+from ptan2.run._fine_tuning import start_background
 
 BLOCK_CHANNELS = 64
 _SAMPLE_SIZE = 1000
@@ -202,6 +204,10 @@ class GymTask:
             space.shape or (), channels=(32, block_channels), still=config.still, bfloat16=bfloat16
         )
         encoder.fit_background(np.stack(self.sample_states()))
+        if (start := built_in(config, "init_from")) and not config.play:
+            background = start_background(Path(start), config.env, config.resume)
+            if background is not None and background.shape == encoder.background.shape:
+                encoder.background.copy_(background)
         return encoder
 
     def packer(self) -> Callable[[np.ndarray], list[bytes]] | None:

@@ -10,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from ptan2 import train
 from ptan2.agent import DQNAgent
 from ptan2.evaluate import load_policy
+from ptan2.nets import PatchEncoder
 from ptan2.recipes.dqn import Config, Features
 from tests.commands import median_passes, outcome, part, ptan2, result, rows, run_script, sample
 from tests.toys import DEVICES, plain
@@ -356,6 +357,33 @@ def test_a_noisy_agent_takes_random_actions_only_with_its_own_epsilon(
     settings |= dict(eval_episodes=1, progress=False, device="cpu")
     train("CartPole-v1", "noisy_dqn", **settings, noisy_eps=epsilon, out=tmp_path)
     assert np.mean(departures[:600]) == pytest.approx(share, rel=0.25)
+
+
+@pytest.mark.filterwarnings("ignore:.*open episodes restart", "ignore:.*cut")
+@pytest.mark.parametrize(
+    "game", ["ALE/Seaquest-v5", pytest.param("Boxing", marks=pytest.mark.slow)]
+)
+def test_a_fine_tuned_net_has_the_background_that_its_screens_are_packed_against(
+    game, tmp_path, monkeypatch
+):
+    packed_against, pack = set(), PatchEncoder.pack
+
+    def watched(encoder, images):
+        packed_against.add(encoder.background.numpy().tobytes())
+        return pack(encoder, images)
+
+    def background_in(folder):
+        return part(folder, "net")["body.0.first.background"].numpy().tobytes()
+
+    settings = dict(n_envs=2, steps=4, eval_episodes=1, eval_max_steps=2, progress=False)
+    first, second = tmp_path / "first", tmp_path / "second"
+    train("Seaquest", **settings, out=first)
+    monkeypatch.setattr(PatchEncoder, "pack", watched)
+    train(game, **settings, seed=1, init_from=first, out=second)
+    assert (background_in(second) == background_in(first)) == ("Seaquest" in game)
+    first.rename(tmp_path / "moved")
+    train(resume=second, steps=8)
+    assert packed_against == {background_in(second)}
 
 
 def test_weight_decay_shrinks_the_weights_by_its_share_of_the_rate(tmp_path):

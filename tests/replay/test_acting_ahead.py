@@ -117,3 +117,21 @@ def test_a_wrapper_that_changes_atari_actions_still_decides_them():
     take(stream_of(ExperienceSourceFirstLast(env, Always(1), 0.5), steps=2), 3)
     assert sent
     assert games._begun is None
+
+
+def test_ctrl_c_as_an_atari_step_begins_leaves_the_games_in_step(monkeypatch):
+    games = envs.make_many("Freeway", 2, size=8)
+    source, send = ExperienceSourceFirstLast(games, Always(1), 0.5), games._ale.send
+
+    def interrupted(actions):
+        send(actions)
+        raise KeyboardInterrupt
+
+    take(source, 2)
+    monkeypatch.setattr(games._ale, "send", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        source.act_ahead()
+    monkeypatch.undo()
+    assert not source.episodes_open
+    start = games.reset(seed=0)[1]["episode_frame_number"]
+    assert (games.step([1, 1])[4]["episode_frame_number"] - start).tolist() == [4, 4]
