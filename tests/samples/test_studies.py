@@ -15,7 +15,8 @@ from tests.commands import ROOT, ptan2, result, run_script, sample
     ("name", "rows", "seeds"),
     [
         ("chapter-8-minatar", 16, 5),
-        ("chapter-15-robots", 8, 3),
+        ("chapter-15-cheetah", 4, 3),
+        ("chapter-15-ant", 4, 3),
         ("chapter-16-robots", 8, 3),
         ("chapter-16-sac", 2, 3),
         ("chapter-17-cheetah", 3, 3),
