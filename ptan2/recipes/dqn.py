@@ -325,14 +325,16 @@ def main(run: Run[Config]) -> None:
         average = agent.TargetNet(net)
         playing = average.target_model
         parts |= {"learner": net, "average": average}
-    optimizer = torch.optim.AdamW(
-        net.parameters(), cfg.lr, eps=cfg.adam_eps, weight_decay=cfg.weight_decay, fused=True
-    )
+    groups: list[dict[str, Any]] = [{"params": list(net.parameters())}]
     if dataset is not None:
         weight = 1.0 if cfg.cql_weight is None else cfg.cql_weight
         parts["weight"] = loss.cql = offline.PenaltyWeight(weight, cfg.cql_budget).to(run.device)
-        if cfg.cql_budget is not None:
-            optimizer.add_param_group({"params": loss.cql.parameters(), "weight_decay": 0.0})
+        if cfg.weight_decay:  # A tuned penalty weight must not decay.
+            groups.append({"params": [], "weight_decay": 0.0})
+        groups[-1]["params"] += loss.cql.parameters()
+    optimizer = torch.optim.AdamW(
+        groups, cfg.lr, eps=cfg.adam_eps, weight_decay=cfg.weight_decay, fused=True
+    )
     grad_clip = cfg.grad_clip
     if grad_clip is not None and cfg.cql_budget is not None:
         # The optimizer also tunes the penalty's weight, whose gradient is not to be clipped.

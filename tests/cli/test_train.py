@@ -79,7 +79,14 @@ def test_only_an_agent_with_a_memory_recalls_a_cue(name, tmp_path):
 
 @pytest.mark.parametrize(
     "flags",
-    ["dqn --cql-budget 0.1", "duelingc51+per --one-step-weight 1", "miqn", "qr --cql-weight 0"],
+    [
+        "dqn --cql-budget 0.1",
+        "dqn --cql-budget 0.1 --weight-decay 0.1 --average 5",
+        "dqn --weight-decay 0.1",
+        "duelingc51+per --one-step-weight 1",
+        "miqn",
+        "qr --cql-weight 0",
+    ],
 )
 def test_cql_shuns_the_action_that_a_dataset_lacks(flags, tmp_path):
     # The data holds only action 0, which costs 1. Nothing says that action 1 is worse.
@@ -102,6 +109,9 @@ def test_cql_shuns_the_action_that_a_dataset_lacks(flags, tmp_path):
     assert (rows(whole), len(rows(whole, "evaluations.csv"))) == ([], 1)
     chosen = load_policy(whole).net(torch.eye(6)).argmax(dim=1)
     assert chosen.tolist() == [int("weight 0" in flags)] * 6
+    # Without decay there is one group, as in the checkpoints of 0.1.0, which must still load.
+    decays = [group["weight_decay"] for group in part(whole, "optimizer")["param_groups"]]
+    assert decays == ([0.1, 0] if "decay" in flags else [0])
 
 
 @pytest.mark.slow
