@@ -332,9 +332,8 @@ def main(run: Run[Config]) -> None:
         if cfg.weight_decay:  # A tuned penalty weight must not decay.
             groups.append({"params": [], "weight_decay": 0.0})
         groups[-1]["params"] += loss.cql.parameters()
-    optimizer = torch.optim.AdamW(
-        groups, cfg.lr, eps=cfg.adam_eps, weight_decay=cfg.weight_decay, fused=True
-    )
+    adam = torch.optim.AdamW if cfg.weight_decay else torch.optim.Adam
+    optimizer = adam(groups, cfg.lr, eps=cfg.adam_eps, weight_decay=cfg.weight_decay, fused=True)
     grad_clip = cfg.grad_clip
     if grad_clip is not None and cfg.cql_budget is not None:
         # The optimizer also tunes the penalty's weight, whose gradient is not to be clipped.
