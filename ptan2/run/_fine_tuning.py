@@ -13,12 +13,13 @@ from ptan2.errors import InputError
 from ptan2.evaluate import POLICY_FILE
 
 
-def load_start(folder: Path, net: nn.Module, parts: dict[str, Any]) -> None:
+def load_start(folder: Path, net: nn.Module, parts: dict[str, Any], keep_background: bool) -> None:
     """Give `net` the folder's best policy, and other nets, such as critics, its latest ones.
 
     The running statistics that they learned under come along, and target nets then copy theirs.
     Optimizers, buffers, schedules and single numbers, such as a temperature, start afresh. Where
     `net` is the running average of a net that learns, that one starts from the policy too.
+    `keep_background` is for patch encoders that the run made, which have theirs already.
     """
     followers = [part for part in parts.values() if isinstance(part, TargetNet)]
     learners = [part.model for part in followers if part.target_model is net]
@@ -30,13 +31,14 @@ def load_start(folder: Path, net: nn.Module, parts: dict[str, Any]) -> None:
     saved = _read(folder, CHECKPOINT, "parts") if others else {}
     for name, part in others.items():
         if name in saved:
-            _load(folder, name, part, saved[name])
+            _load(folder, name, part, saved[name], keep_background)
         else:
             warnings.warn(
                 f"The run in {folder} has no {name}, so that starts afresh.", stacklevel=1
             )
+    policy = _read(folder, POLICY_FILE, "weights")
     for part in (net, *learners):  # Last, as it may share their layers.
-        _load(folder, "net", part, _read(folder, POLICY_FILE, "weights"))
+        _load(folder, "net", part, dict(policy), keep_background)
     for follower in followers:
         follower.sync()
 
@@ -75,7 +77,9 @@ def _read(folder: Path, file: str, key: str) -> dict[str, Any]:
     return dict(saved[key])
 
 
-def _load(folder: Path, name: str, net: nn.Module, weights: dict[str, Any]) -> None:
+def _load(
+    folder: Path, name: str, net: nn.Module, weights: dict[str, Any], keep_background: bool
+) -> None:
     for path, layer in net.named_modules():
         prefix = f"{path}.".replace("_orig_mod.", "").lstrip(".")
         # These belong to the episodes that were open, and there is one for each env.
@@ -84,7 +88,7 @@ def _load(folder: Path, name: str, net: nn.Module, weights: dict[str, Any]) -> N
         # This run's range of returns holds. It stretches all values alike, so the policy stays.
         if isinstance(layer, nets.Categorical):
             weights[f"{prefix}support"] = layer.support
-        if isinstance(layer, nets.PatchEncoder):  # See `start_background`.
+        if keep_background and isinstance(layer, nets.PatchEncoder):  # See `start_background`.
             saved = weights.get(f"{prefix}background")
             if saved is not None and saved.shape == layer.background.shape:
                 weights[f"{prefix}background"] = layer.background

@@ -365,7 +365,8 @@ class Run(Script[Config]):
             self._refuse_other_envs(source)
             resumes = config.resume and Path(config.resume, CHECKPOINT).exists()
             if (start := built_in(config, "init_from")) and not resumes:
-                load_start(Path(start), net, parts)
+                task = self._optional_task
+                load_start(Path(start), net, parts, task is not None and task.made_patch_encoder)
             folder = stack.enter_context(contextlib.closing(self._open_folder(config.name)))
             self.path = folder.path
             # Adam's averages for idle weights decay into denormals, which CPUs are very slow at.

@@ -190,6 +190,10 @@ class GymTask:
             self._patch_encoders[block_channels] = self._new_patch_encoder(block_channels)
         return copy.deepcopy(self._patch_encoders[block_channels])
 
+    @property
+    def made_patch_encoder(self) -> bool:
+        return bool(self._patch_encoders)
+
     def _new_patch_encoder(self, block_channels: int) -> nets.PatchEncoder:
         config = self._config
         space: Any = self.observation_space

@@ -76,6 +76,18 @@ def test_init_from_takes_the_best_policy_and_the_latest_critic_only_at_the_start
     assert actor_and_critic(second, n_envs=3, resume=second, steps=5) == [20 - 4, 4, 12]
 
 
+def test_a_patch_encoder_that_the_script_made_starts_with_the_saved_background(tmp_path):
+    def background_after_a_run(shade, **settings):
+        encoder = nets.PatchEncoder((1, 25, 25))
+        encoder.background.fill_(shade)
+        with ScoredByBias.from_settings(tiny.Config, env=DIAL, steps=2, **settings) as run:
+            list(run.loop(*tiny.pieces(run), encoder=encoder))
+        return encoder.background.unique().tolist()
+
+    assert background_after_a_run(7, out=tmp_path / "a") == [7]
+    assert background_after_a_run(9, out=tmp_path / "b", init_from=tmp_path / "a") == [7]
+
+
 def test_a_sample_starts_from_what_the_command_learned(tmp_path):
     flags = "--steps 8 --eval-episodes 1 --no-progress --out"
     run_script(sample("rainbow/01"), flags, tmp_path / "a")
