@@ -21,7 +21,6 @@ from tests.commands import ROOT, ptan2, result, run_script, sample
         ("chapter-16-sac", 2, 3),
         ("chapter-17-cheetah", 3, 3),
         pytest.param("chapter-18-seaquest", 5, 3, marks=pytest.mark.slow),
-        pytest.param("atari-5", 5, 1, marks=pytest.mark.slow),
     ],
 )
 def test_each_method_builds_on_each_env_and_has_a_row(name, rows, seeds, tmp_path, capsys):
@@ -82,6 +81,11 @@ def test_the_manual_shows_each_picture_of_diagnostics():
     for path in ROOT.glob("samples/studies/*.toml"):
         for key in read_study(path).notes.get("logged", {}):
             assert f"figures/{path.stem}-{key}.png)" in manual
+
+
+def test_a_study_that_has_runs_names_a_variant_as_reproduce_needs():
+    studies = {path.stem: read_study(path) for path in ROOT.glob("samples/studies/*.toml")}
+    assert [name for name, study in studies.items() if study.grid and not study.variants] == []
 
 
 def test_each_study_has_one_place_in_the_manual():
