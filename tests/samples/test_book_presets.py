@@ -60,8 +60,14 @@ def test_the_net_that_trains_on_pong_is_the_nature_dqns(tmp_path):
     [
         # Random play scores about 22 on CartPole, and 0.01 on FrozenLake.
         ("cross_entropy/01", 15_000, 100),
+        ("cross_entropy/04", 20_000, 0.5),
         ("value_iteration/01", 10_000, 0.3),
+        ("value_iteration/02", 10_000, 0.3),
+        ("q_learning/01", 50_000, 0.2),
+        ("policy_gradient/01", 15_000, 100),
         ("policy_gradient/02", 10_000, 100),
+        ("policy_gradient/03", 10_000, 100),
+        ("black_box/02", 50_000, 100),
     ],
 )
 def test_the_small_ones_soon_beat_random_play(script, steps, score, tmp_path):
