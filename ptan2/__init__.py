@@ -28,7 +28,7 @@ from ptan2 import (
     schedules,
     tabular,
 )
-from ptan2._version import __version__ as __version__
+from ptan2._util._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from ptan2 import checkpoint, distributed, evaluate, ignite, offline, recipes, run, study

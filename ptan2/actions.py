@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ptan2 import _checks
-from ptan2._random import Random
-from ptan2._state import restore, state_of
+from ptan2._data._random import Random
+from ptan2._data._state import restore, state_of
+from ptan2._util import _checks
 from ptan2.errors import DivergedError, InputError
 from ptan2.schedules import Linear
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ptan2 import _nest
+from ptan2._util import _nest
 from ptan2.errors import InputError
 
 __all__ = ["Device", "fast_dtype", "pick_device", "to_numpy", "to_tensors"]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptan2 import _checks, _nest
+from ptan2._util import _checks, _nest
 from ptan2.devices import Device, to_tensors
 from ptan2.errors import InputError
 

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptan2 import _checks, _nest
-from ptan2._modes import Acting
+from ptan2._util import _checks, _nest
+from ptan2._util._modes import Acting
 from ptan2.errors import InputError
 from ptan2.records import Rollout
 

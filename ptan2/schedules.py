@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from itertools import pairwise
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 
 __all__ = ["Exponential", "Linear", "Piecewise", "Schedule"]

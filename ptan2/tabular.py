@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.nets import Layer
 from ptan2.records import Batch
 

@@ -16,6 +16,7 @@ from ptan2.cli import main
 from tests.toys import plain
 
 ROOT = Path(__file__).parent.parent
+SCRIPTS = sorted([*ROOT.glob("samples/[!_]*.py"), *ROOT.glob("samples/*/*.py")])
 
 
 def sample(pattern):

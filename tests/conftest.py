@@ -4,7 +4,7 @@ import os
 import pytest
 import torch
 
-from ptan2._random import seed_globals
+from ptan2._data._random import seed_globals
 
 os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
 

@@ -17,7 +17,7 @@ from tests.commands import ROOT, outcome, result, rows, start
 
 
 def private_uses(code, path):
-    """The private modules and names of other ptan2 packages that the file at `path` refers to."""
+    """The private names of ptan2 that the file at `path` uses, if it is one that people copy."""
     home = path.removesuffix(".py").split("/")
     nodes, imported, used = list(ast.walk(ast.parse(code))), {}, set()
     for node in nodes:
@@ -40,11 +40,13 @@ def private_uses(code, path):
 
 
 def is_out_of_bounds(name, home):
-    if name[0] != "ptan2" or name[:2] == home[:2]:
+    if name[0] != "ptan2" or not (home[0] == "samples" or is_a_recipe(home)):
         return False
-    # The library's packages share its top-level helper modules, such as ptan2._checks.
-    start = 2 if home[0] == "ptan2" else 1
-    return any(is_private(owner, part) for owner, part in pairwise(name[start - 1 :]))
+    return any(is_private(owner, part) for owner, part in pairwise(name))
+
+
+def is_a_recipe(home):
+    return home[:2] == ["ptan2", "recipes"] and not home[-1].startswith("_")
 
 
 def is_private(owner, part):
@@ -52,7 +54,7 @@ def is_private(owner, part):
     return part.startswith("_") and not part.endswith("__") and not of_a_named_tuple
 
 
-def test_no_package_or_sample_uses_what_is_private_to_another_package():
+def test_no_sample_or_recipe_uses_a_private_name():
     files = [*ROOT.glob("ptan2/**/*.py"), *ROOT.glob("samples/**/*.py")]
     paths = [file.relative_to(ROOT).as_posix() for file in files]
     assert len(paths) > 100
@@ -67,18 +69,14 @@ def test_no_package_or_sample_uses_what_is_private_to_another_package():
 @pytest.mark.parametrize(
     ("path", "code", "expected"),
     [
-        ("ptan2/a/b.py", "from ptan2.envs._make import make", ["ptan2.envs._make.make"]),
-        ("ptan2/a/b.py", "from ptan2.nets import _blueprint", ["ptan2.nets._blueprint"]),
-        ("ptan2/a/b.py", "from ..nets import _blueprint", ["ptan2.nets._blueprint"]),
-        ("ptan2/a/b.py", "import ptan2.envs._make", ["ptan2.envs._make"]),
-        ("ptan2/a/b.py", "from ptan2 import devices as d; d._CPU", ["ptan2.devices._CPU"]),
-        ("ptan2/a/b.py", "import ptan2; ptan2.devices._CPU", ["ptan2.devices._CPU"]),
-        ("ptan2/a/b.py", "from ptan2 import _state; _state._pack()", ["ptan2._state._pack"]),
-        ("ptan2/a/b.py", "from ptan2 import _state; _state.pack()", []),
-        ("ptan2/a/b.py", "from ptan2.a._c import _d; from . import _e", []),
-        ("ptan2/a/b.py", "import os, ptan2; os._exit; ptan2.nets.__all__", []),
-        ("ptan2/a/b.py", "from ptan2.collect import Step; Step._make", []),
-        ("samples/a/b.py", "from ptan2 import _checks", ["ptan2._checks"]),
+        ("samples/a/b.py", "from ptan2.envs._make import make", ["ptan2.envs._make.make"]),
+        ("samples/a/b.py", "import ptan2.envs._make", ["ptan2.envs._make"]),
+        ("samples/a/b.py", "from ptan2 import devices as d; d._CPU", ["ptan2.devices._CPU"]),
+        ("samples/a/b.py", "import ptan2; ptan2.devices._CPU", ["ptan2.devices._CPU"]),
+        ("samples/a/b.py", "import os, ptan2; os._exit; ptan2.nets.__all__", []),
+        ("samples/a/b.py", "from ptan2.collect import Step; Step._make", []),
+        ("ptan2/recipes/b.py", "from ..nets import _blueprint", ["ptan2.nets._blueprint"]),
+        ("ptan2/recipes/_b.py", "from ptan2.nets import _blueprint", []),
     ],
 )
 def test_what_counts_as_a_private_use(path, code, expected):

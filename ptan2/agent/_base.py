@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptan2 import _nest
-from ptan2._modes import Acting
+from ptan2._util import _nest
+from ptan2._util._modes import Acting
 from ptan2.devices import Device, pick_device, to_tensors
 
 States = list[Any] | np.ndarray | dict[str, Any] | tuple[Any, ...]

@@ -10,8 +10,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, TransformedDistribution
 
-from ptan2 import _checks, _nest
-from ptan2._state import restore, state_of
+from ptan2._data._state import restore, state_of
+from ptan2._util import _checks, _nest
 from ptan2.actions import ArgmaxActionSelector
 from ptan2.agent._base import (
     CPU_DEVICE,

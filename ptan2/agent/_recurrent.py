@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ptan2._modes import Acting
-from ptan2._state import restore, state_of
+from ptan2._data._state import restore, state_of
+from ptan2._util._modes import Acting
 from ptan2.agent._base import (
     CPU_DEVICE,
     AgentStates,

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptan2 import _nest
-from ptan2._state import restore, state_of
+from ptan2._data._state import restore, state_of
+from ptan2._util import _nest
 from ptan2.actions import (
     ActionSelector,
     ArgmaxActionSelector,

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ptan2 import _checks
+from ptan2._util import _checks
 
 
 class TargetNet:

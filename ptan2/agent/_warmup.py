@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ptan2 import _checks
-from ptan2._random import Random
-from ptan2._state import pack, restore, state_of, unpack
+from ptan2._data._random import Random
+from ptan2._data._state import pack, restore, state_of, unpack
+from ptan2._util import _checks
 from ptan2.agent._base import AgentStates, BaseAgent, States
 from ptan2.errors import InputError
 

@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from ptan2 import _checks
-from ptan2._files import PathLike, waiting_for_room
-from ptan2._random import GlobalGenerators
+from ptan2._data._random import GlobalGenerators
+from ptan2._util import _checks
+from ptan2._util._files import PathLike, waiting_for_room
 from ptan2.checkpoint._file import read, write
 from ptan2.errors import DivergedError, InputError
 

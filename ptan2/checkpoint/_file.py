@@ -12,8 +12,8 @@ from typing import IO, Any
 
 import torch
 
-from ptan2._files import PathLike, check_version, replacing
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util._files import PathLike, check_version, replacing
 from ptan2.errors import InputError
 
 FORMAT_VERSION = 1

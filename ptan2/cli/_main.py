@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from ptan2._version import __version__
+from ptan2._util._version import __version__
 from ptan2.cli import _copy, _policies, _study
 from ptan2.errors import InputError
 from ptan2.recipes import train_from_flags

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptan2 import _nest
-from ptan2._columns import Block, join_columns
+from ptan2._data._columns import Block, join_columns
+from ptan2._util import _nest
 from ptan2.collect._step import Step, VectorStep
 from ptan2.collect._window import Window, first_last, with_one_step
 from ptan2.errors import InputError

@@ -12,7 +12,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import VectorObservationWrapper, VectorWrapper
 
-from ptan2._nest import snapshot
+from ptan2._util._nest import snapshot
 from ptan2.devices import to_numpy
 from ptan2.envs import MapObservations
 from ptan2.errors import InputError

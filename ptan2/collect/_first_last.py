@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, cast
 
-from ptan2 import _checks, _nest
-from ptan2._columns import BlockIterator, join_columns
-from ptan2._resumable import resumable
-from ptan2._state import pack, unpack
+from ptan2._data._columns import BlockIterator, join_columns
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks, _nest
+from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._array_windows import ArrayWindows
 from ptan2.collect._player import Shaper

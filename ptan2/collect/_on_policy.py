@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ptan2 import _checks, _nest, _sizes
-from ptan2._resumable import resumable
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks, _nest, _sizes
+from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player, Shaper
 from ptan2.collect._sources import ExperienceSource

@@ -8,8 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from ptan2 import _checks, _nest
-from ptan2._state import RESTART_WARNING, pack, restore, state_of, unpack
+from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
+from ptan2._util import _checks, _nest
 from ptan2.agent import BaseAgent
 from ptan2.collect._env_data import BadData, DataCheck
 from ptan2.collect._step import Step, VectorStep

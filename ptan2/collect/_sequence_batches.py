@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import torch
 
-from ptan2 import _checks, _nest
+from ptan2._util import _checks, _nest
 from ptan2.errors import InputError
 from ptan2.records import Rollout
 from ptan2.returns import Estimates

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ptan2 import _checks, _nest, _sizes
+from ptan2._util import _checks, _nest, _sizes
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Shaper
 from ptan2.collect._sources import ExperienceSource

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from ptan2 import _checks, _sizes
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks, _sizes
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player, Shaper
 from ptan2.collect._step import Step, from_tuples, to_tuples

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from ptan2 import _checks
-from ptan2._nest import snapshot, stack
+from ptan2._util import _checks
+from ptan2._util._nest import snapshot, stack
 from ptan2.collect._env_data import DataCheck, declared_space, name_of
 from ptan2.collect._step import Step, as_step
 from ptan2.envs import LIFE_LOST, changed_settings, score_of, skip_first_checks

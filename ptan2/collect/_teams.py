@@ -10,9 +10,9 @@ from typing import Any
 
 from gymnasium import Space
 
-from ptan2 import _checks, _nest, _sizes
-from ptan2._resumable import resumable
-from ptan2._state import RESTART_WARNING, pack, restore, state_of, unpack
+from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
+from ptan2._util import _checks, _nest, _sizes
+from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._env_data import BadData, DataCheck, name_of
 from ptan2.collect._player import EpisodeLog

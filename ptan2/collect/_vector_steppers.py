@@ -19,7 +19,7 @@ from gymnasium.vector import (
 )
 from gymnasium.vector.utils import iterate
 
-from ptan2._nest import map_leaves, snapshot, stack
+from ptan2._util._nest import map_leaves, snapshot, stack
 from ptan2.collect._env_data import DataCheck, declared_space, name_of
 from ptan2.collect._step import Step, VectorStep, as_step
 from ptan2.collect._steppers import GymStepper, ListStepper, Stepper

@@ -12,8 +12,8 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from ptan2 import _checks, _sizes
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks, _sizes
 from ptan2.collect._step import Step, from_tuples, to_tuples
 from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep
 

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ptan2 import _checks
+from ptan2._util import _checks
 
 
 class SegmentTree:

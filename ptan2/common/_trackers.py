@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from ptan2 import _checks
-from ptan2._board import GuardedWriter
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._runs._board import GuardedWriter
+from ptan2._util import _checks
 
 
 class _Saved:

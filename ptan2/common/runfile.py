@@ -5,7 +5,7 @@ import os
 from configparser import ConfigParser
 from pathlib import Path
 
-from ptan2._files import read_text
+from ptan2._util._files import read_text
 
 __all__ = ["RunFile"]
 

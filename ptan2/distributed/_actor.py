@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptan2._random import GlobalGenerators, seed_globals
+from ptan2._data._random import GlobalGenerators, seed_globals
 from ptan2.collect import ExperienceSourceFirstLast
 from ptan2.distributed._copies import reseed
 from ptan2.distributed._frames import FrameSender, Message

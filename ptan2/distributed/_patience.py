@@ -6,7 +6,7 @@ import time
 import warnings
 from typing import Any
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.distributed._host import Died
 from ptan2.errors import WorkerError
 

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.distributed._copies import pickled
 from ptan2.distributed._host import CLOSING_SECONDS, Died, Host, unpacked
 from ptan2.distributed._patience import Timer

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptan2 import _checks, _sizes
-from ptan2._state import RESTART_WARNING, pack, restore, state_of, unpack
+from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
+from ptan2._util import _checks, _sizes
 from ptan2.agent import BaseAgent
 from ptan2.collect import EpisodeLog
 from ptan2.distributed._actor import Actor, ActorSetup, Priority, acting_core, weights_of

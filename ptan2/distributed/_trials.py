@@ -11,8 +11,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn.utils import vector_to_parameters
 
-from ptan2 import _checks, _sizes
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks, _sizes
 from ptan2.agent import GreedyAgent
 from ptan2.collect import EpisodeLog, Player
 from ptan2.distributed._copies import pickled

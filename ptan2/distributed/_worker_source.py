@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptan2 import _checks, _nest, _sizes
-from ptan2._random import seed_globals
-from ptan2._state import RESTART_WARNING, pack, unpack
+from ptan2._data._random import seed_globals
+from ptan2._data._state import RESTART_WARNING, pack, unpack
+from ptan2._util import _checks, _nest, _sizes
 from ptan2.collect import EpisodeLog
 from ptan2.distributed._actor import RemotePlayer, numpy_lacks, weights_of
 from ptan2.distributed._patience import PATIENCE, checked_patience, wait_to_save

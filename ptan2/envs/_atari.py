@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ptan2 import _checks, _sizes
+from ptan2._util import _checks, _sizes
 from ptan2.envs._scores import LIFE_LOST, RAW_REWARD, SHAPED_REWARD
 from ptan2.envs._wrappers import BufferWrapper, ClipReward, Env, ResetResult, StepResult, Wrapper
 

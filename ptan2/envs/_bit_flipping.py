@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ptan2 import _sizes
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _sizes
 from ptan2.envs._wrappers import ResetResult, StepResult
 
 _MOST_BITS = 10_000

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ptan2._infos import SUCCESS, as_number, reported_number
+from ptan2.envs._infos import SUCCESS, as_number, reported_number
 from ptan2.envs._scores import LIFE_LOST
 from ptan2.envs._wrappers import Env, StepResult, Wrapper
 

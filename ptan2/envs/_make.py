@@ -12,12 +12,12 @@ from ale_py.env import AtariEnv
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-from ptan2 import _checks, _sizes
-from ptan2._env_modules import module_of, why_hidden
+from ptan2._util import _checks, _sizes
 from ptan2.envs._atari import FRAME_SKIP, wrap_atari
 from ptan2.envs._atari_vector import AtariGames
 from ptan2.envs._info_log import InfoLog
 from ptan2.envs._minatar import register_minatar
+from ptan2.envs._modules import module_of, why_hidden
 from ptan2.envs._named import wrap_by_name
 from ptan2.envs._wrappers import ClipActions, ClipReward, Env, MapObservations, ZeroBasedActions
 from ptan2.errors import InputError

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ptan2 import _checks
+from ptan2._util import _checks
 
 _GAMES = {
     "Asterix": "asterix",

@@ -7,8 +7,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from ptan2._checks import did_you_mean
-from ptan2._env_modules import module_of
+from ptan2._util._checks import did_you_mean
+from ptan2.envs._modules import module_of
 from ptan2.envs._wrappers import Env
 from ptan2.errors import InputError
 

@@ -14,8 +14,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
 
-from ptan2 import _checks
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks
 from ptan2.envs._info_log import Watched
 
 _CLASSIC = "gymnasium.envs.classic_control"

@@ -10,8 +10,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from ptan2 import _checks, _sizes
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks, _sizes
 from ptan2.envs._scores import RAW_REWARD, SHAPED_REWARD, score_of
 from ptan2.errors import InputError
 

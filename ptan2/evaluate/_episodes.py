@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from ptan2 import _checks, _sizes
-from ptan2._infos import SUCCESS
-from ptan2._random import separate_globals
+from ptan2._data._random import separate_globals
+from ptan2._util import _checks, _sizes
 from ptan2.agent import BaseAgent
 from ptan2.collect import Player, Stepper
+from ptan2.envs._infos import SUCCESS
 from ptan2.errors import InputError
 from ptan2.evaluate._actions import InSpace
 from ptan2.evaluate._infos import LatestInfos

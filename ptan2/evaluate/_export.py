@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ptan2 import _nest, envs, nets
-from ptan2._files import PathLike, replacing
-from ptan2._random import separate_globals
+from ptan2 import envs, nets
+from ptan2._data._random import separate_globals
+from ptan2._util import _nest
+from ptan2._util._files import PathLike, replacing
 from ptan2.devices import to_numpy
 from ptan2.errors import InputError
 from ptan2.evaluate._export_check import check, random_batch

@@ -10,7 +10,8 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ptan2 import _nest, nets
+from ptan2 import nets
+from ptan2._util import _nest
 from ptan2.errors import InputError
 from ptan2.evaluate._formats import Runner
 from ptan2.evaluate._policy import Policy

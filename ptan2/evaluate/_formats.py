@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
-from ptan2 import _checks, _nest
+from ptan2._util import _checks, _nest
 from ptan2.errors import InputError
 
 _LARGEST_ONNX = 2_000_000_000

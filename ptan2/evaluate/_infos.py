@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from ptan2._infos import reported_number
+from ptan2.envs._infos import reported_number
 
 
 class LatestInfos:

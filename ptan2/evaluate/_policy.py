@@ -9,10 +9,10 @@ from gymnasium import spaces
 from torch import nn
 
 from ptan2 import checkpoint, envs, nets
-from ptan2._files import PathLike, check_version
-from ptan2._wrapped import numbered_from, own_action_space, warn_of_statistics
+from ptan2._util._files import PathLike, check_version
 from ptan2.agent import BaseAgent, GreedyAgent, RecurrentAgent
 from ptan2.devices import Device, pick_device
+from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics
 from ptan2.errors import InputError
 from ptan2.evaluate._actions import NUMBERED, InSpace, compound_head, first_action, may_leave
 from ptan2.evaluate._guard import refuse_code_in_options

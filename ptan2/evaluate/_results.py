@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ptan2._infos import SUCCESS
+from ptan2.envs._infos import SUCCESS
 
 _CONFIDENCE = 0.95
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from gymnasium import spaces
 
-from ptan2 import _checks, _sizes, envs
-from ptan2._random import separate_globals
-from ptan2._wrapped import warn_of_statistics
+from ptan2 import envs
+from ptan2._data._random import separate_globals
+from ptan2._util import _checks, _sizes
+from ptan2.envs._wrapped import warn_of_statistics
 from ptan2.errors import InputError
 from ptan2.evaluate._episodes import limits_for, measure
 from ptan2.evaluate._guard import refuse_code_in_options

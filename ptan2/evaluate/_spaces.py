@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ptan2 import _nest
+from ptan2._util import _nest
 
 # For a text space that states no limit. Nothing is held to it.
 _LONGEST_TEXT = 1_000_000

@@ -9,8 +9,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from ptan2._checks import explain_missing
-from ptan2._files import PathLike
+from ptan2._util._checks import explain_missing
+from ptan2._util._files import PathLike
 from ptan2.errors import InputError
 from ptan2.evaluate._episodes import LONGEST_GAME, play_episodes
 from ptan2.evaluate._policy import Policy

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ptan2 import _checks
-from ptan2._random import Random
+from ptan2._data._random import Random
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.replay import PrioritizedReplayBuffer
 

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from gymnasium import spaces
 
-from ptan2 import _nest, masks
-from ptan2._random import separate_globals
+from ptan2 import masks
+from ptan2._data._random import separate_globals
+from ptan2._util import _nest
 from ptan2.devices import Device, pick_device
 from ptan2.errors import InputError
 from ptan2.exploration._counts import Counts, Grid, SimHash

@@ -9,8 +9,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from ptan2 import _checks, _nest
-from ptan2._state import pack, restore, state_of, unpack
+from ptan2._data._state import pack, restore, state_of, unpack
+from ptan2._util import _checks, _nest
 from ptan2.devices import to_tensors
 from ptan2.errors import InputError
 

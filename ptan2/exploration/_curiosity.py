@@ -5,8 +5,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ptan2 import _checks
-from ptan2._state import restore, state_of
+from ptan2._data._state import restore, state_of
+from ptan2._util import _checks
 from ptan2.errors import DivergedError, InputError
 
 Novelty = Callable[[Any, Any, Any], np.ndarray]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ptan2 import _checks, _nest
+from ptan2._util import _checks, _nest
 from ptan2.devices import Device, pick_device, to_tensors
 from ptan2.records import ExperienceFirstLast
 from ptan2.replay import ArrayStorage, ExperienceReplayBuffer, Storage

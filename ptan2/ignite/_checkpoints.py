@@ -9,8 +9,8 @@ import ignite.distributed as idist
 from filelock import FileLock, Timeout
 from ignite.engine import Engine, Events
 
-from ptan2._files import PathLike, waiting_for_room
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util._files import PathLike, waiting_for_room
 from ptan2.checkpoint import Checkpoint
 from ptan2.errors import InputError
 from ptan2.ignite._events import on_end, on_error, on_exit

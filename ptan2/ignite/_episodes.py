@@ -6,8 +6,8 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from ptan2 import _checks
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.ignite._events import EpisodeEvents, register
 

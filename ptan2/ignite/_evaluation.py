@@ -7,8 +7,8 @@ import numpy as np
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
-from ptan2 import _checks
-from ptan2._random import separate_globals
+from ptan2._data._random import separate_globals
+from ptan2._util import _checks
 from ptan2.ignite._events import EvaluationEvents, clock, register
 
 

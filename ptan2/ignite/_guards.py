@@ -10,8 +10,8 @@ import torch
 from ignite.engine import Engine, Events
 from torch import nn
 
-from ptan2 import _checks
-from ptan2._random import separate_globals
+from ptan2._data._random import separate_globals
+from ptan2._util import _checks
 from ptan2.errors import DivergedError
 from ptan2.ignite._events import EpisodeEvents, EvaluationEvents, clock, loss_of, register
 from ptan2.losses import q_target

@@ -10,9 +10,9 @@ from typing import Any
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from ptan2 import _checks
-from ptan2._board import EventFile, GuardedWriter
-from ptan2._files import PathLike
+from ptan2._runs._board import EventFile, GuardedWriter
+from ptan2._util import _checks
+from ptan2._util._files import PathLike
 from ptan2.ignite._events import EpisodeEvents, EvaluationEvents, clock, loss_of, on_exit, register
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
 from ptan2.ignite._events import clock

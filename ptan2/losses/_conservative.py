@@ -9,7 +9,7 @@ import math
 
 from torch import Tensor
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.losses._td import of_actions, one_per_sample
 

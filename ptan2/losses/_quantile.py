@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.losses._td import huber, of_actions, one_per_sample
 

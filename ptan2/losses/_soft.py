@@ -6,7 +6,7 @@ An action whose Q-value is -inf is illegal, and π leaves it out.
 
 from torch import Tensor
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.losses._quantile import quantile_target
 from ptan2.losses._td import of_actions, one_per_sample, value_target

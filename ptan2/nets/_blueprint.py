@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptan2 import _checks
-from ptan2._random import separate_globals
+from ptan2._data._random import separate_globals
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.nets._budget import Budget
 from ptan2.nets._edits import apply_edit, arguments, edits_between

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from torch import nn
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.nets._compound import JointPolicy, MultiDiscretePolicy
 from ptan2.nets._encoders import MLP, SMALLEST_PICTURE, ConvEncoder, ImageEncoder

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution
 
-from ptan2 import _checks, _nest, _sizes
+from ptan2._util import _checks, _nest, _sizes
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer
 from ptan2.nets._policies import faint_linear

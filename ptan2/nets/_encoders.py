@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ptan2 import _checks, _sizes
+from ptan2._util import _checks, _sizes
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer
 from ptan2.nets._noisy import linear

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrizations
 
-from ptan2 import _checks, _sizes
+from ptan2._util import _checks, _sizes
 from ptan2.errors import InputError
 from ptan2.nets._encoders import ImageEncoder
 

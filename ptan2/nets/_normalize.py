@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptan2 import _checks
-from ptan2._modes import Acting
+from ptan2._util import _checks
+from ptan2._util._modes import Acting
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer
 from ptan2.records import Rollout

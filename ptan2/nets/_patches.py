@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.devices import to_tensors
 from ptan2.errors import InputError
 from ptan2.nets import _packed

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.nets._distributions import ClippedGaussian, DiagonalGaussian, SquashedGaussian, within
 from ptan2.nets._layer import Layer

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ptan2 import _checks, _nest, _sizes
+from ptan2._util import _checks, _nest, _sizes
 from ptan2.nets._layer import Layer
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ptan2 import _sizes
+from ptan2._util import _sizes
 from ptan2.nets._layer import Layer
 
 # Texts are padded to a multiple of this, so that a compiled update meets few shapes.

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ptan2 import _nest
+from ptan2._util import _nest
 from ptan2.errors import InputError
 from ptan2.offline._declared import require_held, require_memory, size_of
 from ptan2.offline._episode import Episode, require_finite

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ptan2 import _sizes
+from ptan2._util import _sizes
 from ptan2.devices import Device, pick_device
 from ptan2.errors import InputError
 from ptan2.records import Batch

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ptan2 import _nest
+from ptan2._util import _nest
 from ptan2.errors import InputError
 
 Space = spaces.Space[Any] | None

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.offline._declared import MOST_COMPRESSION, require_held, size_of
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from gymnasium import spaces
 
-from ptan2 import _checks
-from ptan2._files import PathLike
+from ptan2._util import _checks
+from ptan2._util._files import PathLike
 from ptan2.errors import InputError
 from ptan2.offline._arrays import read_arrays
 from ptan2.offline._dataset import Dataset

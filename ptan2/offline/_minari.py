@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ptan2 import _checks
-from ptan2._files import PathLike, check_version
+from ptan2._util import _checks
+from ptan2._util._files import PathLike, check_version
 from ptan2.errors import InputError
 from ptan2.offline._declared import require_held, require_memory, size_of
 from ptan2.offline._env_spec import env_spec

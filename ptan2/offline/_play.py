@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ptan2 import _checks, _nest
+from ptan2._util import _checks, _nest
 from ptan2.agent import BaseAgent
 from ptan2.collect import Player, Step
 from ptan2.offline._episode import Episode

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptan2 import _nest
+from ptan2._util import _nest
 from ptan2.optim._adam import RecordableAdam
 from ptan2.optim._programs import CannotCompile, Program, make_program
 from ptan2.optim._recording import Recording, record

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ptan2 import _checks
+from ptan2._util import _checks
 
 
 def seeded_noise(seed: int, size: int) -> Tensor:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import DivergedError, InputError
 
 _Layer = nn.Linear | nn.Conv2d

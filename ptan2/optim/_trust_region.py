@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor
 
-from ptan2 import _checks
+from ptan2._util import _checks
 
 Product = Callable[[Tensor], Tensor]
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.optim._compiled import CompiledUpdate, map_tensors
 from ptan2.optim._gradients import clip_gradient

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ptan2 import _checks, envs
-from ptan2._random import separate_globals
+from ptan2 import envs
+from ptan2._data._random import separate_globals
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.run import Peek, Run, read_config
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ptan2 import _checks, _nest
-from ptan2._columns import Block, record_from_row
-from ptan2._state import pack, record_type, unpack
+from ptan2._data._columns import Block, record_from_row
+from ptan2._data._state import pack, record_type, unpack
+from ptan2._util import _checks, _nest
 from ptan2.errors import InputError
 from ptan2.records import row_of
 from ptan2.replay._memory import check_fits

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ptan2 import _checks, _sizes
-from ptan2._columns import Block, BlockIterator, block_of
-from ptan2._random import Random
-from ptan2._state import pack, unpack
+from ptan2._data._columns import Block, BlockIterator, block_of
+from ptan2._data._random import Random
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks, _sizes
 from ptan2.devices import Device, to_numpy
 from ptan2.errors import DivergedError, InputError
 from ptan2.records import Batch, ExperienceFirstLast, stack_records

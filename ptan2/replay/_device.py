@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptan2 import _checks, _sizes
-from ptan2._columns import BlockIterator
-from ptan2._state import unpack
+from ptan2._data._columns import BlockIterator
+from ptan2._data._state import unpack
+from ptan2._util import _checks, _sizes
 from ptan2.devices import Device, pick_device, to_numpy, to_tensors
 from ptan2.errors import InputError
 from ptan2.records import Batch, stack_records

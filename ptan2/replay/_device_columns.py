@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ptan2 import _checks, _nest
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks, _nest
 from ptan2.devices import to_numpy, to_tensors
 from ptan2.errors import InputError
 from ptan2.replay._device_frames import DeviceFrames, Frames, digests_of, rows_of

@@ -7,8 +7,8 @@ from typing import Any
 import lz4.block
 import numpy as np
 
-from ptan2 import _checks
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.replay._arrays import ArrayStorage, Column
 from ptan2.replay._memory import check_fits

@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ptan2._nest import snapshot
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util._nest import snapshot
 from ptan2.errors import InputError
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from ptan2 import _checks, _sizes
-from ptan2._random import Random
+from ptan2._data._random import Random
+from ptan2._util import _checks, _sizes
 from ptan2.errors import InputError
 from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep
 from ptan2.replay._goals import ACHIEVED, GoalStep, Judge, Recorder, goals_in, with_goal

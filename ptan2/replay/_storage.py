@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
 from ptan2.errors import InputError
 from ptan2.records import stack_records
 

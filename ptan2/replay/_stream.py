@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ptan2 import _checks, _sizes
-from ptan2._resumable import resumable
+from ptan2._util import _checks, _sizes
+from ptan2._util._resumable import resumable
 from ptan2.devices import Device, pick_device
 from ptan2.errors import InputError
 from ptan2.records import Batch

@@ -4,9 +4,9 @@ A script subclasses a config with its algorithm's settings, and hands its loop's
 A `Script` has only flags and a folder. The names from `_shells` are there for scripts of 0.1.0.
 """
 
-from ptan2._checks import import_extra
-from ptan2._folder import read_config, read_episodes
-from ptan2._plot import plot, plot_logged
+from ptan2._runs._folder import read_config, read_episodes
+from ptan2._runs._plots import plot, plot_logged
+from ptan2._util._checks import import_extra
 from ptan2.run._config import DatasetConfig, PixelConfig, RunConfig, ScriptConfig, TaskConfig
 from ptan2.run._flags import command_line, quote_path
 from ptan2.run._peek import Peek, peek

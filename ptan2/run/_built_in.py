@@ -7,7 +7,7 @@ says. So the library reads each of `ADDED_SETTINGS` through `built_in`.
 import inspect
 from typing import Any, get_type_hints
 
-from ptan2._folder import ADDED_SETTINGS
+from ptan2._runs._folder import ADDED_SETTINGS
 
 
 def built_in(config: Any, name: str) -> Any:

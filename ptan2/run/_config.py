@@ -9,9 +9,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_type_hints
 import numpy as np
 from tyro.constructors import PrimitiveConstructorSpec
 
-from ptan2 import _sizes
-from ptan2._checks import did_you_mean
-from ptan2._folder import ADDED_SETTINGS
+from ptan2._runs._folder import ADDED_SETTINGS
+from ptan2._util import _sizes
+from ptan2._util._checks import did_you_mean
 from ptan2.envs import atari_options
 from ptan2.errors import InputError
 from ptan2.presets import EVALUATION_PRESETS, Presets

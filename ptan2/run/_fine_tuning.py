@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ptan2 import checkpoint, envs, nets
-from ptan2._folder import CHECKPOINT, read_config
+from ptan2._runs._folder import CHECKPOINT, read_config
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
 from ptan2.evaluate import POLICY_FILE

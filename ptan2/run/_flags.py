@@ -17,8 +17,8 @@ from typing import Any, get_args, get_type_hints
 import torch
 import tyro
 
-from ptan2._checks import did_you_mean
-from ptan2._env_modules import import_if_here
+from ptan2._util._checks import did_you_mean
+from ptan2.envs._modules import import_if_here
 from ptan2.errors import DivergedError, InputError, WorkerError
 from ptan2.run._built_in import has_built_in
 from ptan2.run._config import ScriptConfig, names_in

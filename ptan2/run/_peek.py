@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 from ptan2 import envs
-from ptan2._folder import read_config
+from ptan2._runs._folder import read_config
 from ptan2.run import _flags
 from ptan2.run._config import RunConfig
 from ptan2.run._precedence import refuse_code_of, saved_settings, settings_in

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
-from ptan2._folder import ADDED_SETTINGS, read_config
+from ptan2._runs._folder import ADDED_SETTINGS, read_config
 from ptan2.errors import InputError
 from ptan2.evaluate import refuse_code_in
 from ptan2.run._built_in import built_in, has_built_in

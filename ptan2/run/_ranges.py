@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, get_args
 
-from ptan2 import _checks
+from ptan2._util import _checks
 
 
 @dataclass(frozen=True)

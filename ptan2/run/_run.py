@@ -17,9 +17,10 @@ from gymnasium import spaces
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
-from ptan2 import _checks, envs, ignite, nets, offline
-from ptan2._folder import CHECKPOINT
-from ptan2._random import seed_globals, separate_globals
+from ptan2 import envs, ignite, nets, offline
+from ptan2._data._random import seed_globals, separate_globals
+from ptan2._runs._folder import CHECKPOINT
+from ptan2._util import _checks
 from ptan2.devices import pick_device
 from ptan2.errors import InputError
 from ptan2.evaluate import Policy, load_policy, watch

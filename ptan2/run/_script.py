@@ -9,9 +9,9 @@ from typing import Any, Generic, Self
 
 import torch
 
-from ptan2 import _folder
-from ptan2._env_modules import import_if_here
+from ptan2._runs import _folder
 from ptan2.devices import pick_device
+from ptan2.envs._modules import import_if_here
 from ptan2.errors import InputError
 from ptan2.run import _flags
 from ptan2.run._built_in import built_in, has_built_in

@@ -15,12 +15,12 @@ import numpy as np
 import torch
 
 from ptan2 import envs, nets, offline
-from ptan2._folder import ADDED_SETTINGS
-from ptan2._random import separate_globals
-from ptan2._wrapped import numbered_from, own_action_space, warn_of_statistics
+from ptan2._data._random import separate_globals
+from ptan2._runs._folder import ADDED_SETTINGS
 from ptan2.agent import BaseAgent, RandomAgent
 from ptan2.collect import EpisodeSource, ExperienceSourceFirstLast
 from ptan2.devices import fast_dtype
+from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics
 from ptan2.errors import InputError
 from ptan2.evaluate import limits_for, measure
 from ptan2.records import ExperienceFirstLast, Rollout

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ptan2._checks import import_extra
-from ptan2._folder import Folder
-from ptan2._random import separate_globals
+from ptan2._data._random import separate_globals
+from ptan2._runs._folder import Folder
+from ptan2._util._checks import import_extra
 
 _IDS = "trackers.json"
 _SECONDS_BETWEEN_SENDS = 10

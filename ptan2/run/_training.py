@@ -16,9 +16,10 @@ import numpy as np
 from ignite.engine import Engine
 from torch import Tensor, nn
 
-from ptan2 import _checks, checkpoint, envs, ignite, nets
-from ptan2._files import waiting_for_room
-from ptan2._folder import CHECKPOINT, EPISODES, EVALUATIONS, Folder, versions
+from ptan2 import checkpoint, envs, ignite, nets
+from ptan2._runs._folder import CHECKPOINT, EPISODES, EVALUATIONS, Folder, versions
+from ptan2._util import _checks
+from ptan2._util._files import waiting_for_room
 from ptan2.errors import DivergedError, InputError, TooLargeError, WorkerError
 from ptan2.evaluate import POLICY_FILE, Policy
 from ptan2.replay import BatchStream

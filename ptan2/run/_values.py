@@ -18,8 +18,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import numpy as np
 import torch
 
-from ptan2._checks import did_you_mean
-from ptan2._files import PathLike, read_text
+from ptan2._util._checks import did_you_mean
+from ptan2._util._files import PathLike, read_text
 from ptan2.errors import InputError
 from ptan2.run._built_in import has_built_in
 from ptan2.run._config import ScriptConfig, names_in

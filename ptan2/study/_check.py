@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ptan2._checks import did_you_mean
+from ptan2._util._checks import did_you_mean
 from ptan2.errors import InputError
 from ptan2.study._help import Help
 from ptan2.study._process import flags_for, limited_to

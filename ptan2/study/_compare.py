@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ptan2._files import PathLike
-from ptan2._groups import Group, group_runs
+from ptan2._runs._groups import Group, group_runs
+from ptan2._util._files import PathLike
 from ptan2.errors import InputError
 from ptan2.study import _notes, _statistics
 from ptan2.study._atari import ATARI_5, atari_5, human_normalized, known_game

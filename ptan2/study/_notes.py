@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ptan2._groups import Group, varied_settings
+from ptan2._runs._groups import Group, varied_settings
 from ptan2.study._runs import Finished, Which
 
 NAMED_AT_MOST = 5

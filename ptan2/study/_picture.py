@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptan2._folder import EVALUATIONS
-from ptan2._plot import align, read_curve
+from ptan2._runs._folder import EVALUATIONS
+from ptan2._runs._plots import align, read_curve
 from ptan2.errors import InputError
 from ptan2.study._compare import Comparison, Row, tables_of, words_in
 from ptan2.study._notes import printable

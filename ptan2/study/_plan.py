@@ -11,8 +11,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ptan2._checks import did_you_mean
-from ptan2._files import PathLike
+from ptan2._util._checks import did_you_mean
+from ptan2._util._files import PathLike
 from ptan2.errors import InputError
 from ptan2.run import read_settings
 

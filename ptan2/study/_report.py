@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ptan2._files import PathLike, replacing
-from ptan2._plot import save_figure
+from ptan2._runs._plots import save_figure
+from ptan2._util._files import PathLike, replacing
 from ptan2.errors import InputError
 from ptan2.study._compare import Comparison, Row, tables_of, words_in
 from ptan2.study._notes import printable

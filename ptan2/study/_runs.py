@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ptan2._files import PathLike, reading_json
-from ptan2._folder import FORMAT_VERSION, read_config
+from ptan2._runs._folder import FORMAT_VERSION, read_config
+from ptan2._util._files import PathLike, reading_json
 from ptan2.errors import InputError
 
 Which = Literal["last", "best"]

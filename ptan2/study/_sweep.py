@@ -10,9 +10,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ptan2 import _sizes, distributed
-from ptan2._files import PathLike
-from ptan2._folder import hold
+from ptan2 import distributed
+from ptan2._runs._folder import hold
+from ptan2._util import _sizes
+from ptan2._util._files import PathLike
 from ptan2.errors import InputError
 from ptan2.study._plan import Job, Study, read_study
 from ptan2.study._process import RayRunner

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ptan2._folder import EVALUATIONS, read_log
+from ptan2._runs._folder import EVALUATIONS, read_log
 from ptan2.errors import InputError
 from ptan2.study._plan import Job
 from ptan2.study._space import Space, suggest

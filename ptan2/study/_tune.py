@@ -9,9 +9,9 @@ from typing import Any
 import tomli_w
 from tqdm import tqdm
 
-from ptan2 import _checks, _sizes
-from ptan2._files import PathLike, reading_json, replacing, write_json
-from ptan2._folder import hold
+from ptan2._runs._folder import hold
+from ptan2._util import _checks, _sizes
+from ptan2._util._files import PathLike, reading_json, replacing, write_json
 from ptan2.errors import InputError
 from ptan2.run import read_settings
 from ptan2.study._compare import Comparison, compare

@@ -12,8 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ptan2._files import reading_json, write_json
-from ptan2._folder import CHECKPOINT, LOCK
+from ptan2._runs._folder import CHECKPOINT, LOCK
+from ptan2._util._files import reading_json, write_json
 from ptan2.errors import InputError
 from ptan2.evaluate import POLICY_FILE
 from ptan2.study._check import check, last_line

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from ptan2 import actions, agent, experience, losses, nets, replay
-from ptan2._random import seed_globals
+from ptan2._data._random import seed_globals
 from ptan2.checkpoint import Checkpoint
 from ptan2.errors import DivergedError, InputError
 from tests.toys import DEVICES, Always, plain

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
 from ptan2.checkpoint import read, write
 from ptan2.errors import InputError
 from tests.toys import plain, record

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from ptan2 import envs, replay
-from ptan2._state import unpack
+from ptan2._data._state import unpack
 from ptan2.collect import ExperienceSourceFirstLast, VectorExperienceSourceFirstLast, _first_last
 from ptan2.collect._array_windows import ArrayWindows
 from ptan2.errors import InputError

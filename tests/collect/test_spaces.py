@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from ptan2 import _nest, collect, replay
+from ptan2 import collect, replay
+from ptan2._util import _nest
 from ptan2.agent import BaseAgent
 from tests.toys import ENV_KINDS, Always, many, record, take
 

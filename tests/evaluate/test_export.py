@@ -10,7 +10,8 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from ptan2 import _nest, checkpoint, masks, nets
+from ptan2 import checkpoint, masks, nets
+from ptan2._util import _nest
 from ptan2.errors import InputError
 from ptan2.evaluate import Policy, export_policy, load_policy
 from tests.boards import Panel

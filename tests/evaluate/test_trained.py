@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import ptan2
-from ptan2 import _nest, nets
+from ptan2 import nets
+from ptan2._util import _nest
 from ptan2.evaluate import export_policy, load_policy, score_policy
 from tests.recipes.ppo_tasks import CueRecall, Extremes
 

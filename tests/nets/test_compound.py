@@ -10,7 +10,8 @@ from torch import nn
 from torch.distributions import Categorical
 from torch.testing import assert_close
 
-from ptan2 import _nest, agent, losses, nets
+from ptan2 import agent, losses, nets
+from ptan2._util import _nest
 from ptan2.collect import ExperienceSourceFirstLast, RolloutSource
 from ptan2.errors import DivergedError, InputError
 from tests.toys import DEVICES, ENV_KINDS, Toy, many, plain, take

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from ptan2 import replay
-from ptan2._state import unpack
+from ptan2._data._state import unpack
 from ptan2.errors import InputError
 from ptan2.records import ExperienceFirstLast, ExperienceOfTeam, stack_records
 from tests.toys import plain, record

@@ -10,8 +10,9 @@ from ignite.engine import Engine
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.tensorboard import SummaryWriter
 
-from ptan2 import _files, checkpoint, ignite
-from ptan2._folder import Folder
+from ptan2 import checkpoint, ignite
+from ptan2._runs._folder import Folder
+from ptan2._util import _files
 from ptan2.common import utils
 from ptan2.common.runfile import RunFile
 from ptan2.errors import InputError

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ptan2._board import EventFile
+from ptan2._runs._board import EventFile
 from ptan2.errors import InputError
 from ptan2.run import plot, plot_logged, read_episodes
 from tests.commands import ptan2

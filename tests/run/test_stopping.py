@@ -18,8 +18,7 @@ from ptan2 import agent, checkpoint, experience
 from ptan2.checkpoint import _checkpoint
 from ptan2.errors import InputError
 from ptan2.run import quote_path
-from tests.commands import outcome, part, ptan2, result, rows, run_script, sample
-from tests.interface import SCRIPTS
+from tests.commands import SCRIPTS, outcome, part, ptan2, result, rows, run_script, sample
 from tests.toys import plain
 
 SMALL = "--warmup 100 --batch-size 16 --hidden 16 --eval-episodes 2 --no-progress --device cpu"
@@ -102,7 +101,7 @@ def test_a_disk_with_room_for_only_the_policy_gets_the_best_one(tmp_path, capsys
 
     with (
         mock.patch.object(_checkpoint, "write", only_the_first),
-        mock.patch("ptan2._files.FULL_DISK_SECONDS", 0),
+        mock.patch("ptan2._util._files.FULL_DISK_SECONDS", 0),
         pytest.warns(UserWarning, match="best policy is saved"),
         pytest.raises(SystemExit, match="1"),
     ):

@@ -7,6 +7,7 @@ import pytest
 
 from ptan2.run._config import names_in
 from tests.commands import (
+    SCRIPTS,
     brief_benchmark,
     median_passes,
     outcome,
@@ -17,7 +18,6 @@ from tests.commands import (
     sample,
     trains,
 )
-from tests.interface import SCRIPTS
 from tests.toys import DEVICES, TAXI, plain
 
 # These folders have data or envs of their own, and tests of their own.

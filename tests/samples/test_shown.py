@@ -10,8 +10,7 @@ from torch import nn
 
 from ptan2 import evaluate, nets
 from ptan2.run import _shells
-from tests.commands import ROOT, run_script, sample, trains
-from tests.interface import SCRIPTS
+from tests.commands import ROOT, SCRIPTS, run_script, sample, trains
 
 SHELLS = {
     name

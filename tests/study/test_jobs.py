@@ -9,7 +9,8 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from ptan2 import _folder, study
+from ptan2 import study
+from ptan2._runs import _folder
 from ptan2.errors import InputError
 from ptan2.recipes import dqn
 from ptan2.run import make_config, peek

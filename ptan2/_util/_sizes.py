@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 
 ENVS = 4096

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ptan2 import _checks
-from ptan2._state import pack, unpack
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks
 
 
 class Random:

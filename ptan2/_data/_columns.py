@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ptan2 import _nest
-from ptan2._state import make_record
+from ptan2._data._state import make_record
+from ptan2._util import _nest
 from ptan2.errors import InputError
 from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ptan2 import _checks
-from ptan2._board import read_logged
-from ptan2._files import PathLike
-from ptan2._folder import EPISODES, EVALUATIONS, read_config, read_log
-from ptan2._groups import group_runs
+from ptan2._runs._board import read_logged
+from ptan2._runs._folder import EPISODES, EVALUATIONS, read_config, read_log
+from ptan2._runs._groups import group_runs
+from ptan2._util import _checks
+from ptan2._util._files import PathLike
 from ptan2.errors import InputError
 
 if TYPE_CHECKING:

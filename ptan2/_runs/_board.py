@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ptan2._files import Appender
+from ptan2._util._files import Appender
 
 
 def read_logged(folder: Path) -> dict[str, list[tuple[int, float]]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ptan2._folder import ADDED_SETTINGS
+from ptan2._runs._folder import ADDED_SETTINGS
 
 # These say where and how a run was carried out, and not what was tried.
 _INCIDENTAL = {"seed", "out", "resume", "play", "video", "config", "dry_run", "track"}

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
-from ptan2._files import Appender, PathLike, reading_json, waiting_for_room, write_json
-from ptan2._logs import COLUMNS, EPISODES, EVALUATIONS, Row, Table, line_of, rewrite
-from ptan2._version import __version__
+from ptan2._runs._logs import COLUMNS, EPISODES, EVALUATIONS, Row, Table, line_of, rewrite
+from ptan2._util._files import Appender, PathLike, reading_json, waiting_for_room, write_json
+from ptan2._util._version import __version__
 from ptan2.errors import InputError
 
 FORMAT_VERSION = 1

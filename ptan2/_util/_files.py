@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, TypeVar
 
 import charset_normalizer
 
-from ptan2 import _checks
+from ptan2._util import _checks
 from ptan2.errors import InputError
 
 PathLike = str | os.PathLike[str]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ptan2._files import read_text, replacing
+from ptan2._util._files import read_text, replacing
 from ptan2.errors import InputError
 
 EPISODES = "episodes.csv"
