@@ -8,33 +8,22 @@ import os
 import platform
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
+from ptan2._data import _migrations
 from ptan2._runs._logs import COLUMNS, EPISODES, EVALUATIONS, Row, Table, line_of, rewrite
 from ptan2._util._files import Appender, PathLike, reading_json, waiting_for_room, write_json
 from ptan2._util._version import __version__
 from ptan2.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKPOINT = "checkpoint.ptan2"
-ADDED_SETTINGS: dict[str, Any] = {
-    "config": None,
-    "preset": None,
-    "dry_run": False,
-    "init_from": None,
-    "stop_early": True,
-    "track": None,
-    "env_kwargs": {},
-    "wrapper": [],
-    "masks": False,
-    "protocol": "default",
-    "info_keys": [],
-}
-"""The settings of every run that release 0.1.0 lacked, as config.json would have had them."""
+RESULT = "result.json"
 
 _EVENTS = "events.out.tfevents.*"
 LOCK = ".lock"
@@ -115,7 +104,7 @@ class Folder:
         """`step` is the checkpoint's. It is needed if that is 0.1.0's and a log has been edited."""
         # Both are read before anything is changed, so that a refusal loses nothing.
         kept = {name: self._rows_to_keep(name, step) for name in self._logs}
-        (self.path / "result.json").unlink(missing_ok=True)
+        (self.path / RESULT).unlink(missing_ok=True)
         for events in self.path.glob(_EVENTS):
             if events.name not in self._saved:
                 events.unlink()
@@ -170,7 +159,14 @@ def read_config(folder: PathLike) -> dict[str, Any]:
         isinstance(settings, dict) and isinstance(settings.get("env"), str) and "script" in config
     ):
         raise InputError(f"{path} is damaged: it lacks its script or settings.")
-    return config
+    return _migrations.run_config(config)
+
+
+@contextlib.contextmanager
+def reading_result(folder: Path) -> Iterator[dict[str, Any]]:
+    """A run's result.json. Inside the block, a key that is missing or unfit counts as damage."""
+    with reading_json(folder / RESULT, FORMAT_VERSION) as result:
+        yield _migrations.run_result(result)
 
 
 def read_episodes(folder: PathLike) -> dict[str, np.ndarray]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ptan2._runs._folder import ADDED_SETTINGS
+from ptan2._data import _migrations
 
 # These say where and how a run was carried out, and not what was tried.
 _INCIDENTAL = {"seed", "out", "resume", "play", "video", "config", "dry_run", "track"}
@@ -40,7 +40,7 @@ def group_runs(configs: Mapping[Path, Any], ignored: Collection[str] = ()) -> li
     for folder, config in configs.items():
         settings = {
             key: value
-            for key, value in (ADDED_SETTINGS | config["settings"]).items()
+            for key, value in _migrations.comparable_settings(config).items()
             if key not in _INCIDENTAL and key not in ignored
         }
         settings["script"] = config["script"]

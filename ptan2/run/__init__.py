@@ -1,75 +1,59 @@
 """What every training script shares: flags, a run folder, evaluation, resuming and plots.
 
 A script subclasses a config with its algorithm's settings, and hands its loop's batches to a `Run`.
-A `Script` has only flags and a folder. The names from `_shells` are there for scripts of 0.1.0.
+The run's `Task` makes the envs and scores the net. A `Script` has only flags and a folder.
 """
 
 from ptan2._runs._folder import read_config, read_episodes
 from ptan2._runs._plots import plot, plot_logged
 from ptan2._util._checks import import_extra
-from ptan2.run._config import DatasetConfig, PixelConfig, RunConfig, ScriptConfig, TaskConfig
-from ptan2.run._flags import command_line, quote_path
+from ptan2.run._command import command_line, quote_path
+from ptan2.run._config import (
+    DatasetConfig,
+    GymConfig,
+    PixelConfig,
+    QConfig,
+    RunConfig,
+    ScriptConfig,
+    TaskConfig,
+)
+from ptan2.run._given import read_settings
+from ptan2.run._gym_task import GymTask
+from ptan2.run._options import BonusOptions, NetOptions, ReplayOptions
 from ptan2.run._peek import Peek, peek
 from ptan2.run._precedence import make_config
-from ptan2.run._ranges import Count, Fraction, NonNegative, Positive, PositiveFraction, Whole
+from ptan2.run._q_watch import QWatch
 from ptan2.run._run import Run
 from ptan2.run._script import Script
-from ptan2.run._shells import (
-    BlackBoxConfig,
-    BonusConfig,
-    CQLConfig,
-    DQNConfig,
-    DQNRun,
-    NetConfig,
-    NetRun,
-    OfflineConfig,
-    OfflineRun,
-    OnPolicyConfig,
-    OnPolicyRun,
-    ReplayConfig,
-    ReplayRun,
-    TableConfig,
-    TableRun,
-    TaskRun,
-    make_curiosity,
-)
-from ptan2.run._values import read_settings
+from ptan2.run._task import Task
+from ptan2.run._values import Count, Fraction, NonNegative, Positive, PositiveFraction, Whole
 
 __all__ = [
-    "BlackBoxConfig",
-    "BonusConfig",
-    "CQLConfig",
+    "BonusOptions",
     "Count",
-    "DQNConfig",
-    "DQNRun",
     "DatasetConfig",
     "Fraction",
-    "NetConfig",
-    "NetRun",
+    "GymConfig",
+    "GymTask",
+    "NetOptions",
     "NonNegative",
-    "OfflineConfig",
-    "OfflineRun",
-    "OnPolicyConfig",
-    "OnPolicyRun",
     "Peek",
     "PixelConfig",
     "Positive",
     "PositiveFraction",
-    "ReplayConfig",
-    "ReplayRun",
+    "QConfig",
+    "QWatch",
+    "ReplayOptions",
     "Run",
     "RunConfig",
     "Script",
     "ScriptConfig",
-    "TableConfig",
-    "TableRun",
+    "Task",
     "TaskConfig",
-    "TaskRun",
     "Whole",
     "command_line",
     "import_extra",
     "make_config",
-    "make_curiosity",
     "peek",
     "plot",
     "plot_logged",

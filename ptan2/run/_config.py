@@ -1,43 +1,30 @@
 """The settings that are no algorithm's own: the env, the budget, the folder and evaluation."""
 
-import dataclasses
+import functools
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Self, get_type_hints
 
 import numpy as np
 from tyro.constructors import PrimitiveConstructorSpec
 
-from ptan2._runs._folder import ADDED_SETTINGS
 from ptan2._util import _sizes
-from ptan2._util._checks import did_you_mean
-from ptan2.envs import atari_options
 from ptan2.errors import InputError
 from ptan2.presets import EVALUATION_PRESETS, Presets
-from ptan2.run._built_in import built_in, has_built_in
-from ptan2.run._ranges import Count, Fraction, NonNegative, Positive, Whole, ranges_in
+from ptan2.run._options import AtariOptions, NetOptions, PixelOptions, ReplayOptions
+from ptan2.run._presets import FALLBACK, STANDARD_PROTOCOL, preset_settings
+from ptan2.run._values import Count, Fraction, NonNegative, Positive, Whole, check_range
 
-PresetTable = dict[str, dict[str, Any]]
-
-# These describe an env and not a way to learn it, so a preset gives them on the default env too.
-_ENV_FACTS = {"steps", "pass_mark", "pass_margin", "v_min", "v_max"}
-_ENV_FACTS |= {"eval_every", "eval_episodes", "eval_from"}
-# The protocol's part in the settings. `envs.make` sees to the rest of it.
-_STANDARD_PROTOCOL = {"episodic_life": False, "eval_max_steps": None}
-
-_JSON_FLAG: Any = PrimitiveConstructorSpec(
+# How --help shows a dict.
+_AS_JSON = PrimitiveConstructorSpec[Any](
     nargs=1,
     metavar="JSON",
     instance_from_str=lambda words: json.loads(words[0]),
     is_instance=lambda value: isinstance(value, dict),
     str_from_instance=lambda value: [json.dumps(value)],
 )
-
-
-def as_table(presets: Presets) -> PresetTable:
-    """A plain dict, which beats a subclass's defaults as every preset of 0.1.0 does."""
-    return {env: dict(settings) for env, settings in presets.by_env.items()}
 
 
 @dataclass(kw_only=True)
@@ -50,7 +37,8 @@ class ScriptConfig:
     """
 
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
-    steps: Count = 200_000  # The budget in env steps, over all envs.
+    # The budget in env steps, over all envs.
+    steps: Count = field(default=200_000, metadata=FALLBACK)
     minutes: Positive | None = None  # A budget in wall time.
     seed: Whole = 0  # Seeds everything.
     device: str = "auto"  # cpu, cuda, cuda:N or mps. auto is the quickest for the net.
@@ -63,9 +51,9 @@ class ScriptConfig:
     preset: str | None = None  # One of the script's named groups of settings.
     dry_run: bool = False  # Check the settings and build everything, but write and train nothing.
 
-    presets: ClassVar[Presets | PresetTable] = {}
-    """Settings by env. A plain dict, unlike `Presets`, beats the defaults on every env."""
-    named_presets: ClassVar[PresetTable] = {}
+    presets: ClassVar[Presets | Mapping[str, Mapping[str, Any]]] = {}
+    """Settings by env."""
+    named_presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Settings by the name that --preset takes."""
     unused: ClassVar[str] = ""
     """The names of settings that a script has no use for. Their flags are refused."""
@@ -77,43 +65,40 @@ class ScriptConfig:
     @classmethod
     def for_env(cls, env: str, **settings: Any) -> Self:
         """The defaults, then the env's preset, a named preset and the protocol, then `settings`."""
-        named = named_preset(cls, settings.get("preset"))
-        chosen = {**named, **settings}
-        found = _preset(cls, env, bool(chosen.get("ram"))) | named
-        protocol = (found | settings).get("protocol", getattr(cls, "protocol", None))
-        if protocol == "standard" and has_built_in(cls, "protocol"):
-            found |= _STANDARD_PROTOCOL
-        return cls(**{**found, "env": env, **settings})
+        given = {"env": env, **settings}
+        return cls(**preset_settings(cls, given) | given)
 
     def check(self) -> None:
         """Raise `InputError`, naming the flag, for a setting that is out of range."""
-        # A setting that a subclass declares again, for a new default, keeps its range.
-        declared = [get_type_hints(base, include_extras=True) for base in type(self).__mro__]
         for name, value in vars(self).items():
-            flag = "--" + name.replace("_", "-")
             if isinstance(value, float) and math.isnan(value):
-                raise InputError(f"{flag} must be a number, not nan.")
-            for hints in declared if value is not None else ():
-                for allowed in ranges_in(hints.get(name)):
-                    allowed.check(flag, value)
+                raise InputError(f"{flag_of(name)} must be a number, not nan.")
             limit = _sizes.BY_SETTING.get(name, math.inf)
             for size in value if isinstance(value, tuple | list) else [value]:
                 if isinstance(size, int | float) and size > limit:
-                    raise InputError(f"{flag} can be at most {limit:,}, not {size:,}.")
+                    raise InputError(f"{flag_of(name)} can be at most {limit:,}, not {size:,}.")
+        # A setting that a subclass declares again, for a new default, keeps its range.
+        for base in type(self).__mro__:
+            for name, hint in _ranges(base).items():
+                if (value := vars(self).get(name)) is not None:
+                    check_range(flag_of(name), value, hint)
 
 
 @dataclass(kw_only=True)
 class TaskConfig(ScriptConfig):
-    """The settings of a `Run` that scores its net in a way of its own, with no Gymnasium env."""
+    """The settings of a `Run` whose `Task` scores the net in a way of its own."""
 
     name: str | None = None  # The run's label in plots and in its default folder's name.
     play: str | None = None  # Play the best policy in this folder, and do not train.
     video: str | None = None  # With --play, record into this .gif or .mp4 file.
 
     pass_mark: float | None = None  # The mean score that counts as solved. By default the env's.
-    pass_margin: NonNegative = 0.0  # Stop when an evaluation is this far above the pass mark.
-    eval_every: Count = 5000  # Env steps between evaluations.
-    eval_episodes: Count = 20  # Episodes in an evaluation.
+    # Stop when an evaluation is this far above the pass mark.
+    pass_margin: NonNegative = field(default=0.0, metadata=FALLBACK)
+    # Env steps between evaluations.
+    eval_every: Count = field(default=5000, metadata=FALLBACK)
+    # Episodes in an evaluation.
+    eval_episodes: Count = field(default=20, metadata=FALLBACK)
     eval_from: float | None = None
     """Save time by evaluating only while training episodes average at least this."""
     checkpoint_seconds: NonNegative = 60  # Time between checkpoints.
@@ -131,39 +116,34 @@ class TaskConfig(ScriptConfig):
             raise InputError("--video goes with --play DIR.")
         if self.play and self.resume:
             raise InputError("Give either --play or --resume, not both.")
-        if self.play and built_in(self, "dry_run"):
+        if self.play and self.dry_run:
             raise InputError("--dry-run checks a run that trains, so it does not go with --play.")
 
 
 @dataclass(kw_only=True)
-class RunConfig(TaskConfig):
-    """The settings of a `Run` on a Gymnasium env."""
+class GymConfig(TaskConfig):
+    """The settings of a `Run` on a Gymnasium env, for a method that cannot play Atari games."""
 
     n_envs: Count = 1  # Envs that are played side by side.
     clip_reward: bool = False  # Learn from rewards clipped to ±1. Reported scores stay real.
-    episodic_life: bool = False  # Atari: a lost life ends the learner's episode.
-    ram: bool = False  # Atari: observe the 128 bytes of RAM, not the screen.
-    frame_size: Count = 84  # Atari: the side of the grey square that the screen is shrunk to.
     eval_max_steps: Count | None = None
     """Cut an evaluation episode here. By default at the env's time limit, or else at 2,000."""
-    env_kwargs: Annotated[dict[str, Any], _JSON_FLAG] = field(default_factory=dict)
+    env_kwargs: Annotated[dict[str, Any], _AS_JSON] = field(default_factory=dict)
     """The env's own arguments, as in '{"size": 8}'."""
     wrapper: tuple[str, ...] = ()
     """Gymnasium wrappers for the env, as module:Class, innermost first. The flag may repeat."""
     masks: bool = False  # Choose only among the actions that the env's action mask allows.
-    protocol: Literal["default", "standard"] = "default"
-    """Atari: standard is sticky actions, no life signal and whole games (Machado et al. 2018)."""
     info_keys: tuple[str, ...] = ()
     """Numbers in the info of an episode's last step to log and evaluate, beside is_success."""
 
     adjustable: ClassVar[str] = "eval_max_steps info_keys"
-    presets: ClassVar[Presets | PresetTable] = as_table(EVALUATION_PRESETS)
+    presets: ClassVar[Presets | Mapping[str, Mapping[str, Any]]] = EVALUATION_PRESETS
     handles_masks: ClassVar[bool] = False
     """Whether the script honours action masks. If it does not, --masks is refused."""
 
     def check(self) -> None:
         super().check()
-        if built_in(self, "masks") and not self.handles_masks:
+        if self.masks and not self.handles_masks:
             raise InputError(
                 "This script does not honour action masks, so it cannot take --masks. "
                 "The agents of ptan2 train do."
@@ -171,128 +151,70 @@ class RunConfig(TaskConfig):
 
 
 @dataclass(kw_only=True)
-class PixelConfig(RunConfig):
-    """Adds the choice of an encoder for images, which `Run.patch_encoder` follows."""
+class RunConfig(AtariOptions, GymConfig):
+    """The settings of a `Run` on any Gymnasium env, Atari games included."""
 
-    pixels: Literal["conv", "patches"] = "conv"  # The Nature DQN's encoder, or a cheaper one.
-    still: Fraction = 0.03
-    """The share of a motionless object's brightness that the patch encoder sees. At 0 it sees
-    only what moves."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """What the patch encoder multiplies in. auto is bfloat16 on a GPU that has it."""
+
+@dataclass(kw_only=True)
+class PixelConfig(PixelOptions, RunConfig):
+    """Adds the choice of an encoder for screens, which `Run.patch_encoder` follows."""
+
+
+@dataclass(kw_only=True)
+class QConfig(NetOptions, ReplayOptions, RunConfig):
+    """The settings of a script that trains a Q-net from replay, and has a `QWatch`."""
+
+    gamma: Fraction = 0.99  # The discount per step.
+    returns_every: Count | None = None  # Gradient steps between checks of Q against real returns.
 
 
 @dataclass(kw_only=True)
 class DatasetConfig(PixelConfig):
     """The settings of a `Run` that learns from `Run.load_dataset`. Its steps are gradient steps."""
 
-    steps: Count = 10_000  # The budget in gradient steps.
-    eval_every: Count = 1000  # Gradient steps between evaluations.
+    # The budget in gradient steps.
+    steps: Count = field(default=10_000, metadata=FALLBACK)
+    # Gradient steps between evaluations.
+    eval_every: Count = field(default=1000, metadata=FALLBACK)
     pass_mark: float | None = None
     """Stop at this mean score. By default the mark is the data's mean, and does not stop a run."""
     dataset: str | None = None
     """A Minari id or folder, or an HDF5 or NPZ file. By default, offline.teacher_for plays."""
     data_steps: Count = 20_000  # Steps that it plays, when there is no --dataset.
 
-    unused: ClassVar[str] = (
-        "n_envs episodic_life eval_from replay_size warmup warmup_hold steps_per_update"
-        " updates_per_collect"
-    )
+    unused: ClassVar[str] = "n_envs episodic_life eval_from"
     adjustable: ClassVar[str] = "dataset"  # It may have moved. A checkpoint knows its content.
 
 
-def describe_preset(config: ScriptConfig) -> str | None:
-    """A line for each preset, with the defaults that it replaced and that nothing set again."""
-    kind, chosen = type(config), built_in(config, "preset")
-    named = named_preset(kind, chosen)
-    by_env = _preset(kind, config.env, getattr(config, "ram", False))
-    presets = {
-        f"The preset for {config.env}": {k: v for k, v in by_env.items() if k not in named},
-        f"The preset {chosen}": named,
-    }
-    lines = []
-    for title, settings in presets.items():
-        changes = [
-            f"{name} {getattr(kind, name, None)} -> {value}"
-            for name, value in settings.items()
-            if getattr(config, name) == value != getattr(kind, name, None)
-        ]
-        lines += [f"{title} changed {', '.join(changes)}."] if changes else []
-    return "\n".join(lines) or None
-
-
-def named_preset(kind: type[ScriptConfig], name: str | None) -> dict[str, Any]:
-    if name is None or not has_built_in(kind, "preset"):
-        return {}
-    known: PresetTable = {}
-    for base in reversed(kind.__mro__):
-        known |= vars(base).get("named_presets", {})
-    if name not in known:
-        hint = did_you_mean(name, known)
-        choices = f"Choose from {', '.join(known)}." if known else "This script has none."
-        raise InputError(f"There is no preset called {name!r}.{hint} {choices}")
-    if unknown := sorted(known[name].keys() - {one.name for one in dataclasses.fields(kind)}):
-        raise InputError(f"The preset {name} has a setting that its config lacks: {unknown[0]}.")
-    return dict(known[name])
-
-
-def _preset(kind: type[ScriptConfig], env: str, ram: bool) -> dict[str, Any]:
-    keys, default_keys = _preset_keys(env, ram), _preset_keys(kind.env, getattr(kind, "ram", False))
-    scripts = [base for base in kind.__mro__ if _is_a_script(base)]
-    shown = {name for base in scripts for name, value in vars(base).items() if value is not None}
-    found: dict[str, Any] = {}
-    for base in reversed(kind.__mro__):
-        presets = vars(base).get("presets", {})
-        if base is RunConfig and isinstance(kind.presets, Presets):
-            presets = EVALUATION_PRESETS
-        if not isinstance(presets, Presets):
-            for key in keys:
-                found |= presets.get(key, {})
-            continue
-        known = [key for key in keys if key in presets.by_env]
-        if set(known) - set(default_keys):
-            found |= presets.common
-        for key in known:
-            settings = presets.by_env[key]
-            names = _ENV_FACTS - shown if key in default_keys else settings.keys()
-            found |= {name: value for name, value in settings.items() if name in names}
-    fields = {one.name for one in dataclasses.fields(kind)}
-    return {name: value for name, value in found.items() if name in fields}
-
-
-def _is_a_script(base: type) -> bool:
-    """A recipe is one, so that it gives the same run as a copy of it."""
-    return base.__module__.startswith("ptan2.recipes.") or not base.__module__.startswith("ptan2.")
-
-
-def _preset_keys(env: str, ram: bool) -> list[str]:
-    if atari := atari_options(env):
-        return ["atari", atari["game"], *(["ram"] if ram else [])]
-    return ["not atari", env]
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def names_in(kind: type[ScriptConfig], attribute: str) -> set[str]:
     """The settings that a config and its bases list under `attribute`."""
-    return {
-        name
-        for base in kind.__mro__
-        for name in vars(base).get(attribute, "").split()
-        if name not in ADDED_SETTINGS or base.__module__ != __name__ or has_built_in(kind, name)
-    }
+    return {name for base in kind.__mro__ for name in vars(base).get(attribute, "").split()}
+
+
+def atari_settings(config: ScriptConfig) -> AtariOptions:
+    """The config's, or the defaults if it has none."""
+    return config if isinstance(config, AtariOptions) else AtariOptions()
 
 
 def protocol_of(config: ScriptConfig) -> str:
     """The protocol's name, or "modified" if other settings have overridden a part of it."""
-    protocol: str = built_in(config, "protocol")
-    if protocol == "standard" and (
-        any(getattr(config, name) != value for name, value in _STANDARD_PROTOCOL.items())
-        or built_in(config, "env_kwargs")
-        or built_in(config, "wrapper")
-    ):
-        return "modified"
-    return protocol
+    if not isinstance(config, RunConfig) or config.protocol == "default":
+        return "default"
+    overridden = any(getattr(config, name) != value for name, value in STANDARD_PROTOCOL.items())
+    return "modified" if overridden or config.env_kwargs or config.wrapper else config.protocol
 
 
 def seed_for(config: ScriptConfig, purpose: str) -> int:
     """Unrelated seeds for each purpose, so that no evaluation replays a training episode."""
     return int(np.random.SeedSequence([config.seed, *purpose.encode()]).generate_state(1)[0]) >> 2
+
+
+@functools.lru_cache
+def _ranges(kind: type) -> dict[str, object]:
+    """The types, such as `Count`, that say more than Python's own do."""
+    plain, full = get_type_hints(kind), get_type_hints(kind, include_extras=True)
+    return {name: hint for name, hint in full.items() if hint != plain[name]}

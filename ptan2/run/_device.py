@@ -5,12 +5,14 @@ from typing import Any
 
 from gymnasium import spaces
 
+from ptan2.run._config import GymConfig
+
 # Multiplications in one pass over a batch. A core does this many in about a quarter of a
 # millisecond, which is less than it takes to start the same layers on a GPU and fetch an action.
 _SMALL_PASS = 2**23
 
 
-def suits_the_cpu(config: Any, observation_space: spaces.Space[Any]) -> bool:
+def suits_the_cpu(config: GymConfig, observation_space: spaces.Space[Any]) -> bool:
     """Whether the run's net is a small MLP. A script with no `hidden` may have any net."""
     hidden, inputs = getattr(config, "hidden", None), _vector_size(observation_space)
     sizes = (hidden, hidden) if isinstance(hidden, int) else hidden
@@ -21,7 +23,7 @@ def suits_the_cpu(config: Any, observation_space: spaces.Space[Any]) -> bool:
     return bool(rows * sum(a * b for a, b in pairwise([inputs, *sizes])) <= _SMALL_PASS)
 
 
-def _setting(config: Any, name: str) -> int:
+def _setting(config: GymConfig, name: str) -> int:
     value = getattr(config, name, None)
     return value if isinstance(value, int) else 1
 

@@ -14,8 +14,9 @@ from typing import Any
 from ptan2._data._random import separate_globals
 from ptan2._runs._folder import Folder
 from ptan2._util._checks import import_extra
+from ptan2._util._files import write_json
 
-_IDS = "trackers.json"
+_IDS, _IDS_VERSION = "trackers.json", 1
 _SECONDS_BETWEEN_SENDS = 10
 # A server that is down holds training up for as long as each try takes.
 _SECONDS_AFTER_A_FAILURE = 300
@@ -52,7 +53,7 @@ class Tracker:
             ids = _saved_ids(folder.path)
             kind = _MLflow if name == "mlflow" else _WandB
             self._entry = entry = kind(import_tracker(name), folder.path, ids.get(name), settings)
-            folder.write_json(_IDS, {"ids": ids | {name: entry.id}})
+            write_json(folder.path / _IDS, _IDS_VERSION, {"ids": ids | {name: entry.id}})
 
     def add(self, values: Mapping[str, float], step: int) -> None:
         self._waiting.append((values, step))

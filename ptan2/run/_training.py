@@ -10,42 +10,31 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import checkpoint, envs, ignite, nets
-from ptan2._runs._folder import CHECKPOINT, EPISODES, EVALUATIONS, Folder, versions
+from ptan2._data._protocols import ReportsEpisodes
+from ptan2._data._random import separate_globals
+from ptan2._runs._folder import CHECKPOINT, EPISODES, EVALUATIONS, RESULT, Folder, versions
 from ptan2._util import _checks
 from ptan2._util._files import waiting_for_room
 from ptan2.errors import DivergedError, InputError, TooLargeError, WorkerError
 from ptan2.evaluate import POLICY_FILE, Policy
 from ptan2.replay import BatchStream
-from ptan2.run._built_in import built_in
-from ptan2.run._config import TaskConfig, describe_preset, names_in, protocol_of
-from ptan2.run._flags import quote_path
+from ptan2.run._command import quote_path
+from ptan2.run._config import TaskConfig, protocol_of, seed_for
 from ptan2.run._precedence import fixed_settings, step_limit
+from ptan2.run._presets import describe_presets
+from ptan2.run._task import Task
 from ptan2.run._trackers import Tracker
 
-
-class Task(Protocol):
-    """What training needs to know of a run."""
-
-    config: Any
-    pass_mark: float | None
-    stops_early: bool
-    figures: dict[str, float]
-    _started: float
-    _eval_from: float | None
-    _from_python: bool
-
-    def _policy(self, net: nn.Module) -> Policy: ...
-
-    def _scores(self, policy: Policy, purpose: str) -> Sequence[float]: ...
-
-    def _pop_infos(self, evaluation: bool) -> dict[str, float]: ...
+Item = TypeVar("Item")
+Score = Callable[[nn.Module, int, bool], Sequence[float]]
 
 
 class Training:
@@ -53,9 +42,20 @@ class Training:
 
     result: dict[str, Any] | None = None
 
-    def __init__(self, run: Task, folder: Folder, source: Any, net: nn.Module) -> None:
-        config = self._config = run.config
-        self._run, self._folder = run, folder
+    def __init__(
+        self,
+        task: Task[TaskConfig],
+        score: Score,
+        folder: Folder,
+        source: ReportsEpisodes,
+        net: nn.Module,
+        started: float,
+        from_python: bool,
+    ) -> None:
+        """`started` is when the run was made, by `time.monotonic`."""
+        config = self._config = task.config
+        self._task, self._score, self._folder = task, score, folder
+        self._from_python = from_python
         self._source, self._net = source, net
         # An Atari run is only a few hundred games long, so its average must forget sooner.
         memory = 0.7 if envs.is_atari(config.env) else 0.95
@@ -63,18 +63,18 @@ class Training:
         self._evaluator = ignite.Evaluator(
             self._evaluate, config.eval_every, source, net=net, when=self._worth_evaluating
         )
-        mark = run.pass_mark if run.stops_early and built_in(config, "stop_early") else None
+        mark = task.pass_mark if task.stops_early and config.stop_early else None
         goal = None if mark is None else mark + config.pass_margin
         self._stopper = ignite.Stopper(
             source, steps=config.steps, minutes=config.minutes, eval_reward=goal
         )
-        self._stopper.load_state_dict({"seconds": time.monotonic() - run._started})
+        self._stopper.load_state_dict({"seconds": time.monotonic() - started})
         self._board = ignite.TensorBoard(folder.path, source, every_steps=2000, also=self._track)
         self._tracker: Tracker | None = None
         self._last_evaluation = {"step": -1}
         self._failed_between_updates = False
 
-    def attach(self, engine: Engine, batches: Iterable[Any], parts: dict[str, Any]) -> None:
+    def attach(self, engine: Engine, batches: Iterable[object], parts: dict[str, object]) -> None:
         """Attach the handlers, and load the folder's checkpoint if it has one."""
         config, source = self._config, self._source
         engine.logger.disabled = True  # It would print each error again.
@@ -109,7 +109,7 @@ class Training:
     @contextlib.contextmanager
     def tracking(self) -> Iterator[None]:
         """With --track, all that TensorBoard is given inside this block goes there too."""
-        if name := built_in(self._config, "track"):
+        if name := self._config.track:
             self._tracker = Tracker(name, self._folder, dataclasses.asdict(self._config))
         try:
             yield
@@ -118,13 +118,14 @@ class Training:
                 self._tracker.close(self.result)
 
     @contextlib.contextmanager
-    def running(self, engine: Engine, batches: Iterable[Any]) -> Iterator[Iterator[Any]]:
+    def running(self, engine: Engine, batches: Iterable[Item]) -> Iterator[Iterator[Item]]:
         """Give the data to run the engine on, and report once that has been done."""
         self._folder.rewind(self._source.env_steps)
+        self._task.begin()
         path, steps = self._folder.path, self._source.env_steps
         resumed = self._config.resume
         _say(f"Resuming {path} at step {steps:,}." if resumed else f"Training in {path}.")
-        if not resumed and (line := describe_preset(self._config)):
+        if not resumed and (line := describe_presets(type(self._config), vars(self._config))):
             _say(line)
         if protocol_of(self._config) == "modified":
             _say("Other settings override a part of the standard protocol. The result will say so.")
@@ -148,7 +149,7 @@ class Training:
             raise InputError("Nothing was trained. Call engine.run(data) inside run.attach(...).")
         if stop_signal := self._checkpointer.stop_signal:
             self._say_saved()
-            if self._run._from_python and stop_signal == signal.SIGINT:
+            if self._from_python and stop_signal == signal.SIGINT:
                 raise KeyboardInterrupt
             raise SystemExit(128 + stop_signal)
         if self._source.env_steps == steps and (reason := self._stopper.reason):
@@ -158,7 +159,7 @@ class Training:
             _say("Stopping early, as an evaluation is --pass-margin above the --pass-mark.")
         self.result = self._finish(engine)
 
-    def _watching_warm_up(self, engine: Engine, batches: Iterable[Any]) -> Iterator[Any]:
+    def _watching_warm_up(self, engine: Engine, batches: Iterable[Item]) -> Iterator[Item]:
         """The engine fires no events while it waits for its first batch, so stand in for it."""
         with self._between_updates():
             for _ in batches.warm_up() if isinstance(batches, BatchStream) else ():
@@ -194,12 +195,12 @@ class Training:
 
     def _say_saved(self) -> None:
         steps, path = self._source.env_steps, self._folder.path
-        how = f"resume={str(path)!r}" if self._run._from_python else f"--resume {quote_path(path)}"
+        how = f"resume={str(path)!r}" if self._from_python else f"--resume {quote_path(path)}"
         _say(f"Saved at step {steps:,}. Go on with {how}")
 
     def _has_results(self) -> bool:
         path = self._folder.path
-        return any((path / name).exists() for name in (POLICY_FILE, "result.json")) or any(
+        return any((path / name).exists() for name in (POLICY_FILE, RESULT)) or any(
             len((path / log).read_bytes().strip().splitlines()) > 1
             for log in (EPISODES, EVALUATIONS)
             if (path / log).exists()
@@ -225,7 +226,7 @@ class Training:
         last = self._score_last_policy()
         scores, figures = self._score_finally(best)
         last_scores, last_figures = last or (scores, figures)
-        mean, mark = float(np.mean(scores)), self._run.pass_mark
+        mean, mark = float(np.mean(scores)), self._task.pass_mark
         result = {
             "steps": steps,
             "wall_seconds": round(self._stopper.seconds, 2),
@@ -240,7 +241,7 @@ class Training:
             "protocol": protocol_of(self._config),
             "versions": versions(),
         }
-        self._folder.write_json("result.json", result)
+        self._folder.write_json(RESULT, result)
         verdict = (
             "" if mark is None else f", {'passing' if result['passed'] else 'short of'} {mark:g}"
         )
@@ -252,6 +253,7 @@ class Training:
             print(f"{name}: {value:.2f}")
         if last is not None:
             print(f"The last policy averages {result['last_eval_mean']:.2f}.")
+        self._task.end(best.net)
         return result
 
     def _score_last_policy(self) -> tuple[Sequence[float], dict[str, float]] | None:
@@ -259,25 +261,31 @@ class Training:
         best = self._evaluator.best_weights
         if best is None or _same_weights(best, self._net.state_dict()):
             return None
-        figures = dict(self._run.figures)
+        figures = dict(self._task.figures)
         with contextlib.redirect_stdout(io.StringIO()):
-            scored = self._score_finally(self._run._policy(self._net))
-        self._run.figures = figures
+            scored = self._score_finally(self._task.policy(self._net))
+        self._task.figures = figures
         return scored
 
     def _score_finally(self, policy: Policy) -> tuple[Sequence[float], dict[str, float]]:
-        scores = self._run._scores(policy, "final")
-        figures = self._run._pop_infos(evaluation=True) | self._run.figures
+        scores = self._scores(policy, "final")
+        figures = self._task.pop_evaluation_infos() | self._task.figures
         return scores, {name: float(value) for name, value in figures.items()}
 
+    def _scores(self, policy: Policy, purpose: str) -> Sequence[float]:
+        """Each `purpose` has its own seeds."""
+        seed = seed_for(self._config, purpose)
+        with separate_globals(seed), torch.no_grad():
+            return self._score(policy.net, seed, purpose == "final")
+
     def _worth_evaluating(self, engine: Engine) -> bool:
-        floor = self._run._eval_from
+        floor = self._task.eval_from
         return floor is None or engine.state.metrics.get("avg_reward", -math.inf) >= floor
 
     def _evaluate(self) -> Sequence[float]:
-        policy = self._run._policy(self._net)
+        policy = self._task.policy(self._net)
         with self._between_updates():
-            return self._run._scores(policy, f"evaluation {self._evaluator.count}")
+            return self._scores(policy, f"evaluation {self._evaluator.count}")
 
     def _save_policy_and_logs(self) -> str:
         """Before a checkpoint, since a disk may have room for only the policy. Says how it went."""
@@ -293,7 +301,7 @@ class Training:
 
     def _save_policy(self) -> Policy:
         """The best so far, which before any evaluation is the latest."""
-        policy = self._run._policy(self._net)
+        policy = self._task.policy(self._net)
         if self._evaluator.best_weights is not None:
             nets.load_weights(policy.net, self._evaluator.best_weights)
         policy.save(self._folder.path / POLICY_FILE)
@@ -309,13 +317,13 @@ class Training:
             raise InputError(f"{self._config.env} gives arrays as rewards, not single numbers.")
         row = (state.episode, self._source.env_steps, state.episode_reward, state.episode_steps)
         self._folder.log(EPISODES, *row, round(self._stopper.seconds, 2))
-        self._board.write("episodes/info", self._run._pop_infos(evaluation=False), row[1])
+        self._board.write("episodes/info", self._task.pop_training_infos(), row[1])
 
     def _log_evaluation(self, engine: Engine) -> None:
         step = self._last_evaluation["step"] = self._source.env_steps
         reward = engine.state.metrics["eval_reward"]
         self._folder.log(EVALUATIONS, step, reward, round(self._stopper.seconds, 2))
-        self._board.write("evaluation/info", self._run._pop_infos(evaluation=True), step)
+        self._board.write("evaluation/info", self._task.pop_evaluation_infos(), step)
 
 
 class _SameSettings:
@@ -323,15 +331,14 @@ class _SameSettings:
 
     def __init__(self, config: TaskConfig) -> None:
         self._settings = fixed_settings(config)
-        self._dropped = names_in(type(config), "unused") - vars(config).keys()
 
     def state_dict(self) -> dict[str, Any]:
         return self._settings
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
-            if name not in self._dropped:
-                _checks.same(name, value, self._settings.get(name))
+            if name in self._settings:
+                _checks.same(name, value, self._settings[name])
 
 
 class _Checkpointer(ignite.Checkpointer):

@@ -4,22 +4,20 @@ import re
 from collections.abc import Sequence
 
 _FLAG = r"--\w[\w-]*"
-_OF_EVERY_CONFIG = {"--resume", "--dry-run", "--preset", "--no-progress"}
+_OF_EVERY_CONFIG = {"--config", "--dry-run", "--threads", "--no-progress"}
 
 
 class Help:
     """The flags in the text of a --help.
 
     Attributes:
-        flags: As the script spells them, without those that it says it has no use for.
+        flags: As the script spells them.
         of_ptan2: Whether they are those of a `ScriptConfig`, so that we know what they do.
     """
 
     def __init__(self, text: str) -> None:
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
-        listed = set(re.findall(_FLAG, text))
-        unused = "".join(re.findall(rf"has no use for:((?:\s+{_FLAG})+)", text)).split()
-        self.flags = listed - {*unused, *(f"--no-{flag[2:]}" for flag in unused)}
+        self.flags = listed = set(re.findall(_FLAG, text))
         self.of_ptan2 = listed >= _OF_EVERY_CONFIG
         self._spelling = {flag.replace("_", "-"): flag for flag in sorted(listed, reverse=True)}
         # argparse shows a flag that takes no value as [--name]. It is off unless it is given.

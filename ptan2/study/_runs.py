@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ptan2._runs._folder import FORMAT_VERSION, read_config
-from ptan2._util._files import PathLike, reading_json
+from ptan2._runs._folder import RESULT, read_config, reading_result
+from ptan2._util._files import PathLike
 from ptan2.errors import InputError
 
 Which = Literal["last", "best"]
@@ -18,7 +18,7 @@ class Finished(NamedTuple):
     config: dict[str, Any]
     score: float
     which: Which
-    """Whose score it is. A folder of 0.1.0 has only the best policy's."""
+    """Whose score it is. Some folders have only the best policy's."""
     steps: float
     protocol: str
 
@@ -46,15 +46,14 @@ def _warn_unread(error: OSError) -> None:
 
 def read_finished(folder: Path, which: Which) -> Finished | None:
     """None if the run has not finished. One that is damaged is an `InputError`."""
-    config, path = read_config(folder), folder / "result.json"
+    config, path = read_config(folder), folder / RESULT
     if not path.is_file():
         return None
-    with reading_json(path, FORMAT_VERSION) as result:
-        if result.get("last_eval_mean") is None:
+    with reading_result(folder) as result:
+        if result["last_eval_mean"] is None:
             which = "best"
         score = float(result["last_eval_mean" if which == "last" else "eval_mean"])
-        steps = float(result["steps"])
+        steps, protocol = float(result["steps"]), str(result["protocol"])
     if not (math.isfinite(score) and math.isfinite(steps)):
         raise InputError(f"{path} has the score {score} after {steps:g} steps.")
-    protocol = result.get("protocol") or config["settings"].get("protocol") or "default"
-    return Finished(config, score, which, steps, str(protocol))
+    return Finished(config, score, which, steps, protocol)

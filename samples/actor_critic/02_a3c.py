@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ptan2 import agent, distributed, envs, experience, losses, nets, optim, returns
-from ptan2.presets import BOOK_PONG, ON_POLICY_PRESETS
+from ptan2.presets import ON_POLICY_PRESETS, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
 
 
@@ -44,10 +44,7 @@ class Config(PixelConfig):
         "atari": dict(lr=1e-3, adam_eps=1e-6, rollout=8, lam=0.9),
     })  # fmt: skip
     unused: ClassVar = "normalize_states normalize_rewards"
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG, tanh=False, rollout=4, lam=1.0, lr=1e-3, adam_eps=1e-3, entropy=0.01,
-        value_weight=1.0, grad_clip=0.1, n_envs=8, workers=4,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("actor_critic/02")
 
 
 def main(run: Run[Config]) -> None:

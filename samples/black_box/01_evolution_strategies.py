@@ -17,7 +17,7 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector
 
 from ptan2 import distributed, envs, nets, optim
-from ptan2.presets import BLACK_BOX_PRESETS
+from ptan2.presets import BLACK_BOX_PRESETS, book_preset
 from ptan2.run import Count, PixelConfig, Positive, Run
 
 
@@ -36,9 +36,7 @@ class Config(PixelConfig):
 
     presets: ClassVar = BLACK_BOX_PRESETS  # Settings for other envs, and each env's pass mark.
     unused: ClassVar = "gamma n_envs"
-    named_presets: ClassVar = {"book": dict(
-        pass_mark=199.0, tanh=False, sigma=0.001, pairs=100, lr=0.001,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("black_box/01")
 
 
 def main(run: Run[Config]) -> None:

@@ -17,7 +17,7 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from ptan2 import distributed, envs, nets
-from ptan2.presets import BLACK_BOX_PRESETS
+from ptan2.presets import BLACK_BOX_PRESETS, book_preset
 from ptan2.run import Count, PixelConfig, Positive, Run
 
 
@@ -35,9 +35,7 @@ class Config(PixelConfig):
 
     presets: ClassVar = BLACK_BOX_PRESETS  # Settings for other envs, and each env's pass mark.
     unused: ClassVar = "gamma n_envs lr adam_eps init_from"
-    named_presets: ClassVar = {"book": dict(
-        pass_mark=199.0, tanh=False, sigma=0.01, population=50, parents=10,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("black_box/02")
 
 
 def main(run: Run[Config]) -> None:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from ptan2 import distributed, envs, nets, optim
-from ptan2.presets import BLACK_BOX_PRESETS
+from ptan2.presets import BLACK_BOX_PRESETS, book_preset
 from ptan2.run import Count, PixelConfig, Positive, Run
 
 
@@ -34,10 +34,7 @@ class Config(PixelConfig):
 
     presets: ClassVar = BLACK_BOX_PRESETS  # Settings for other envs, and each env's pass mark.
     unused: ClassVar = "gamma n_envs lr adam_eps init_from"
-    named_presets: ClassVar = {"book": dict(
-        env="HalfCheetah-v5", steps=100_000_000, hidden=(64,), trial_steps=1000, stop_early=False,
-        workers=6, sigma=0.01, population=2000, parents=10,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("black_box/04")
 
 
 def main(run: Run[Config]) -> None:

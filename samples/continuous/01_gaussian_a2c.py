@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from ptan2 import agent, diagnostics, envs, experience, losses, nets, optim, returns
-from ptan2.presets import ON_POLICY_PRESETS
+from ptan2.presets import ON_POLICY_PRESETS, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
 
 
@@ -39,10 +39,7 @@ class Config(PixelConfig):
     presets: ClassVar = ON_POLICY_PRESETS.plus(
         {"InvertedPendulum-v5": dict(pass_mark=900.0, pass_margin=90)}
     )
-    named_presets: ClassVar = {"book": dict(
-        env="HalfCheetah-v5", n_envs=16, rollout=2, lam=1.0, hidden=(128,), tanh=False, lr=5e-5,
-        entropy=1e-4, value_weight=1.0, normalize_states=False, normalize_rewards=False,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("continuous/01")
 
 
 def main(run: Run[Config]) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from ptan2 import agent, envs, experience, nets
-from ptan2.presets import Presets
+from ptan2.presets import Presets, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
 
 
@@ -29,7 +29,7 @@ class Config(PixelConfig):
 
     presets: ClassVar = Presets({"CartPole-v1": dict(pass_margin=20)})
     unused: ClassVar = "gamma"
-    named_presets: ClassVar = {"book": dict(n_envs=1, episodes=16)}
+    named_presets: ClassVar = book_preset("cross_entropy/01")
 
 
 def main(run: Run[Config]) -> None:

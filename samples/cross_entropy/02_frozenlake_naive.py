@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from ptan2 import agent, envs, experience, nets
-from ptan2.presets import EVALUATION_PRESETS
+from ptan2.presets import EVALUATION_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
 
 
@@ -31,7 +31,7 @@ class Config(PixelConfig):
 
     presets: ClassVar = EVALUATION_PRESETS  # How often each env is evaluated, and on how much.
     unused: ClassVar = "gamma"
-    named_presets: ClassVar = {"book": dict(n_envs=1, episodes=16)}
+    named_presets: ClassVar = book_preset("cross_entropy/02")
 
 
 def main(run: Run[Config]) -> None:

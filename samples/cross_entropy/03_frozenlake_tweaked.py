@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from ptan2 import agent, envs, experience, nets, returns
-from ptan2.presets import Presets
+from ptan2.presets import Presets, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
 
 
@@ -36,9 +36,7 @@ class Config(PixelConfig):
     presets: ClassVar = Presets(
         {"FrozenLake-v1": dict(pass_mark=0.4, pass_margin=0.06, eval_every=25_000)}
     )
-    named_presets: ClassVar = {"book": dict(
-        steps=20_000_000, n_envs=1, gamma=0.9, lr=1e-3, episodes=100, elite=0.7, max_elite=500,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("cross_entropy/03")
 
 
 def main(run: Run[Config]) -> None:

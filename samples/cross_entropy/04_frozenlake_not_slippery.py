@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from ptan2 import agent, envs, experience, nets, returns
-from ptan2.presets import EVALUATION_PRESETS
+from ptan2.presets import EVALUATION_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
 
 
@@ -32,9 +32,7 @@ class Config(PixelConfig):
     max_elite: Count = 100  # Elite episodes to remember.
 
     presets: ClassVar = EVALUATION_PRESETS  # How often each env is evaluated, and on how much.
-    named_presets: ClassVar = {"book": dict(
-        steps=1_000_000, n_envs=1, gamma=0.9, lr=1e-3, episodes=100, elite=0.7, max_elite=500,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("cross_entropy/04")
 
 
 def main(run: Run[Config]) -> None:

@@ -28,7 +28,7 @@ from ptan2 import (
     replay,
     schedules,
 )
-from ptan2.presets import BONUS_PRESETS, DQN_PRESETS
+from ptan2.presets import BONUS_PRESETS, DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
 
 
@@ -69,10 +69,7 @@ class Config(PixelConfig):
         {"MountainCar-v0": dict(steps=200_000, pass_mark=-130.0, pass_margin=20, eval_from=-195.0)},
         hidden=(128, 128), layer_norm=False, n_steps=3, sigma0=0.5,
     )  # fmt: skip
-    named_presets: ClassVar = {"book": dict(
-        steps=2_000_000, bonus="none", n_envs=1, hidden=(128,), layer_norm=False, lr=1e-4,
-        batch_size=32, warmup=100, steps_per_update=1, eps_steps=100_000, n_steps=4,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("exploration/02")
 
 
 def main(run: Run[Config]) -> None:

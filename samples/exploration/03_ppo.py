@@ -15,7 +15,7 @@ from ignite.engine import Engine, Events
 from torch import nn
 
 from ptan2 import agent, envs, experience, exploration, losses, nets, optim, returns
-from ptan2.presets import BONUS_PRESETS, ON_POLICY_PRESETS
+from ptan2.presets import BONUS_PRESETS, ON_POLICY_PRESETS, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
 
 
@@ -60,11 +60,7 @@ class Config(PixelConfig):
         "atari": dict(lr=5e-4, entropy=0.01, clip=0.1),
         "not atari": dict(steps=1_000_000),
     }, n_envs=8, lam=0.95)  # fmt: skip
-    named_presets: ClassVar = {"book": dict(
-        steps=10_000_000, pass_mark=-130.0, bonus="none", n_envs=1, hidden=(64,), tanh=False,
-        normalize_states=False, normalize_rewards=False, lam=0.95, rollout=2048, lr=1e-4, epochs=10,
-        batch_size=32, entropy=0.1,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("exploration/03")
 
 
 def main(run: Run[Config]) -> None:

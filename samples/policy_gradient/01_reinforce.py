@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from ptan2 import agent, diagnostics, envs, experience, losses, nets, returns
-from ptan2.presets import Presets
+from ptan2.presets import Presets, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
 
 
@@ -31,7 +31,7 @@ class Config(PixelConfig):
     episodes: Count = 4  # Episodes in a batch.
 
     presets: ClassVar = Presets({"CartPole-v1": dict(pass_mark=450.0, pass_margin=40)})
-    named_presets: ClassVar = {"book": dict(hidden=(128,), gamma=0.99, lr=0.01, episodes=4)}
+    named_presets: ClassVar = book_preset("policy_gradient/01")
 
 
 def main(run: Run[Config]) -> None:

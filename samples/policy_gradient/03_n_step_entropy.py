@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from ptan2 import agent, diagnostics, envs, experience, losses, nets, returns
-from ptan2.presets import Presets
+from ptan2.presets import Presets, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
 
 
@@ -34,7 +34,7 @@ class Config(PixelConfig):
     entropy: NonNegative = 0.01  # The weight of the entropy bonus.
 
     presets: ClassVar = Presets({"CartPole-v1": dict(pass_mark=450.0, pass_margin=40)})
-    named_presets: ClassVar = {"book": dict(n_envs=1, lr=1e-3, n_steps=10, batch_size=8)}
+    named_presets: ClassVar = book_preset("policy_gradient/03")
 
 
 def main(run: Run[Config]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ptan2 import actions, agent, envs, experience, tabular
-from ptan2.presets import EVALUATION_PRESETS
+from ptan2.presets import EVALUATION_PRESETS, book_preset
 from ptan2.run import Count, Fraction, Run, RunConfig
 
 
@@ -22,7 +22,7 @@ class Config(RunConfig):
     lr: Fraction = 0.1  # The share of the way that an entry moves.
 
     presets: ClassVar = EVALUATION_PRESETS  # How often each env is evaluated, and on how much.
-    named_presets: ClassVar = {"book": dict(gamma=0.9, epsilon=1.0, lr=0.2)}
+    named_presets: ClassVar = book_preset("q_learning/01")
 
 
 def main(run: Run[Config]) -> None:

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from ptan2 import agent, devices, envs, experience, nets
-from ptan2.presets import BOOK_PONG, DQN_PRESETS
+from ptan2.presets import DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
 
 
@@ -38,11 +38,7 @@ class Config(PixelConfig):
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
     unused: ClassVar = "updates_per_collect warmup_hold store"
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG, steps=2_000_000, pass_mark=19.0, n_envs=1, lr=1e-4, adam_eps=1e-8, batch_size=32,
-        replay_size=10_000, warmup=10_000, steps_per_update=1, target_period=1000, eps_final=0.01,
-        eps_steps=150_000,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("q_learning/02")
 
 
 class ReplayBuffer:

@@ -24,7 +24,7 @@ from ptan2 import (
     replay,
     schedules,
 )
-from ptan2.presets import BOOK_PONG_DQN, DQN_PRESETS
+from ptan2.presets import DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
 
 
@@ -52,9 +52,7 @@ class Config(PixelConfig):
     n_steps: Count = 3  # Steps of real reward before the bootstrap.
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG_DQN, lr=3.97e-5, gamma=0.98, n_steps=3, eps_final=0.02, eps_steps=100_000,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("rainbow/02")
 
 
 def main(run: Run[Config]) -> None:

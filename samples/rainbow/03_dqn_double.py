@@ -24,7 +24,7 @@ from ptan2 import (
     replay,
     schedules,
 )
-from ptan2.presets import BOOK_PONG_DQN, DQN_PRESETS
+from ptan2.presets import DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
 
 
@@ -51,9 +51,7 @@ class Config(PixelConfig):
     eps_steps: Count = 10_000  # Env steps over which that share falls.
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG_DQN, lr=8.53e-5, gamma=0.98, eps_final=0.02, eps_steps=100_000,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("rainbow/03")
 
 
 def main(run: Run[Config]) -> None:

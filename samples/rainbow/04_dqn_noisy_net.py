@@ -13,7 +13,7 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, diagnostics, envs, experience, ignite, losses, nets, replay
-from ptan2.presets import BOOK_PONG_DQN, DQN_PRESETS
+from ptan2.presets import DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
 
 
@@ -40,7 +40,7 @@ class Config(PixelConfig):
     noisy_encoder: bool = True  # The encoder's dense layers are noisy too, as in the paper.
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
-    named_presets: ClassVar = {"book": dict(BOOK_PONG_DQN, lr=7.14e-5, sigma0=0.1)}
+    named_presets: ClassVar = book_preset("rainbow/04")
 
 
 def main(run: Run[Config]) -> None:

@@ -27,7 +27,7 @@ from ptan2 import (
     replay,
     schedules,
 )
-from ptan2.presets import BOOK_PONG_DQN, DQN_PRESETS
+from ptan2.presets import DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
 
 
@@ -57,10 +57,7 @@ class Config(PixelConfig):
     beta_steps: Count = 100_000  # Env steps until β is 1.
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG_DQN, lr=8.84e-5, eps_final=0.02, eps_steps=100_000, alpha=0.6, beta=0.4,
-        beta_steps=100_000,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("rainbow/05")
 
 
 def main(run: Run[Config]) -> None:

@@ -27,7 +27,7 @@ from ptan2 import (
     replay,
     schedules,
 )
-from ptan2.presets import BOOK_PONG_DQN, DQN_PRESETS
+from ptan2.presets import DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
 
 
@@ -55,9 +55,7 @@ class Config(PixelConfig):
     stream_layers: Whole = 1  # Each stream has its own copy of the last this many hidden layers.
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG_DQN, hidden=(256,), eps_final=0.02, eps_steps=100_000,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("rainbow/06")
 
 
 def main(run: Run[Config]) -> None:

@@ -24,7 +24,7 @@ from ptan2 import (
     replay,
     schedules,
 )
-from ptan2.presets import BOOK_PONG_DQN, DQN_PRESETS
+from ptan2.presets import DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
 
 
@@ -54,9 +54,7 @@ class Config(PixelConfig):
     v_max: float | None = None  # The highest of them.
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG_DQN, eps_final=0.02, eps_steps=100_000, atoms=51, v_min=-10.0, v_max=10.0,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("rainbow/07")
 
 
 def main(run: Run[Config]) -> None:

@@ -24,7 +24,7 @@ from ptan2 import (
     replay,
     schedules,
 )
-from ptan2.presets import BOOK_PONG_DQN, DQN_PRESETS
+from ptan2.presets import DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
 
 
@@ -59,10 +59,7 @@ class Config(PixelConfig):
     v_max: float | None = None  # The highest of them.
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG_DQN, hidden=(256,), lr=8.09e-5, gamma=0.98, n_steps=3, sigma0=0.1, alpha=0.6,
-        beta=0.4, beta_steps=100_000, atoms=51, v_min=-10.0, v_max=10.0,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("rainbow/08")
 
 
 def main(run: Run[Config]) -> None:

@@ -12,7 +12,7 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, envs, experience, ignite, losses, nets, replay, schedules
-from ptan2.presets import ATARI_DQN_PRESETS, BOOK_PONG_DQN
+from ptan2.presets import ATARI_DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
 
 
@@ -44,9 +44,7 @@ class Config(PixelConfig):
 
     # Long enough to measure the speed, and not to win.
     presets: ClassVar = ATARI_DQN_PRESETS.plus({"pong": dict(steps=20_000)})
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG_DQN, n_steps=1, eps_final=0.02, eps_steps=100_000,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("speedup/01")
 
 
 def main(run: Run[Config]) -> None:

@@ -24,7 +24,7 @@ from ptan2 import (
     replay,
     schedules,
 )
-from ptan2.presets import ATARI_DQN_PRESETS, BOOK_PONG_DQN
+from ptan2.presets import ATARI_DQN_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
 
 
@@ -56,9 +56,7 @@ class Config(PixelConfig):
 
     # Long enough to measure the speed, and not to win.
     presets: ClassVar = ATARI_DQN_PRESETS.plus({"pong": dict(steps=20_000)})
-    named_presets: ClassVar = {"book": dict(
-        BOOK_PONG_DQN, n_steps=1, eps_final=0.02, eps_steps=100_000,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("speedup/04")
 
 
 def main(run: Run[Config]) -> None:

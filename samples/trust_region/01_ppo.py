@@ -25,7 +25,7 @@ from ptan2 import (
     returns,
     schedules,
 )
-from ptan2.presets import ON_POLICY_PRESETS
+from ptan2.presets import ON_POLICY_PRESETS, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
 
 
@@ -54,10 +54,7 @@ class Config(PixelConfig):
     grad_clip: Positive = 0.5  # The largest norm that a gradient may have.
 
     presets: ClassVar = ON_POLICY_PRESETS  # Settings for other envs, and each env's pass mark.
-    named_presets: ClassVar = {"book": dict(
-        env="HalfCheetah-v5", steps=10_000_000, eval_every=100_000, std=1.0, normalize_states=False,
-        normalize_rewards=False, n_envs=1, rollout=2048, lr=1e-4,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("trust_region/01")
 
 
 def main(run: Run[Config]) -> None:

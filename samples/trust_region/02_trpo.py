@@ -17,7 +17,7 @@ from torch.distributions import Distribution, kl_divergence
 
 from ptan2 import agent, envs, experience, losses, nets, optim, returns
 from ptan2.errors import InputError
-from ptan2.presets import ON_POLICY_PRESETS
+from ptan2.presets import ON_POLICY_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
 
 
@@ -43,10 +43,7 @@ class Config(PixelConfig):
     batch_size: Count = 128  # Records in one of the critic's gradient steps.
 
     presets: ClassVar = ON_POLICY_PRESETS  # Settings for other envs, and each env's pass mark.
-    named_presets: ClassVar = {"book": dict(
-        env="HalfCheetah-v5", steps=10_000_000, eval_every=100_000, std=1.0, normalize_states=False,
-        normalize_rewards=False, n_envs=1, rollout=2048,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("trust_region/02")
 
 
 def main(run: Run[Config]) -> None:

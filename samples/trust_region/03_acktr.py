@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ptan2 import agent, diagnostics, envs, experience, losses, nets, optim, returns
-from ptan2.presets import ON_POLICY_PRESETS
+from ptan2.presets import ON_POLICY_PRESETS, book_preset
 from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
 
 
@@ -40,10 +40,7 @@ class Config(PixelConfig):
 
     presets: ClassVar = ON_POLICY_PRESETS.plus({"atari": dict(pixels="conv", period=20)})
     unused: ClassVar = "adam_eps"
-    named_presets: ClassVar = {"book": dict(
-        env="HalfCheetah-v5", steps=10_000_000, eval_every=100_000, std=1.0, normalize_states=False,
-        normalize_rewards=False, n_envs=16, rollout=5, lam=1.0, max_kl=0.001, damping=0.01,
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("trust_region/03")
 
 
 def main(run: Run[Config]) -> None:

@@ -17,7 +17,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from ptan2 import agent, envs, experience, losses, nets, optim, replay
-from ptan2.presets import CONTROL_PRESETS
+from ptan2.presets import CONTROL_PRESETS, book_preset
 from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
 
 
@@ -43,10 +43,7 @@ class Config(PixelConfig):
 
     adjustable: ClassVar = "compile"  # A resumed run may set it anew.
     presets: ClassVar = CONTROL_PRESETS.plus(gamma=0.99)  # Settings for other envs, and pass marks.
-    named_presets: ClassVar = {"book": dict(
-        env="HalfCheetah-v5", steps=1_000_000, gamma=0.99, lr=1e-4, batch_size=64, warmup=10_000,
-        tau=0.001, hidden=(64, 64),
-    )}  # fmt: skip
+    named_presets: ClassVar = book_preset("trust_region/04")
 
 
 def main(run: Run[Config]) -> None:

@@ -13,7 +13,7 @@ from typing import ClassVar
 import torch
 
 from ptan2 import actions, agent, envs, experience, tabular
-from ptan2.presets import EVALUATION_PRESETS
+from ptan2.presets import EVALUATION_PRESETS, book_preset
 from ptan2.run import Count, Fraction, Run, RunConfig
 
 
@@ -28,7 +28,7 @@ class Config(RunConfig):
 
     presets: ClassVar = EVALUATION_PRESETS  # How often each env is evaluated, and on how much.
     unused: ClassVar = "init_from"  # The table is worked out anew from the model.
-    named_presets: ClassVar = {"book": dict(gamma=0.9, epsilon=1.0, collect=100, sweeps=1)}
+    named_presets: ClassVar = book_preset("value_iteration/01")
 
 
 def main(run: Run[Config]) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ptan2 import actions, agent, envs, experience, tabular
-from ptan2.presets import EVALUATION_PRESETS
+from ptan2.presets import EVALUATION_PRESETS, book_preset
 from ptan2.run import Count, Fraction, Run, RunConfig
 
 
@@ -25,7 +25,7 @@ class Config(RunConfig):
 
     presets: ClassVar = EVALUATION_PRESETS  # How often each env is evaluated, and on how much.
     unused: ClassVar = "init_from"  # The table is worked out anew from the model.
-    named_presets: ClassVar = {"book": dict(gamma=0.9, epsilon=1.0, collect=100, sweeps=1)}
+    named_presets: ClassVar = book_preset("value_iteration/02")
 
 
 def main(run: Run[Config]) -> None:

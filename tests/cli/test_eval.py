@@ -167,7 +167,7 @@ def test_with_the_runs_seed_it_plays_the_runs_own_atari_games(tmp_path, evaluate
     net = nn.Sequential(
         nets.encoder_for(run.observation_space, ()), nn.Linear(64, run.action_count)
     )
-    run._policy(net).save(tmp_path / "policy.ptan2")
+    run.task.policy(net).save(tmp_path / "policy.ptan2")
     scores = run.score(net, 0, True)
     assert min(scores) > 0
     assert evaluated(tmp_path, "--episodes 2")["scores"] == scores

@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 
 from ptan2.devices import pick_device
-from ptan2.run import DQNConfig, OnPolicyConfig, Run, RunConfig
+from ptan2.run import Run, RunConfig
 from ptan2.run._device import suits_the_cpu
 
 
@@ -14,6 +14,19 @@ from ptan2.run._device import suits_the_cpu
 def _with_a_gpu():
     with mock.patch("ptan2.devices._usable_count", lambda kind: int(kind == "cuda")):
         yield
+
+
+@dataclass
+class DQNConfig(RunConfig):
+    hidden: tuple[int, ...] = (128, 128)
+    batch_size: int = 64
+
+
+@dataclass
+class OnPolicyConfig(RunConfig):
+    hidden: tuple[int, ...] = (64, 64)
+    n_envs: int = 8
+    rollout: int = 16
 
 
 @dataclass

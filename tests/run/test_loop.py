@@ -11,7 +11,7 @@ from torch import nn
 
 from ptan2 import agent, checkpoint, envs, experience, ignite
 from ptan2.errors import DivergedError, InputError
-from ptan2.run import Run, RunConfig, TaskConfig, TaskRun
+from ptan2.run import GymTask, Run, RunConfig, Task, TaskConfig
 from tests.commands import part, result
 
 CONFIG = RunConfig(steps=30, eval_every=10, eval_episodes=1, progress=False, device="cpu")
@@ -154,7 +154,48 @@ def test_a_run_with_no_env_scores_in_its_own_way(tmp_path):
     run = Guessing(TaskConfig(env="no such id", steps=5, out=str(tmp_path), progress=False))
     assert len(list(run.loop(*pieces(make_run(tmp_path / "other"))))) == 5
     assert run.finish()["eval_mean"] == 7
-    assert isinstance(run, TaskRun)
+
+
+def test_a_task_scores_and_shows_and_is_told_of_each_stage(tmp_path):
+    told = []
+
+    class Guessing(Task):
+        def begin(self):
+            told.append(("begin", self.path))
+
+        def score(self, net, seed, final):
+            self.figures["luck"] = 0.5
+            return [7.0 if final else 3.0]
+
+        def show(self, net):
+            return {"inputs": net.in_features}
+
+        def end(self, net):
+            told.append(("end", result(self.path)["eval_mean"]))
+
+        def close(self):
+            told.append("close")
+
+    def outcome(**settings):
+        with Run.from_settings(TaskConfig, task=Guessing, progress=False, **settings) as run:
+            list(run.loop(*pieces(make_run(tmp_path / "other"))))
+            with pytest.raises(InputError, match="has no env"):
+                run.make_envs()
+        return run.finish()
+
+    assert outcome(steps=5, out=tmp_path)["figures"] == {"luck": 0.5}
+    assert told[:3] == [("begin", tmp_path), ("end", 7), "close"]
+    assert outcome(play=tmp_path) == {"inputs": 4}
+
+
+def test_a_task_with_its_own_env_trains_and_scores_on_that():
+    class Own(GymTask):
+        def make_env(self, render_mode=None):
+            return envs.make("Acrobot-v1", max_episode_steps=3)
+
+    run = Run(CONFIG, task=Own)
+    assert [env.spec.id for env in run.make_envs(2)] == ["Acrobot-v1"] * 2
+    assert (run.action_count, run.score(nn.Linear(6, 3), 0, True)) == (3, [-3])
 
 
 def test_a_run_with_its_own_env_never_trains_on_another(tmp_path):
@@ -201,15 +242,6 @@ def test_an_error_that_the_script_catches_loses_no_good_checkpoint(tmp_path):
 def test_log_takes_only_single_numbers(value):
     with pytest.raises(InputError, match="single numbers, but loss"):
         Run(CONFIG).log(loss=value)
-
-
-def test_a_task_of_the_first_release_may_count_its_own_actions():
-    class Game(TaskRun):
-        score = show = None
-
-    run = Game(TaskConfig())
-    run.action_count = 7
-    assert run.action_count == 7
 
 
 def test_an_infinite_evaluation_does_not_end_a_run_that_has_no_mark():

@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 from ptan2 import agent, checkpoint, envs, nets
 from ptan2.evaluate import Policy, load_policy, play_episodes, watch
-from ptan2.run import ReplayConfig, ReplayRun, Run, RunConfig
+from ptan2.run import Run, RunConfig
 from tests.boards import Echo, Panel
 from tests.commands import ROOT, part, ptan2, result, run_script, sample
 
@@ -63,7 +63,7 @@ def test_an_overridden_make_env_trains_from_zero_and_plays_in_its_own_space(
     head = Twice() if np.ndim(start) else nn.Identity()
     net = nn.Sequential(nets.encoder_for(run.observation_space, ()), head)
     assert (run.score(net, 0, True), run.show(net)) == ([1] * 4, {"scores": [1]})
-    run._policy(net).save(tmp_path / "policy.ptan2")
+    run.task.policy(net).save(tmp_path / "policy.ptan2")
     assert load_policy(tmp_path)(1) == actions
 
 
@@ -103,18 +103,17 @@ def test_an_old_folder_keeps_its_inputs_when_loaded_played_and_resumed_twice(nam
     for steps in (30, 40):
         command(f"--steps {steps} --resume", folder)
     assert_close(part(folder, "net"), expected["weights at 40"], rtol=1e-3, atol=1e-4)
-    assert isinstance(checkpoint.read(folder / "policy.ptan2")["acting"], str)  # Still version 1.
 
 
-def test_the_shells_of_old_scripts_keep_an_old_folders_inputs_and_a_new_run_does_not():
+def test_a_runs_encoders_keep_an_old_folders_inputs_and_a_new_runs_do_not():
     @dataclass
-    class Config(ReplayConfig):
+    class Config(RunConfig):
         env: str = "boards/ContinuousPanel-v0"
 
     def inputs(**settings):
-        run = ReplayRun(Config(**settings))
-        board, gauge, planes = run.make_encoder().first.encoders
-        action = run.make_critic()[0].first.encoders[1]
+        run = Run(Config(**settings))
+        board, gauge, planes = run.encoder(()).first.encoders
+        action = run.encoder((), with_actions=True).first.encoders[1]
         fed = [float(layer(torch.tensor([[x]]))) for layer, x in ((gauge, 75), (action, 10))]
         return board.divisor, planes.layers[0].in_channels, fed
 

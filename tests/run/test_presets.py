@@ -4,7 +4,7 @@ from typing import ClassVar
 import pytest
 
 from ptan2.presets import Presets
-from ptan2.run import DQNConfig, RunConfig, Script, read_config
+from ptan2.run import RunConfig, Script, read_config
 from tests.commands import run_script, sample
 
 TABLE = {
@@ -55,14 +55,13 @@ def test_a_preset_says_what_it_changed_but_not_what_a_flag_did(capsys):
     assert capsys.readouterr().err == f"The preset for Acrobot-v1 changed {changes}.\n"
 
 
-def test_a_config_of_the_first_release_keeps_its_precedence_and_says_so(capsys):
+def test_a_plain_dict_of_presets_follows_the_same_rule():
     @dataclass
-    class Old(DQNConfig):
+    class Plain(RunConfig):
         lr: float = 0.25
+        presets: ClassVar = TABLE
 
-    with Script.from_flags(Old, args=[]) as script:
-        assert script.config.lr == 1e-3
-    assert "lr 0.25 -> 0.001" in capsys.readouterr().err
+    assert [Plain.for_env(env).lr for env in ("CartPole-v1", "Acrobot-v1")] == [0.25, 2]
 
 
 def test_an_edit_to_a_copy_of_a_sample_is_what_runs(tmp_path, capsys):

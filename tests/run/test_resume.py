@@ -185,7 +185,7 @@ def test_minutes_lift_a_step_budget_that_is_spent(tmp_path):
         ('"n_envs": 2', '"n_envs": "2"', "n_envs cannot be '2'"),
         ('"pixels": "conv"', '"pixels": "Conv"', "pixels cannot be 'Conv'"),
         ('"gamma"', '"gama"', "lacks: gama"),
-        ('"format_version": 1', '"format_version": 2', "Upgrade"),
+        ('"format_version": 1', '"format_version": 3', "Upgrade"),
         ("}", "", "damaged"),
     ],
 )

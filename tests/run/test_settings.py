@@ -8,7 +8,6 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import pytest
-import tyro
 
 from ptan2.errors import InputError
 from ptan2.presets import Presets
@@ -123,15 +122,15 @@ def test_minutes_lift_a_default_budget_but_not_one_that_was_given(file):
     [
         ("eval_episode = 3", r"no setting eval_episode in .*c.toml. Did you mean eval_episodes\?"),
         ("[training]\nlr = 1", "not under a .heading."),
-        ("lr = '0.1'", "lr in .* must be a number, not '0.1'"),
-        ("steps = 1.5", "must be a whole number"),
-        ("steps = inf", "must be a whole number"),
-        ("steps = true", "must be a whole number"),
-        ("progress = 0", "must be true or false"),
-        ("hidden = [8, 'x']", "each item is a whole number"),
-        ("loss = 'l1'", "one of huber, squared"),
-        ("env_kwargs = {day = 2020-01-01}", "saved as JSON"),
-        ("lr = -1", "--lr must be a finite number above 0"),
+        ("lr = '0.1'", "lr in .* cannot be '0.1'. Input should be a valid number"),
+        ("steps = 1.5", "should be a valid integer"),
+        ("steps = inf", "should be a valid integer"),
+        ("steps = true", "should be a valid integer"),
+        ("progress = 0", "should be a valid boolean"),
+        ("hidden = [8, 'x']", "should be a valid integer"),
+        ("loss = 'l1'", "'huber' or 'squared'"),
+        ("env_kwargs = {day = 2020-01-01}", "not a valid JSON value"),
+        ("lr = -1", "--lr cannot be -1.0. Input should be greater than 0"),
         ("lr = nan", "--lr must be a number"),
         ("batch_size = 1e12", "can be at most"),
         ("clip_reward = true", "no use for clip_reward"),
@@ -153,11 +152,11 @@ def test_a_bad_file_is_refused_with_the_cause(text, cause, file):
     ("settings", "cause"),
     [
         ({"stpes": 3}, r"There is no setting stpes\. Did you mean steps\?"),
-        ({"steps": "3"}, "steps must be a whole number, not '3'"),
-        ({"steps": None}, "steps must be a whole number, not None"),
-        ({"env": Dial()}, "env must be text"),
-        ({"env_kwargs": {"grid": np.zeros(2)}}, "saved as JSON"),
-        ({"env_kwargs": {"walls": {1: 2}}}, "its keys must be text"),
+        ({"steps": "3"}, "steps cannot be '3'. Input should be a valid integer"),
+        ({"steps": None}, "steps cannot be None"),
+        ({"env": Dial()}, "env cannot be <"),
+        ({"env_kwargs": {"grid": np.zeros(2)}}, "not a valid JSON value"),
+        ({"env_kwargs": {"walls": {1: 2}}}, "should be a valid string"),
         ({"wrapper": type("Local", (), {})}, "cannot be imported by its name"),
         ({"config": "missing.toml"}, "no file of settings called missing.toml"),
         ({"dry_run": True}, "use make_config"),
@@ -236,32 +235,13 @@ def test_an_empty_file_gives_a_warning(file):
         make_config(Config, config=file(""))
 
 
-def test_an_older_script_keeps_its_own_settings_of_the_same_names(tmp_path):
-    @dataclass
-    class Older(tiny.Config):
-        config: str | None = "small"
-        preset: str = "fast"
-        wrapper: str = "none"
-        masks: bool = True
-        init_from: str | None = "weights.pt"
-        track: bool = False
-
-    own = ["--config", "large", "--wrapper", "frames", "--preset", "slow", "--track"]
-    for args in ([DIAL, *own, "--out", str(tmp_path)], ["--resume", str(tmp_path)]):
-        with Run.from_flags(Older, args=args) as run:
-            assert tiny.main(run)["eval_mean"] == 2
-        config = run.config
-        assert (config.config, config.wrapper, config.track) == ("large", "frames", True)
-
-
-def test_a_script_may_give_them_new_defaults_or_have_a_positional_of_its_own():
+def test_a_script_may_give_the_runs_settings_new_defaults():
     @dataclass
     class Wrapped(RunConfig):
         wrapper: tuple[str, ...] = (TIMES_TEN,)
-        level: tyro.conf.Positional[int] = 1
 
-    config = parsed(7, "--env", DIAL, kind=Wrapped)
-    assert (config.level, Run(config).env_options["wrapper"]) == (7, [TIMES_TEN])
+    config = parsed("--env", DIAL, kind=Wrapped)
+    assert Run(config).env_options["wrapper"] == [TIMES_TEN]
 
 
 def test_a_folder_without_the_newer_settings_resumes_as_it_was_trained(tmp_path):
@@ -272,5 +252,5 @@ def test_a_folder_without_the_newer_settings_resumes_as_it_was_trained(tmp_path)
     tiny.by_settings(env=DIAL, out=tmp_path)
     saved = read_config(tmp_path)
     del saved["settings"]["wrapper"]
-    (tmp_path / "config.json").write_text(json.dumps(saved))
+    (tmp_path / "config.json").write_text(json.dumps(saved | {"format_version": 1}))
     assert make_config(Wrapped, resume=tmp_path).wrapper == ()

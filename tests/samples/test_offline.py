@@ -1,10 +1,12 @@
+import runpy
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv, PendulumEnv
 
 from ptan2 import envs, offline
-from ptan2.run import OfflineConfig, OfflineRun, Run
+from ptan2.run import Run
 from tests.commands import brief_benchmark, outcome, part, ptan2, result, run_script, sample
 from tests.toys import DEVICES, plain
 
@@ -70,10 +72,13 @@ def test_on_pixels_the_background_and_support_also_come_from_the_data(tmp_path, 
     env = envs.make("Pong", size=75)
     played = offline.play(env, offline.teacher_for("Pong", env.action_space), 1, max_steps=40)
     offline.save(played, tmp_path / "data", env.observation_space, env.action_space)
-    run = OfflineRun(OfflineConfig.for_env("Pong", dataset=str(tmp_path / "data"), device="cpu"))
+    Config = runpy.run_path(str(DQN))["Config"]
+    run = Run(Config.for_env("Pong", dataset=str(tmp_path / "data"), device="cpu"))
     monkeypatch.setattr(envs, "make_many", lambda *args, **more: pytest.fail("An env was made."))
-    encoder, batch = run.make_encoder(), next(iter(run.load_batches()))
-    (screens,) = (episode.observations[:-1] for episode in run.dataset)
+    dataset, encoder = run.load_dataset(), run.encoder(())
+    buffer = dataset.buffer(0.99, storage=run.storage(), observe=run.env_options["observe"])
+    batch = buffer.sample_batch(8)
+    (screens,) = (episode.observations[:-1] for episode in dataset)
     assert batch.states == encoder.first.pack(screens[batch.indices])
     assert np.array_equal(encoder.first.background, np.median(screens[::4], 0).astype(np.uint8))
     assert run.support(None, None) == (-1, 1)

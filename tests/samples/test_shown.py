@@ -9,31 +9,14 @@ import pytest
 from torch import nn
 
 from ptan2 import evaluate, nets
-from ptan2.run import _shells
-from tests.commands import ROOT, SCRIPTS, run_script, sample, trains
-
-SHELLS = {
-    name
-    for name, value in vars(_shells).items()
-    if getattr(value, "__module__", None) == _shells.__name__
-}
+from tests.commands import SCRIPTS, run_script, sample, trains
 
 
 def name(path):
     return f"{path.parent.name}/{path.stem}"
 
 
-def test_no_sample_hands_its_loop_or_its_net_to_the_library():
-    for path in ROOT.glob("samples/**/*.py"):
-        text = path.read_text("utf-8")
-        imported = {
-            alias.name
-            for node in ast.walk(ast.parse(text))
-            if isinstance(node, ast.ImportFrom) and node.module == "ptan2.run"
-            for alias in node.names
-        }
-        assert "run.train(" not in text, path
-        assert not imported & SHELLS, path
+def test_each_sample_that_trains_has_its_own_loop():
     assert sum(map(trains, SCRIPTS)) == 67
 
 

@@ -14,7 +14,7 @@ from ptan2._runs import _folder
 from ptan2.errors import InputError
 from ptan2.recipes import dqn
 from ptan2.run import make_config, peek
-from ptan2.run._flags import parse
+from ptan2.run._script import parse
 from ptan2.study._help import Help
 from ptan2.study._process import Command, flags_for
 from ptan2.study._sweep import threads
@@ -85,7 +85,7 @@ def test_a_resumed_run_keeps_its_tracker_and_both_budgets(tmp_path, train_help):
     folder.close()
     (folder.path / _folder.CHECKPOINT).touch()
     flags = begin(tmp_path, train_help, **settings).flags
-    config = parse(dqn.Config, flags, "ptan2 train", None)
+    config, _ = parse(dqn.Config, None, flags, "ptan2 train")
     assert peek(flags).folder == folder.path
     assert {name: getattr(config, name) for name in settings} == settings
 

@@ -1,28 +1,8 @@
-"""Settings by env, which a script names as `presets` in its config.
-
-A script's own defaults are the learning settings for its default env. A preset holds those for
-other envs, and for every env its budget, pass mark and range of returns. A script takes the
-settings that it has fields for, and a run prints what its preset changed.
-"""
+"""`Presets`, and those that several scripts share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
-
-__all__ = [
-    "ATARI_DQN_PRESETS",
-    "BLACK_BOX_PRESETS",
-    "BONUS_PRESETS",
-    "BOOK_PONG",
-    "BOOK_PONG_DQN",
-    "BTR_PRESETS",
-    "CONTROL_PRESETS",
-    "DQN_PRESETS",
-    "EVALUATION_PRESETS",
-    "OFFLINE_PRESETS",
-    "ON_POLICY_PRESETS",
-    "Presets",
-]
 
 
 @dataclass(frozen=True)
@@ -169,20 +149,6 @@ OFFLINE_PRESETS = CONTROL_PRESETS.plus({
     ),
     "ram": dict(pixels="conv", hidden=(256, 256)),
 })  # fmt: skip
-
-# For the scripts' `--preset book`: Pong and the Nature DQN's net, as Deep Reinforcement Learning
-# Hands-On (3rd edition) has them. Its runs have no budget, so ours is meant to be ample.
-BOOK_PONG: Mapping[str, Any] = dict(
-    env="PongNoFrameskip-v4", frame_size=84, pixels="conv", hidden=(512,), clip_reward=True,
-    episodic_life=True, gamma=0.99, steps=10_000_000,
-)  # fmt: skip
-
-# What the DQNs of its chapters 8 and 9 have in common.
-BOOK_PONG_DQN: Mapping[str, Any] = dict(
-    BOOK_PONG, steps=2_000_000, n_envs=1, store="frames", lr=1e-4, adam_eps=1e-8, batch_size=32,
-    replay_size=100_000, warmup=10_000, steps_per_update=1, updates_per_collect=1,
-    target_period=1000,
-)  # fmt: skip
 
 # Beyond the Rainbow's own defaults are for 50M steps of Atari on a GPU.
 BTR_PRESETS = Presets({

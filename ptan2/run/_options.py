@@ -1,0 +1,84 @@
+"""Groups of settings that many methods share. A config lists those that it uses among its bases."""
+
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+from ptan2.replay import Store
+from ptan2.run._values import Count, Fraction, Positive, Whole
+
+
+@dataclass(kw_only=True)
+class AtariOptions:
+    """How an Atari game is played and shown."""
+
+    episodic_life: bool = False  # A lost life ends the learner's episode.
+    ram: bool = False  # Observe the 128 bytes of RAM, not the screen.
+    frame_size: Count = 84  # The side of the grey square that the screen is shrunk to.
+    protocol: Literal["default", "standard"] = "default"
+    """standard is sticky actions, no life signal and whole games (Machado et al. 2018)."""
+
+
+@dataclass(kw_only=True)
+class PixelOptions:
+    """The choice of an encoder for screens."""
+
+    pixels: Literal["conv", "patches"] = "conv"  # The Nature DQN's encoder, or a cheaper one.
+    still: Fraction = 0.03
+    """The share of a motionless object's brightness that the patch encoder sees. At 0 it sees
+    only what moves."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """What the patch encoder multiplies in. auto is bfloat16 on a GPU that has it."""
+
+
+@dataclass(kw_only=True)
+class NetOptions(PixelOptions):
+    """The finer points of a net, which `Run.encoder` follows, and of its optimizer."""
+
+    layer_norm: bool = False  # Normalise each dense layer.
+    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
+    adam_eps: Positive = 1e-8  # Adam's ε.
+
+
+class Pace(TypedDict):
+    warmup: int
+    steps_per_update: float
+    updates_per_collect: int
+
+
+@dataclass(kw_only=True)
+class ReplayOptions:
+    """How a replay buffer is filled, and how often it is learned from."""
+
+    replay_size: Count = 100_000  # Records in the replay buffer.
+    store: Store = "frames"
+    """What replay keeps of Atari screens. patches, for --pixels patches, is quickest on a CPU."""
+    warmup: Whole = 1000  # Learning starts after this many random steps.
+    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
+    steps_per_update: Positive = 1.0  # The training frequency: env steps per gradient step.
+    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
+
+    @property
+    def pace(self) -> Pace:
+        """The keywords of a `BatchStream` that say when it collects and when it draws."""
+        return Pace(
+            warmup=self.warmup,
+            steps_per_update=self.steps_per_update,
+            updates_per_collect=self.updates_per_collect,
+        )
+
+
+@dataclass(kw_only=True)
+class BonusOptions:
+    """A reward for reaching what is new, which `Run.curiosity` makes."""
+
+    bonus: Literal["none", "counts", "rnd", "icm"] = "none"
+    """A reward for reaching what is new. Reported scores never include it."""
+    learn_from: Literal["task", "both", "curiosity"] = "both"
+    """With a bonus: learn from the task's reward, from both, or from the bonus alone."""
+    bonus_scale: Positive = 1.0
+    """The bonus of a first visit, or for rnd and icm of an average step at the start."""
+    bins: Count = 20
+    """counts: the parts that each dimension of a small, bounded observation is cut into."""
+    bits: Count = 32  # counts: the length of the hash that any other observation is counted by.
+    bonus_lr: Positive = 1e-3  # rnd, icm: the model's learning rate.
+    bonus_every: Count = 32  # rnd, icm: env steps between the model's updates.
