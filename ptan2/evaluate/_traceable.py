@@ -1,13 +1,9 @@
 """A policy as one torch module, from raw observations to the env's actions, and tracing it."""
 
-import contextlib
 import functools
 import itertools
-import sys
 import warnings
-from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -114,7 +110,7 @@ def trace(module: Traceable, inputs: tuple[Any, ...]) -> ExportedProgram:
     observation, *others = _nest.map_leaves(free_axes, inputs)
     shapes = (observation, tuple(others)) if others else (observation,)
     try:
-        with _symbolic_len(module), warnings.catch_warnings():
+        with warnings.catch_warnings():
             # A GRU notes its weights anew at each call, which changes nothing.
             warnings.filterwarnings("ignore", ".*_flat_weights")
             return torch.export.export(module, example, dynamic_shapes=shapes, strict=False)
@@ -122,23 +118,7 @@ def trace(module: Traceable, inputs: tuple[Any, ...]) -> ExportedProgram:
         cause = str(error).partition("\n")[0][:300]
         raise InputError(
             "torch.export cannot trace this net. Its layers must use tensor operations only, and "
-            "must not branch on a tensor's values or on the size of the batch. "
+            "must not branch on a tensor's values or on the size of the batch. That size is "
+            "x.shape[0], as len(x) would fix it. "
             f"({type(error).__name__}: {cause})"
         ) from error
-
-
-@contextlib.contextmanager
-def _symbolic_len(net: nn.Module) -> Iterator[None]:
-    """Make `len(x)` mean `x.shape[0]` in the modules that define the layers of `net`.
-
-    Python turns the result of its own `len` into an int, which would fix the size of the batch.
-    """
-
-    def length(value: Any) -> Any:
-        return value.shape[0] if isinstance(value, Tensor) else len(value)
-
-    names = {kind.__module__ for layer in net.modules() for kind in type(layer).__mro__}
-    with contextlib.ExitStack() as stack:
-        for name in names & sys.modules.keys() - {"builtins", __name__}:
-            stack.enter_context(mock.patch.object(sys.modules[name], "len", length, create=True))
-        yield

@@ -115,10 +115,8 @@ KINDS = {
 
 
 class AsFloats(nets.Layer):
-    """A user's layer, which takes the size of the batch from `len`."""
-
     def forward(self, x):
-        return x.view(len(x), -1).float() - 8
+        return x.view(x.shape[0], -1).float() - 8
 
 
 @SLOW_ONNX
@@ -317,6 +315,11 @@ class Branching(nn.Module):
         return x if x.sum() > 0 else -x
 
 
+class Counting(nn.Module):
+    def forward(self, x):
+        return x.view(len(x), -1)
+
+
 class Drifting(nn.Module):
     """Tracing fixes the count at what it was."""
 
@@ -329,7 +332,12 @@ class Drifting(nn.Module):
 
 
 @pytest.mark.parametrize(
-    ("layer", "cause"), [(Branching, "cannot trace this net"), (Drifting, "differ from the policy")]
+    ("layer", "cause"),
+    [
+        (Branching, "cannot trace this net"),
+        (Counting, r"len\(x\) would fix"),
+        (Drifting, "differ from the policy"),
+    ],
 )
 def test_a_net_that_cannot_be_exported_leaves_the_old_file(layer, cause, tmp_path):
     (path := tmp_path / "p.pt2").write_text("old")
