@@ -9,21 +9,26 @@ from gymnasium import spaces
 from torch import nn
 
 from ptan2 import checkpoint, envs, nets
-from ptan2._util._files import PathLike, check_version
+from ptan2._util._files import PathLike
 from ptan2.agent import BaseAgent, GreedyAgent, RecurrentAgent
 from ptan2.devices import Device, pick_device
 from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics
 from ptan2.errors import InputError
 from ptan2.evaluate._actions import NUMBERED, InSpace, compound_head, first_action, may_leave
 from ptan2.evaluate._guard import refuse_code_in_options
-from ptan2.evaluate._spaces import describe_space, space_from
+from ptan2.evaluate._policy_file import (
+    INPUTS_BY_BOUNDS,
+    INPUTS_BY_DTYPE,
+    VERSION,
+    SavedPolicy,
+    read_policy,
+    spaces_in,
+)
+from ptan2.evaluate._spaces import describe_space
+from ptan2.nets._by_dtype import scale_by_dtype, scales_by_bounds
 
 POLICY_FILE = "policy.ptan2"
 """The name of the file in a run folder that holds its best policy."""
-
-_NEWEST_VERSION = 2
-# Release 0.1.0 would hand these keywords of `envs.make` on to the env.
-_NEW_ENV_OPTIONS = {"env_kwargs", "wrapper", "masks", "protocol"}
 
 
 class Policy:
@@ -114,21 +119,18 @@ class Policy:
                 "the script that trained it, or pass net= to load_policy.",
                 stacklevel=2,
             )
-        acting: Any = "continuous" if self._continuous else "greedy"
-        new_env = not _NEW_ENV_OPTIONS.isdisjoint(self.env_options or {})
-        if self._space is not None or new_env or nets.version_needed(self.net, blueprint) > 1:
-            # The version goes here, as release 0.1.0 then asks its user to upgrade.
-            space = None if self._space is None else describe_space(self._space)
-            inputs = nets.version_needed(self.net)
-            acting = {"version": 2, "kind": acting, "action_space": space, "inputs": inputs}
         if blueprint is not None and self.observation_space is not None:
-            # Here, release 0.1.0 passes over them, and so can still read the file.
             blueprint["spaces"] = {
                 "observation": describe_space(self.observation_space),
                 "action": describe_space(self.action_space),
             }
-        saved = {
-            "acting": acting,
+        saved: SavedPolicy = {
+            "acting": {
+                "version": VERSION,
+                "kind": "continuous" if self._continuous else "greedy",
+                "action_space": describe_space(self._space),
+                "inputs": INPUTS_BY_BOUNDS if scales_by_bounds(self.net) else INPUTS_BY_DTYPE,
+            },
             "blueprint": blueprint,
             "weights": self.net.state_dict(),
             "env": self.env_options,
@@ -150,78 +152,39 @@ def load_policy(path: PathLike, device: Device = "cpu", net: nn.Module | None = 
             raise InputError(
                 f"{path.parent} has no {POLICY_FILE}: no run has saved a policy there."
             )
-    saved = _read(path)
-    inputs, kind, space = _acting_in(path, saved["acting"])
+    saved = read_policy(path)
+    observation_space, action_space = spaces_in(path, saved)
     net = _rebuild(path, saved) if net is None else net
+    by_dtype = saved["acting"]["inputs"] == INPUTS_BY_DTYPE
     try:
-        nets.load_weights(net, saved["weights"], inputs=inputs)
+        nets.load_weights(net, saved["weights"])
     except InputError as error:
-        raise InputError(f"The weights in {path} do not match this net: {error}") from error
-    observation_space, action_space = _spaces_in(path, saved["blueprint"])
+        message = f"The weights in {path} do not match this net: {error}"
+        if by_dtype and scales_by_bounds(net):  # Its images may have their channels elsewhere.
+            message += " If 0.1.0 trained it, give encoder_for nets.with_old_inputs(space)."
+        raise InputError(message) from error
+    if by_dtype:
+        scale_by_dtype(net)
     policy = Policy(
         net,
         saved["env"],
         device,
-        continuous=kind == "continuous",
-        action_space=action_space if space is None else space,
+        continuous=saved["acting"]["kind"] == "continuous",
+        action_space=action_space,
         observation_space=observation_space,
     )
     policy._folder = path.parent.resolve()
     return policy
 
 
-def _read(path: Path) -> dict[str, Any]:
-    saved = checkpoint.read(path)
-    if not isinstance(saved, dict) or saved.keys() != {"acting", "blueprint", "weights", "env"}:
-        raise InputError(f"{path} is a ptan2 file, but not a policy.")
-    weights, env = saved["weights"], saved["env"]
-    if not (isinstance(weights, dict) and all(isinstance(name, str) for name in weights)):
-        raise InputError(f"{path} is damaged: its weights have no names.")
-    if not (env is None or (isinstance(env, dict) and isinstance(env.get("env_id"), str))):
-        raise InputError(f"{path} is damaged: its env has no id.")
-    if env is not None:
-        wrappers = env.get("wrapper", ())
-        if not (isinstance(wrappers, list | tuple) and all(isinstance(w, str) for w in wrappers)):
-            raise InputError(f"{path} is damaged: its env's wrappers are not a list of names.")
-    return saved
-
-
-def _acting_in(path: Path, acting: Any) -> tuple[int, str, Any]:
-    """The version of the net's inputs, the way in which its net acts, and any action space."""
-    fields = acting if isinstance(acting, dict) else {"version": 1, "kind": acting}
-    check_version(path, fields.get("version"), _NEWEST_VERSION)
-    kind, space = fields.get("kind"), fields.get("action_space")
-    if not isinstance(kind, str) or kind not in ("greedy", "continuous"):
-        raise InputError(f"{path} acts in an unknown way, {kind!r}. Upgrade ptan2.")
-    return fields.get("inputs", 1), kind, _space_in(path, space, "action")
-
-
-def _spaces_in(path: Path, blueprint: Any) -> list[Any]:
-    """The observation space and the action space, or None for one that was not saved."""
-    saved = blueprint.get("spaces", {}) if isinstance(blueprint, dict) else {}
-    if not isinstance(saved, dict):
-        raise InputError(f"{path} is damaged: its spaces cannot be read.")
-    return [_space_in(path, saved.get(name), name) for name in ("observation", "action")]
-
-
-def _space_in(path: Path, saved: Any, name: str) -> Any:
-    try:
-        return None if saved is None else space_from(saved)
-    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged: its {name} space cannot be read.") from error
-
-
-def _rebuild(path: Path, saved: dict[str, Any]) -> nn.Module:
+def _rebuild(path: Path, saved: SavedPolicy) -> nn.Module:
     if saved["blueprint"] is None:
         raise InputError(
-            f"The net in {path} has layers of its own. Use --play with the script that trained "
-            "it, or pass net= to load_policy. A file can rebuild only a nets.Layer whose "
-            "arguments are plain values or other such layers."
+            f"The net in {path} has layers of its own, or was changed after it was made. Use "
+            "--play with the script that trained it, or pass net= to load_policy. A file can "
+            "rebuild only a nets.Layer whose arguments are plain values or other such layers."
         )
     try:
-        net = nets.from_blueprint(saved["blueprint"], saved["weights"])
+        return nets.from_blueprint(saved["blueprint"], saved["weights"])
     except InputError as error:
         raise InputError(f"The net in {path} cannot be rebuilt. {error}") from error
-    if not isinstance(net, nn.Module):
-        raise InputError(f"{path} is damaged: its blueprint is not a net.")
-    return net

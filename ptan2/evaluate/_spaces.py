@@ -1,17 +1,31 @@
 """Gymnasium's spaces as plain data for a policy file, and whether one can stand for another."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from gymnasium import spaces
 
+from ptan2._data._gym_types import Space
 from ptan2._util import _nest
 
 # For a text space that states no limit. Nothing is held to it.
 _LONGEST_TEXT = 1_000_000
 
 
-def describe_space(space: Any) -> dict[str, Any] | None:
+class SavedSpace(TypedDict, total=False):
+    """The keys that it has tell its kind, as docs/formats.md lists them."""
+
+    low: np.ndarray
+    high: np.ndarray
+    sizes: np.ndarray
+    start: np.ndarray
+    bits: np.ndarray
+    text: int
+    keys: list[str]
+    items: list["SavedSpace"]
+
+
+def describe_space(space: Space | None) -> SavedSpace | None:
     """None for a space that holds anything but text and arrays of one shape, such as graphs."""
     match space:
         case spaces.Box():
@@ -23,20 +37,20 @@ def describe_space(space: Any) -> dict[str, Any] | None:
         case spaces.MultiBinary():
             return {"bits": np.zeros(space.shape, np.int8)}
         case spaces.Dict():
-            items = [describe_space(item) for item in space.values()]
-            return None if None in items else {"keys": list(space.keys()), "items": items}
+            described = describe_space(spaces.Tuple(space.values()))
+            return None if described is None else {"keys": list(space.keys()), **described}
         case spaces.Tuple():
-            items = [describe_space(item) for item in space]
-            return None if None in items else {"items": items}
+            items = [item for item in map(describe_space, space) if item is not None]
+            return {"items": items} if len(items) == len(space) else None
     return {"text": getattr(space, "max_length", _LONGEST_TEXT)} if is_text(space) else None
 
 
-def is_text(space: Any) -> bool:
+def is_text(space: Space | None) -> bool:
     """Some packages have text spaces of their own, as MiniGrid has for its missions."""
-    return bool(getattr(space, "dtype", None) is not None and space.dtype.kind == "U")
+    return (dtype := getattr(space, "dtype", None)) is not None and dtype.kind == "U"
 
 
-def space_from(saved: dict[str, Any]) -> spaces.Space[Any]:
+def space_from(saved: SavedSpace) -> Space:
     if "items" in saved:
         items = [space_from(item) for item in saved["items"]]
         if "keys" in saved:
@@ -57,7 +71,7 @@ def space_from(saved: dict[str, Any]) -> spaces.Space[Any]:
     return spaces.Discrete(int(sizes), start=int(start), dtype=sizes.dtype.type)
 
 
-def fits(trained: Any, found: Any) -> bool:
+def fits(trained: Space, found: Space) -> bool:
     """Whether a net for the first space can work on the second. A Box's bounds may differ."""
     if isinstance(trained, spaces.Dict) and isinstance(found, spaces.Dict):
         same_keys = trained.keys() == found.keys()

@@ -2,6 +2,7 @@
 
 from ptan2.nets._actor_critic import ActorCritic
 from ptan2.nets._blueprint import blueprint_of, from_blueprint
+from ptan2.nets._by_dtype import with_old_inputs
 from ptan2.nets._choose import deterministic_policy_for, encoder_for, policy_for
 from ptan2.nets._compound import (
     JointDistribution,
@@ -27,9 +28,8 @@ from ptan2.nets._policies import (
 from ptan2.nets._quantiles import ImplicitQuantiles, Quantiles
 from ptan2.nets._recurrent import Recurrent
 from ptan2.nets._recurrent_actor_critic import RecurrentActorCritic
-from ptan2.nets._saving import load_weights, plain_copy, version_needed
+from ptan2.nets._saving import load_weights, plain_copy
 from ptan2.nets._text import TextEncoder
-from ptan2.nets._versions import with_old_inputs
 
 __all__ = [
     "MLP",
@@ -69,6 +69,5 @@ __all__ = [
     "policy_for",
     "set_noise",
     "track_inputs",
-    "version_needed",
     "with_old_inputs",
 ]

@@ -1,43 +1,38 @@
-"""Keeping the inputs that release 0.1.0 gave a net, for the nets that were trained on them.
-
-That release scaled observations by their dtype, and took an image's shorter end for its channels.
-"""
+"""Scaling inputs by their dtype and not by their bounds, for the nets that were trained so."""
 
 import copy
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from gymnasium import spaces
 from torch import nn
 
+from ptan2._data._gym_types import Space
 from ptan2.nets._encoders import ConvEncoder
 from ptan2.nets._inputs import Rescale
 
-Space = TypeVar("Space", bound=spaces.Space[Any])
+_Space = TypeVar("_Space", bound=Space)
 
-_MARK = "ptan2_scaled_by_dtype"
+BY_DTYPE = "ptan2_scaled_by_dtype"
+"""The attribute that marks a Box. It is on each Box, so that it holds inside any other space."""
 
 
-def with_old_inputs(space: Space) -> Space:
-    """A copy of `space` for which `encoder_for` keeps the scale and channel order of 0.1.0.
+def with_old_inputs(space: _Space) -> _Space:
+    """A copy of `space` that `encoder_for` scales by its dtype, as release 0.1.0 did.
 
-    A `Run` has such spaces when it plays or resumes a folder which that release began.
+    The channels of such an image are taken to be at its shorter end.
     """
     space = copy.deepcopy(space)
-    parts: list[Any] = [space]
-    for part in parts:  # Each Box has the mark, so that it holds inside any other space too.
+    parts: list[Space] = [space]
+    for part in parts:
         if isinstance(part, spaces.Box):
-            setattr(part, _MARK, True)
+            setattr(part, BY_DTYPE, True)
         elif isinstance(part, spaces.Dict | spaces.Tuple):
             parts += part.values() if isinstance(part, spaces.Dict) else part.spaces
     return space
 
 
-def has_old_inputs(space: spaces.Box) -> bool:
-    return hasattr(space, _MARK)
-
-
-def has_new_inputs(net: nn.Module) -> bool:
-    """Whether `net` scales its inputs in a way that release 0.1.0 did not."""
+def scales_by_bounds(net: nn.Module) -> bool:
+    """Whether `scale_by_dtype` would change `net`."""
     return any(
         (isinstance(layer, ConvEncoder) and layer.divisor is not None)
         or (isinstance(layer, Rescale) and layer.by_dtype is not None)
@@ -45,12 +40,11 @@ def has_new_inputs(net: nn.Module) -> bool:
     )
 
 
-def use_old_inputs(net: nn.Module) -> None:
-    """Make the encoders in `net` scale their inputs as they would have in release 0.1.0."""
+def scale_by_dtype(net: nn.Module) -> None:
+    """Make the encoders in `net` scale as if their spaces had come from `with_old_inputs`."""
     for layer in net.modules():
         if isinstance(layer, ConvEncoder):
             layer.divisor = None
         elif isinstance(layer, Rescale) and layer.by_dtype is not None:
-            for buffer, values in zip((layer.centre, layer.scale), layer.by_dtype, strict=True):
-                buffer.copy_(buffer.new_tensor(values))
+            layer.centre, layer.scale = map(layer.scale.new_tensor, layer.by_dtype)
             layer.by_dtype = None

@@ -9,6 +9,7 @@ from torch import nn
 
 from ptan2._util import _checks
 from ptan2.errors import InputError
+from ptan2.nets._by_dtype import BY_DTYPE
 from ptan2.nets._compound import JointPolicy, MultiDiscretePolicy
 from ptan2.nets._encoders import MLP, SMALLEST_PICTURE, ConvEncoder, ImageEncoder
 from ptan2.nets._inputs import Chain, Concat, OneHot, Rescale
@@ -20,7 +21,6 @@ from ptan2.nets._policies import (
     GaussianPolicy,
 )
 from ptan2.nets._text import TextEncoder
-from ptan2.nets._versions import has_old_inputs
 
 # That of a 16-bit image. A bound above it is taken to mean "any value".
 _BRIGHTEST = 65_535
@@ -152,7 +152,7 @@ def _vector_for(space: spaces.Space[Any], text: bool) -> Any:
 def _image_encoder(space: spaces.Box, make: _MakeEncoder) -> ImageEncoder:
     """Each channel is divided by its largest bound, so 0 still means an empty cell or black."""
     first, middle, last = space.shape
-    if has_old_inputs(space):
+    if hasattr(space, BY_DTYPE):
         return make(space.shape, channels_last=last < first)
     # Two equal sides are the board. Otherwise the channels are at the shorter end.
     channels_last = first == middle if (first == middle) != (middle == last) else last < first
@@ -193,7 +193,7 @@ def _rescale(space: spaces.Box) -> Rescale:
     whole = np.all((low % 1 == 0) & (high % 1 == 0))
     suitable = (low >= -10) & (low < 0) & (high > 0) & (high <= 10)
     by_bounds = mapping((high - low <= 2) | (whole & (high - low <= 255) & ~suitable))
-    if has_old_inputs(space) or by_bounds == by_dtype:
+    if hasattr(space, BY_DTYPE) or by_bounds == by_dtype:
         return Rescale(*by_dtype)
     return Rescale(*by_bounds, by_dtype=by_dtype)
 

@@ -15,8 +15,8 @@ _MOST_ONE_HOT = 2**24
 class Rescale(Layer):
     """Flatten, and then (x - centre) * scale.
 
-    `by_dtype` is the centre and scale that release 0.1.0 chose for the same space, if they differ.
-    Weights which that release saved need them.
+    `by_dtype` is the centre and scale that the space's dtype would give, if they differ. They take
+    over when a policy that was trained on those is loaded into this layer's net.
     """
 
     centre: Tensor

@@ -3,25 +3,27 @@
 import inspect
 import re
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Sequence
 
 from torch import nn
+
+Arguments = tuple[Sequence[object], dict[str, object]]
 
 _FAMILIES = re.compile(
     r"torch\.nn\.modules\.(activation|batchnorm|channelshuffle|conv|dropout|flatten|instancenorm"
     r"|linear|normalization|padding|pixelshuffle|pooling|rnn|sparse|upsampling)"
 )
-CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 TORCH_LAYERS: dict[str, type[nn.Module]] = {
     name: kind
     for name, kind in vars(nn).items()
     if isinstance(kind, type)
-    and (kind in CONTAINERS or _FAMILIES.fullmatch(kind.__module__))
+    and (kind in _CONTAINERS or _FAMILIES.fullmatch(kind.__module__))
     and not name.startswith("Lazy")  # Its first call makes it an ordinary layer.
 }
 
 
-def arguments_of(layer: Any) -> tuple[Any, dict[str, Any]]:
+def arguments_of(layer: nn.Module) -> Arguments:
     """Arguments for a layer like this one as it now is. torch keeps each under its own name."""
     children = dict(layer._modules)
     match layer:
@@ -54,14 +56,21 @@ def arguments_of(layer: Any) -> tuple[Any, dict[str, Any]]:
     return (), kwargs
 
 
-def construct(kind: type[nn.Module], args: Any, kwargs: dict[str, Any]) -> nn.Module:
+def construct(
+    kind: type[nn.Module], args: Sequence[object], kwargs: dict[str, object]
+) -> nn.Module:
     if kind is nn.Sequential and len(args) == 1 and isinstance(args[0], dict):
         args = [OrderedDict(args[0])]
     return kind(*args, **kwargs)
 
 
-def uncompiled(layer: Any) -> Any:
+def uncompiled(layer: nn.Module) -> nn.Module:
     """The module that `torch.compile` has wrapped, or else `layer` itself."""
-    while isinstance(layer, nn.Module) and "_orig_mod" in layer._modules:
-        layer = layer._modules["_orig_mod"]
+    while (inner := layer._modules.get("_orig_mod")) is not None:
+        layer = inner
     return layer
+
+
+def plain_name(path: str) -> str:
+    """The dotted path that a layer or a weight would have if nothing were compiled."""
+    return ".".join(name for name in path.split(".") if name != "_orig_mod")

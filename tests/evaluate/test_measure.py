@@ -98,14 +98,14 @@ EVERY_SPACE = spaces.Dict(
 )
 
 
-def test_a_policy_file_keeps_its_spaces_and_still_has_version_1(tmp_path):
+def test_a_policy_file_keeps_its_spaces(tmp_path):
     options = {"observation_space": EVERY_SPACE, "action_space": spaces.Discrete(2)}
     Policy(nn.Linear(1, 2), **options).save(path := tmp_path / "policy.ptan2")
     policy = load_policy(path)
     assert (policy.observation_space, policy.action_space) == (EVERY_SPACE, spaces.Discrete(2))
     assert list(policy.observation_space.keys()) == ["z", "a", "m", "b"]
     saved = checkpoint.read(path)
-    assert saved["acting"] == "greedy"
+    assert saved["acting"]["version"] == 2
 
     saved["blueprint"]["spaces"]["observation"] = {"items": [3]}
     checkpoint.write(path, saved)

@@ -14,42 +14,56 @@ def reloaded(net, tmp_path, into=None, **options):
     return load_policy(tmp_path, net=into)
 
 
-def test_a_replaced_head_is_saved_as_it_now_is(tmp_path):
+def test_a_replaced_head_is_saved_as_it_now_is_and_saved_again(tmp_path):
     net = nets.ActorCritic(nn.Flatten(), nets.GaussianPolicy(1, [-2], [2]), nn.Linear(1, 1))
     net.actor = nets.GaussianPolicy(1, [0], [100])
-    assert reloaded(net, tmp_path)([0.0]).tolist() == [50]
-    net.actor.high.fill_(40)
-    assert reloaded(net, tmp_path)([0.0]).tolist() == [40]
+    assert reloaded(reloaded(net, tmp_path).net, tmp_path)([0.0]).tolist() == [50]
+
+
+def test_torchs_layers_are_saved_as_they_now_are(tmp_path):
+    net = nets.Dueling(nn.Linear(2, 1), advantage=nn.Sequential(nn.Linear(2, 2), nn.ELU()))
+    net.value.bias, net.advantage[1].alpha = None, 0.3
+    net.advantage.append(nn.Linear(2, 3))
+    x = torch.randn(5, 2)
+    assert torch.equal(reloaded(net, tmp_path).net(x), net(x))
+
+
+def negated(layer, inputs, output):
+    return -output
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "path"),
     [
-        lambda mlp: setattr(mlp, "out", nn.Linear(8, 3)),
-        lambda mlp: setattr(mlp, "out", None),
-        lambda mlp: setattr(mlp.out, "bias", None),
-        lambda mlp: setattr(mlp.layers[0], "bias", nn.Parameter(torch.ones(1))),
-        lambda mlp: mlp.layers.append(nn.Linear(8, 8)),
-        lambda mlp: mlp.layers.insert(0, nn.Softsign()),
-        lambda mlp: setattr(mlp, "_activation", nn.ELU(0.3)),
-        lambda mlp: mlp.double(),
+        (lambda mlp: setattr(mlp, "out", nn.Linear(8, 3)), "out.out_features"),
+        (lambda mlp: setattr(mlp, "out", None), "out"),
+        (lambda mlp: setattr(mlp.out, "bias", None), "out.bias"),
+        (lambda mlp: setattr(mlp.out, "bias", nn.Parameter(torch.ones(1))), "out.bias"),
+        (lambda mlp: mlp.layers.append(nn.Linear(8, 8)), "layers.1"),
+        (lambda mlp: mlp.layers.insert(0, nn.Softsign()), "layers.0"),
+        (lambda mlp: setattr(mlp, "_activation", nn.ELU(0.3)), "_activation"),
+        (lambda mlp: setattr(mlp, "_activation", torch.sin), "_activation"),
+        (lambda mlp: mlp.out.register_forward_hook(negated), "out.forward_hooks"),
+        (lambda mlp: mlp.double(), "layers.0.weight"),
     ],
 )
-def test_any_edit_of_a_layer_is_saved_and_saved_again(change, tmp_path):
-    change(mlp := nets.MLP(2, (8,), 2))
+def test_any_other_change_is_named_and_then_needs_the_net(change, path, tmp_path):
+    mlp, other = nets.MLP(2, (8,), 2), nets.MLP(2, (8,), 2)
+    change(mlp)
+    change(other)
+    with pytest.warns(UserWarning, match=f"Only the weights.* net.{path} as it now is"):
+        loaded = reloaded(mlp, tmp_path, into=other).net
     x = torch.randn(5, 2).to(next(mlp.parameters()))
-    assert torch.equal(reloaded(reloaded(mlp, tmp_path).net, tmp_path).net(x), mlp(x))
+    assert torch.equal(loaded(x), mlp(x))
+    with pytest.raises(InputError, match="pass net="):
+        load_policy(tmp_path)
 
 
-def test_saving_names_an_edit_that_is_code(tmp_path):
-    mlp = nets.MLP(2, (8,))
-    mlp.layers[0].register_forward_hook(lambda *seen: None)
-    with pytest.warns(UserWarning, match="Linear has a forward hook"):
-        reloaded(mlp, tmp_path)
-    mlp = nets.MLP(2, (8,))
-    mlp._activation = torch.sin
-    with pytest.warns(UserWarning, match=r"MLP\._activation was changed"):
-        Policy(mlp).save(tmp_path / "policy.ptan2")
+def test_a_constant_that_was_changed_in_place_is_noticed():
+    head = nets.GaussianPolicy(1, [0], [100])
+    head.high.fill_(40)
+    with pytest.raises(InputError, match=r"net\.high"):
+        nets.blueprint_of(head, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +93,6 @@ def test_saving_names_an_edit_that_is_code(tmp_path):
     ids=lambda layer: type(layer).__name__,
 )
 def test_torchs_common_layers_are_rebuilt_from_their_arguments_alone(layer, tmp_path):
-    assert "edits" not in nets.blueprint_of(layer)
     loaded = reloaded(layer, tmp_path).net
     assert repr(loaded) == repr(layer)
     torch.testing.assert_close(loaded.state_dict(), layer.state_dict())
@@ -93,24 +106,11 @@ def test_compiled_and_plain_nets_share_files(tmp_path):
         return wrap(nets.Dueling(nn.Linear(2, 1), wrap(nets.MLP(2, (3,), 2))))
 
     for saved in (make(compiled), make(lambda net: net)):
+        saved(torch.ones(1, 2))
         for into in (None, make(compiled), make(lambda net: net)):
             loaded = reloaded(saved, tmp_path, into).net
             assert type(loaded.advantage) is nets.MLP
             torch.testing.assert_close([*loaded.parameters()], [*saved.parameters()])
-
-
-def test_only_files_that_need_it_have_version_2(tmp_path):
-    def acting(net, space=None):
-        reloaded(net, tmp_path, action_space=space)
-        return checkpoint.read(tmp_path / "policy.ptan2")["acting"]
-
-    box = spaces.Box(-2, 2, (1,))
-    noisy = nn.Sequential(nets.encoder_for(box, (2,)), nets.NoisyLinear(2, 2))
-    assert acting(noisy, spaces.Discrete(2)) == "greedy"
-    assert "noisy" not in str(nets.blueprint_of(noisy))  # Release 0.1.0 has no such argument.
-    assert acting(nn.Sequential(noisy, nets.policy_for(box, 2)), box) == "continuous"
-    assert acting(noisy, spaces.Discrete(2, start=1))["version"] == 2
-    assert acting(nn.GELU())["version"] == 2
 
 
 def layer(name, *args, **kwargs):

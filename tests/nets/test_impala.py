@@ -102,13 +102,12 @@ def test_a_saved_policy_rebuilds_it(tmp_path):
     evaluate.Policy(net).save(tmp_path / "policy.ptan2")
     loaded = evaluate.load_policy(tmp_path / "policy.ptan2")
     assert torch.equal(loaded.net(images), net.eval()(images))
-    assert nets.version_needed(net, nets.blueprint_of(net)) == 2
 
 
 def test_a_spectral_norm_that_is_added_afterwards_is_not_lost_in_silence():
     encoder = small(spectral_norm=False)
     parametrizations.spectral_norm(convolutions(encoder)[0])
-    with pytest.raises(InputError, match="was changed after it was made"):
+    with pytest.raises(InputError, match="net.stages.0.0 as it now is"):
         nets.blueprint_of(encoder, strict=True)
 
 
