@@ -10,12 +10,12 @@ the device, so call them every so often and not at each update.
 import contextlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ptan2 import losses, nets, returns
+from ptan2._data._gym_types import Observation
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks, _nest
 from ptan2._util._modes import Acting
@@ -37,7 +37,7 @@ __all__ = [
 ]
 
 
-def mean_q(net: nn.Module, states: Any) -> float:
+def mean_q(net: nn.Module, states: Observation) -> float:
     """The best action's Q-value, averaged over the states. Mnih et al. 2015.
 
     On the same held-out states each time, it is a far smoother sign of progress than the score.
@@ -65,7 +65,7 @@ def q_and_returns(net: nn.Module, episodes: Rollout) -> dict[str, float]:
     }
 
 
-def value_and_advantage(net: nn.Module, states: Any) -> dict[str, float]:
+def value_and_advantage(net: nn.Module, states: Observation) -> dict[str, float]:
     """The states' mean `value`, and the mean `advantage` of their best actions. Wang et al. 2016.
 
     A state's value is the mean of its Q-values, which is just what the value stream of a `Dueling`
@@ -91,7 +91,7 @@ def signal_to_noise(net: nn.Module) -> dict[str, float]:
     }
 
 
-def return_distribution(net: nets.Categorical, state: Any) -> Tensor:
+def return_distribution(net: nets.Categorical, state: Observation) -> Tensor:
     """For one observation, each action's probability of each return in `net.support`: [A, Z]."""
     if not isinstance(net, nets.Categorical):
         raise InputError(f"This needs a nets.Categorical, not a {type(net).__name__}.")
@@ -100,7 +100,7 @@ def return_distribution(net: nets.Categorical, state: Any) -> Tensor:
 
 
 def return_quantiles(
-    net: nets.Categorical, state: Any, levels: Sequence[float] = (0.1, 0.5, 0.9)
+    net: nets.Categorical, state: Observation, levels: Sequence[float] = (0.1, 0.5, 0.9)
 ) -> dict[str, float]:
     """The best action's `return_distribution` as a few numbers, such as `return_q50`, its median.
 
@@ -116,7 +116,7 @@ def return_quantiles(
     return quantiles
 
 
-def policy_kl(net: nn.Module, states: Any, actions: Any, old_log_probs: Tensor) -> float:
+def policy_kl(net: nn.Module, states: Observation, actions: object, old_log_probs: Tensor) -> float:
     """How far an update has moved the policy: KL(old ‖ new), by `losses.kl_estimate`.
 
     Call it after the update, with actions that the old policy drew and their log-probabilities
@@ -166,7 +166,7 @@ def gradient_variance(
     }
 
 
-def _q_values(net: nn.Module, states: Any) -> Tensor:
+def _q_values(net: nn.Module, states: Observation) -> Tensor:
     with _observing(net):
         q = net(_batch_for(net, states))
     if not (isinstance(q, Tensor) and q.dim() == 2):
@@ -175,7 +175,7 @@ def _q_values(net: nn.Module, states: Any) -> Tensor:
     return q
 
 
-def _batch_for(net: nn.Module, states: Any) -> Any:
+def _batch_for(net: nn.Module, states: Observation) -> Observation:
     if isinstance(states, list):
         if not states:
             raise InputError("There are no states to measure on.")

@@ -7,7 +7,7 @@ and targets never pick.
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -17,16 +17,19 @@ from torch import Tensor, nn
 from torch.distributions import Categorical
 from torch.nn import functional as F
 
+from ptan2._data._gym_types import Env, Info, Observation, ResetResult, Space, StepResult, Wrapper
+from ptan2._data._protocols import State
 from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.nets import Layer, MultiCategorical
+from ptan2.nets._masks import MASK, OBSERVATION, without_mask
 
 __all__ = ["ActionMasks", "Masked", "inner_space", "mask_scores"]
 
-_OBSERVATION, _MASK = "observation", "action_mask"
+_Item = TypeVar("_Item")
 
 
-class ActionMasks(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class ActionMasks(Wrapper, gym.utils.RecordConstructorArgs):
     """Observations as `{"observation": ..., "action_mask": ...}`, where 1 marks a legal action.
 
     The env may give its mask under the key `action_mask` of its observation, from a method
@@ -37,45 +40,47 @@ class ActionMasks(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
     parts, end to end. Only the last state of an episode may have no legal action.
     """
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, env: Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         super().__init__(env)
         self._size = _mask_size(env.action_space)
         space = env.observation_space
-        self._in_observation = isinstance(space, spaces.Dict) and _MASK in space.spaces
+        self._in_observation = isinstance(space, spaces.Dict) and MASK in space.spaces
         if isinstance(space, spaces.Dict) and self._in_observation:
-            rest = _without_mask(space.spaces)
+            rest = _other_items(space.spaces)
             space = rest if isinstance(rest, spaces.Space) else spaces.Dict(list(rest.items()))
         self.observation_space = spaces.Dict(
-            {_OBSERVATION: space, _MASK: spaces.MultiBinary(self._size)}
+            {OBSERVATION: space, MASK: spaces.MultiBinary(self._size)}
         )
         name = "action_masks"
         self._has_method = env.has_wrapper_attr(name) and callable(env.get_wrapper_attr(name))
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> ResetResult:
         observation, info = self.env.reset(seed=seed, options=options)
         return self._with_mask(observation, info, ended=False), info
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if observation is not None or not terminated:  # Sources let a terminal state be None.
             observation = self._with_mask(observation, info, ended=terminated or truncated)
         return observation, reward, terminated, truncated, info
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """It has no state. Saying so lets a checkpoint hold that of the env inside."""
         return {}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         pass
 
-    def _with_mask(self, observation: Any, info: dict[str, Any], ended: bool) -> dict[str, Any]:
+    def _with_mask(self, observation: Observation, info: Info, ended: bool) -> dict[str, object]:
         if self._in_observation:
-            observation, given = _without_mask(observation), observation[_MASK]
+            observation, given = _other_items(observation), observation[MASK]
         elif self._has_method:
             given = self._call_method(ended)
         else:
-            given = info.get(_MASK)
+            given = info.get(MASK)
         if given is None and not ended:
             raise InputError(
                 "The env gives no action mask. It needs an 'action_mask' key in its observation, "
@@ -84,9 +89,9 @@ class ActionMasks(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         mask = np.ones(self._size, np.int8) if given is None else self._checked(given)
         if not (ended or mask.any()):
             raise InputError("The env's mask leaves no legal action, but its episode goes on.")
-        return {_MASK: mask, _OBSERVATION: observation}
+        return {MASK: mask, OBSERVATION: observation}
 
-    def _call_method(self, ended: bool) -> Any:
+    def _call_method(self, ended: bool) -> object:
         """sb3-contrib never asks about an episode's last state, so a method may well fail there."""
         try:
             return self.env.get_wrapper_attr("action_masks")()
@@ -95,7 +100,7 @@ class ActionMasks(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
                 raise
             return None
 
-    def _checked(self, given: Any) -> np.ndarray:
+    def _checked(self, given: object) -> np.ndarray:
         mask = _end_to_end(given)
         if len(mask) != self._size:
             raise InputError(
@@ -123,13 +128,8 @@ class Masked(Layer):
         self.net: Any = net
         self.sizes = None if sizes is None else [_checks.count("A size", size) for size in sizes]
 
-    def forward(self, states: Mapping[str, Any]) -> Any:
-        if not (isinstance(states, Mapping) and _OBSERVATION in states and _MASK in states):
-            raise InputError(
-                "This net needs each observation with its action mask. "
-                "Wrap the env in ptan2.masks.ActionMasks."
-            )
-        output, mask = self.net(states[_OBSERVATION]), states[_MASK]
+    def forward(self, states: Mapping[str, Observation]) -> Any:
+        output, mask = self.net(without_mask(self, states)), states[MASK]
         if isinstance(mask, tuple):  # The env's own, which no wrapper has joined.
             mask = torch.cat([part.reshape(part.shape[0], -1) for part in mask], dim=1)
         if isinstance(output, MultiCategorical):
@@ -162,13 +162,13 @@ def mask_scores(scores: Tensor, mask: Tensor, sizes: Sequence[int] | None = None
     return scores.masked_fill(torch.stack(columns, dim=2), -math.inf)
 
 
-def inner_space(space: spaces.Space[Any]) -> spaces.Space[Any]:
+def inner_space(space: Space) -> Space:
     """The space that the net inside `Masked` sees. A space without a mask is returned as it is."""
-    masked = isinstance(space, spaces.Dict) and space.keys() == {_OBSERVATION, _MASK}
-    return space[_OBSERVATION] if isinstance(space, spaces.Dict) and masked else space
+    masked = isinstance(space, spaces.Dict) and space.keys() == {OBSERVATION, MASK}
+    return space[OBSERVATION] if isinstance(space, spaces.Dict) and masked else space
 
 
-def _mask_size(space: spaces.Space[Any]) -> int:
+def _mask_size(space: Space) -> int:
     if isinstance(space, spaces.Discrete):
         return int(space.n)
     if isinstance(space, spaces.MultiDiscrete):
@@ -176,15 +176,15 @@ def _mask_size(space: spaces.Space[Any]) -> int:
     raise InputError(f"Action masks need Discrete or MultiDiscrete actions, not {space}.")
 
 
-def _without_mask(items: Mapping[str, Any]) -> Any:
+def _other_items(items: Mapping[str, _Item]) -> _Item | dict[str, _Item]:
     """What is left of a dict observation, or of its space. If nothing is, the net sees the mask."""
-    rest = {key: item for key, item in items.items() if key != _MASK}
-    if rest.keys() == {_OBSERVATION}:
-        return rest[_OBSERVATION]
-    return rest or items[_MASK]
+    rest = {key: item for key, item in items.items() if key != MASK}
+    if rest.keys() == {OBSERVATION}:
+        return rest[OBSERVATION]
+    return rest or items[MASK]
 
 
-def _end_to_end(mask: Any) -> np.ndarray:
+def _end_to_end(mask: object) -> np.ndarray:
     """Gymnasium gives a `MultiDiscrete` mask as a tuple with an array for each part."""
     if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
         return np.concatenate([_end_to_end(part) for part in mask])

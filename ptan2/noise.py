@@ -1,10 +1,10 @@
 """Exploration for continuous actions: from each env's last noise, [B, ...], to its next."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._util import _checks
 
@@ -29,10 +29,10 @@ class OrnsteinUhlenbeck:
         noise: np.ndarray = (1 - self.theta) * last + self.sigma * self._random.normal(last.shape)
         return noise
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"sigma": self.sigma, "random": self._random.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.sigma = state["sigma"]
         self._random.load_state_dict(state["random"])
 

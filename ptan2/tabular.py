@@ -1,10 +1,9 @@
 """For envs small enough to list: states and actions are both numbered from 0."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
+from ptan2._data._protocols import State
 from ptan2._util import _checks
 from ptan2.nets import Layer
 from ptan2.records import Batch
@@ -46,10 +45,10 @@ class Model:
         totals = self._rewards + self._arrivals @ values.cpu().double()
         return (totals / self._tries.clamp(min=1)).to(values)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"tries": self._tries, "rewards": self._rewards, "arrivals": self._arrivals}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("a table of", list(state["tries"].shape), list(self._tries.shape))
         for name, counts in self.state_dict().items():
             counts.copy_(state[name])

@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 Space = gym.Space[Any]
 Env = gym.Env[Any, Any]
@@ -10,7 +11,9 @@ Wrapper = gym.Wrapper[Any, Any, Any, Any]
 ActionWrapper = gym.ActionWrapper[Any, Any, Any]
 VecEnv = gym.vector.VectorEnv[Any, Any, Any]
 
+Observation = Any
+"""What the user's env gives, or a batch of that: arrays, text, or dicts and tuples of these."""
 Info = dict[str, Any]
-ResetResult = tuple[Any, Info]
-StepResult = tuple[Any, Any, bool, bool, Info]
-VecStepResult = tuple[Any, Any, Any, Any, Info]
+ResetResult = tuple[Observation, Info]
+StepResult = tuple[Observation, Any, bool, bool, Info]
+VecStepResult = tuple[Observation, np.ndarray, np.ndarray, np.ndarray, Info]

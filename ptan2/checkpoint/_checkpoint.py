@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from ptan2._data._protocols import State, Stateful
 from ptan2._data._random import GlobalGenerators
 from ptan2._util import _checks
 from ptan2._util._files import PathLike, waiting_for_room
@@ -21,6 +22,8 @@ from ptan2.errors import DivergedError, InputError
 # The timer waits at least this many times as long as the last save took.
 _WORK_PER_SAVE = 20
 _HANG_UP = getattr(signal, "SIGHUP", None)  # A closed terminal sends it. Windows has none.
+
+Part = Stateful | State | np.random.Generator
 
 
 class Checkpoint:
@@ -42,7 +45,7 @@ class Checkpoint:
         seconds: How often `poll` saves.
     """
 
-    def __init__(self, path: PathLike, parts: Mapping[str, Any], seconds: float = 60) -> None:
+    def __init__(self, path: PathLike, parts: Mapping[str, Part], seconds: float = 60) -> None:
         for name, part in parts.items():
             if not (
                 hasattr(part, "load_state_dict") or isinstance(part, dict | np.random.Generator)
@@ -149,13 +152,13 @@ class Checkpoint:
             raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
 
-def _state_of(part: Any) -> Any:
+def _state_of(part: Part) -> object:
     if isinstance(part, np.random.Generator):
         return part.bit_generator.state
     return part if isinstance(part, dict) else part.state_dict()
 
 
-def _restore(part: Any, state: Any) -> None:
+def _restore(part: Part, state: State) -> None:
     if isinstance(part, np.random.Generator):
         part.bit_generator.state = state
     elif isinstance(part, dict):
@@ -164,7 +167,7 @@ def _restore(part: Any, state: Any) -> None:
         part.load_state_dict(state)
 
 
-def _refill(old: Any, new: Any) -> Any:
+def _refill(old: object, new: Any) -> object:
     """`new`, held in `old` where it can be: an optimizer, say, may refer to that very tensor."""
     if isinstance(old, dict) and isinstance(new, dict):
         items = {key: _refill(old.get(key), value) for key, value in new.items()}
@@ -181,5 +184,5 @@ def _refill(old: Any, new: Any) -> Any:
     return old
 
 
-def _alike(old: Any, new: Any) -> bool:
+def _alike(old: torch.Tensor | np.ndarray, new: Any) -> bool:
     return isinstance(old, type(new)) and (old.shape, old.dtype) == (new.shape, new.dtype)

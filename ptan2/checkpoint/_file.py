@@ -22,7 +22,7 @@ _FORMAT = "ptan2"
 _CHUNK = 1 << 22
 
 
-def write(path: PathLike, state: Any) -> None:
+def write(path: PathLike, state: object) -> None:
     """Save `state`. If that fails, for a full disk or a kill, an older file stays whole."""
     with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
         with archive.open("data.bin", "w", force_zip64=True) as data:
@@ -69,7 +69,7 @@ class _Encoder:
         self._data = data
         self._tensors: dict[int, tuple[int, torch.Tensor]] = {}
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any) -> object:
         kind = type(value)
         if kind in (type(None), bool, int, float, str):
             return value
@@ -89,7 +89,7 @@ class _Encoder:
             return self._tensor(value)
         return {"packed": self.encode(pack(value))}
 
-    def _tensor(self, tensor: torch.Tensor) -> Any:
+    def _tensor(self, tensor: torch.Tensor) -> dict[str, object]:
         if id(tensor) in self._tensors:
             return {"same_tensor": self._tensors[id(tensor)][0]}
         self._tensors[id(tensor)] = (len(self._tensors), tensor)
@@ -103,7 +103,7 @@ class _Decoder:
         self._data, self._file_size = data, file_size
         self._tensors: list[torch.Tensor] = []
 
-    def decode(self, node: Any) -> Any:
+    def decode(self, node: object) -> Any:
         if isinstance(node, list):
             return [self.decode(item) for item in node]
         if not isinstance(node, dict):

@@ -1,14 +1,14 @@
 """The standard Atari preprocessing (Mnih et al. 2015), for a single env."""
 
 import math
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from ptan2._data._gym_types import Env, Info, ResetResult, StepResult, Wrapper
 from ptan2._util import _checks, _sizes
 from ptan2.envs._scores import LIFE_LOST, RAW_REWARD, SHAPED_REWARD
-from ptan2.envs._wrappers import BufferWrapper, ClipReward, Env, ResetResult, StepResult, Wrapper
+from ptan2.envs._wrappers import BufferWrapper, ClipReward
 
 FRAME_SKIP = 4
 _NOOP = 0
@@ -85,7 +85,9 @@ class _Game(Wrapper):
         self._unreported = 0.0  # Points scored by the no-ops and the first FIRE.
         self._next_life: ResetResult | None = None
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> ResetResult:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> ResetResult:
         next_life, self._next_life = self._next_life, None
         if next_life is not None and seed is None:
             return next_life
@@ -103,7 +105,7 @@ class _Game(Wrapper):
         self._lives = self._lives_in(info)
         return observation, info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         observation, reward, terminated, truncated, info = self._hold(action, self._repeat)
         score, self._unreported, self._next_life = reward + self._unreported, 0.0, None
         over = terminated or truncated
@@ -129,7 +131,7 @@ class _Game(Wrapper):
         noops = [(_NOOP, int(self.np_random.integers(self._noops)) + 1)] if self._noops else []
         return noops + [(fire, self._fire_steps) for fire in self._first_fire]
 
-    def _hold(self, action: Any, frames: int) -> StepResult:
+    def _hold(self, action: object, frames: int) -> StepResult:
         total, screens = 0.0, []
         for _ in range(frames):
             screen, reward, terminated, truncated, info = self.env.step(action)
@@ -141,7 +143,7 @@ class _Game(Wrapper):
             screen = np.maximum(screens[-2], screen)
         return screen, total, terminated, truncated, info
 
-    def _lives_in(self, info: dict[str, Any]) -> int:
+    def _lives_in(self, info: Info) -> int:
         ale = getattr(self.env.unwrapped, "ale", None)
         return int(info.get("lives", 0) if ale is None else ale.lives())
 
@@ -156,11 +158,13 @@ class _Frame(Wrapper):
         shape = (size, size) if size else shape
         self.observation_space = spaces.Box(0, 255, (1, *shape), np.uint8)
 
-    def reset(self, **kwargs: Any) -> ResetResult:
-        observation, info = self.env.reset(**kwargs)
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> ResetResult:
+        observation, info = self.env.reset(seed=seed, options=options)
         return self._frame(observation), info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         return self._frame(observation), reward, terminated, truncated, info
 

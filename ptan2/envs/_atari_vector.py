@@ -7,7 +7,9 @@ import numpy as np
 from ale_py import Action
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector import AutoresetMode, VectorWrapper
+from numpy.typing import ArrayLike
 
+from ptan2._data._gym_types import Info, ResetResult, VecStepResult
 from ptan2._util import _sizes
 from ptan2.envs._atari import FRAME_SKIP, steps_to_fire
 from ptan2.envs._scores import LIFE_LOST, RAW_REWARD, SENT_ACTION, SHAPED_REWARD
@@ -65,9 +67,11 @@ class AtariGames(VectorWrapper):
         self._fires_due = np.zeros(num_envs, int)
         self._ale = env
         # While a step is being emulated: the actions asked for, and the info on those sent.
-        self._begun: tuple[np.ndarray, dict[str, Any]] | None = None
+        self._begun: tuple[np.ndarray, Info] | None = None
 
-    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> ResetResult:
         self._drop_begun_step()
         seed = seed % _SEED_LIMIT if isinstance(seed, int) else seed
         observations, info = self.env.reset(seed=seed, options=options)
@@ -75,7 +79,7 @@ class AtariGames(VectorWrapper):
         self._fires_due[:] = self._fires_per_game
         return observations, info
 
-    def begin_step(self, actions: Any) -> None:
+    def begin_step(self, actions: ArrayLike) -> None:
         """Start to emulate a step, and return at once. `step` must follow, with the same actions.
 
         The caller is free to learn in between, while ALE's threads work on other cores.
@@ -97,10 +101,10 @@ class AtariGames(VectorWrapper):
             self._begun = None
             raise
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: ArrayLike) -> VecStepResult:
         if self._begun is None:
             self.begin_step(actions)
-        asked, sent = cast(tuple[np.ndarray, dict[str, Any]], self._begun)
+        asked, sent = cast(tuple[np.ndarray, Info], self._begun)
         if not np.array_equal(actions, asked):
             raise InputError("step() was given other actions than begin_step() began with.")
         self._begun = None
@@ -121,7 +125,7 @@ class AtariGames(VectorWrapper):
             terminated = terminated | life_lost
         return observations, rewards, terminated, truncated, info
 
-    def close(self, **kwargs: Any) -> None:
+    def close(self, **kwargs: object) -> None:
         self._drop_begun_step()
         super().close(**kwargs)
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from ptan2.envs._wrappers import ResetResult, StepResult
+from ptan2._data._gym_types import ResetResult, StepResult
 
 
 class CartPoleNoVelocity(CartPoleEnv):
@@ -16,10 +17,12 @@ class CartPoleNoVelocity(CartPoleEnv):
         whole: Any = self.observation_space
         self.observation_space = spaces.Box(whole.low[::2], whole.high[::2])
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> ResetResult:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> ResetResult:
         observation, info = super().reset(seed=seed, options=options)
         return observation[::2], info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: int | np.ndarray) -> StepResult:
         observation, reward, terminated, truncated, info = super().step(action)
         return observation[::2], reward, terminated, truncated, info

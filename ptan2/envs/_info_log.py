@@ -4,11 +4,12 @@ import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from gymnasium.envs.registration import EnvSpec
+
+from ptan2._data._gym_types import Env, StepResult, Wrapper
 from ptan2.envs._infos import SUCCESS, as_number, reported_number
 from ptan2.envs._scores import LIFE_LOST
-from ptan2.envs._wrappers import Env, StepResult, Wrapper
 
 
 class InfoLog:
@@ -32,7 +33,7 @@ class InfoLog:
         """The env to play in place of this one. It acts and is saved exactly as this one."""
         return Watched(env, self)
 
-    def add(self, info: Mapping[str, Any]) -> None:
+    def add(self, info: Mapping[str, object]) -> None:
         """Count an episode that ended with this `info`."""
         success = reported_number(SUCCESS, info.get(SUCCESS))
         if not math.isnan(success):
@@ -70,10 +71,10 @@ class Watched(Wrapper):
         self._log = log
 
     @property
-    def spec(self) -> Any:  # type: ignore[override]
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
         return self.env.spec
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         result = self.env.step(action)
         # A source names what is wrong with a result of any other form.
         ended = len(result) == 5 and (result[2] or result[3])

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -13,7 +12,7 @@ from ptan2.errors import InputError
 SUCCESS = "is_success"
 
 
-def reported_number(key: str, value: Any) -> float:
+def reported_number(key: str, value: object) -> float:
     """`value`, which is `info.get(key)`, as a number. NaN means that the env reported none."""
     if (number := as_number(value)) is not None:
         return number
@@ -22,7 +21,7 @@ def reported_number(key: str, value: Any) -> float:
     raise InputError(f"The env's info[{key!r}] must be one number, not {value!r:.60}.")
 
 
-def as_number(value: Any) -> float | None:
+def as_number(value: object) -> float | None:
     """The one number that a scalar, list, array or tensor holds, or else None."""
     with contextlib.suppress(ValueError, TypeError, RuntimeError):  # No array can hold it.
         array = np.asarray(to_numpy(value) if isinstance(value, Tensor) else value)

@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import gymnasium as gym
+import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.env import AtariEnv
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
+from ptan2._data._gym_types import Env, Observation, VecEnv
 from ptan2._util import _checks, _sizes
 from ptan2.envs._atari import FRAME_SKIP, wrap_atari
 from ptan2.envs._atari_vector import AtariGames
@@ -19,7 +21,7 @@ from ptan2.envs._info_log import InfoLog
 from ptan2.envs._minatar import register_minatar
 from ptan2.envs._modules import module_of, why_hidden
 from ptan2.envs._named import wrap_by_name
-from ptan2.envs._wrappers import ClipActions, ClipReward, Env, MapObservations, ZeroBasedActions
+from ptan2.envs._wrappers import ClipActions, ClipReward, MapObservations, ZeroBasedActions
 from ptan2.errors import InputError
 from ptan2.masks import ActionMasks
 
@@ -103,7 +105,7 @@ def make(
     ram: bool = False,
     size: int = 84,
     render_mode: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
     wrapper: Sequence[str] = (),
     masks: bool = False,
     protocol: Literal["default", "standard"] = "default",
@@ -174,16 +176,16 @@ def make_many(
     episodic_life: bool = False,
     ram: bool = False,
     size: int = 84,
-    observe: Callable[[Any], list[Any]] | None = None,
+    observe: Callable[[np.ndarray], list[Observation]] | None = None,
     num_threads: int = 0,
-    env_kwargs: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
     wrapper: Sequence[str] = (),
     masks: bool = False,
     protocol: Literal["default", "standard"] = "default",
     make_env: Callable[..., Env] | None = None,
     info_log: InfoLog | None = None,
     **ale_options: Any,
-) -> list[Env] | VectorEnv[Any, Any, Any]:
+) -> list[Env] | VecEnv:
     """`count` envs for a source: `AtariGames` for Atari pixels, else a list made by `make`.
 
     A game with a wrapper, a `mode` or a `difficulty`, which ALE's vector env lacks, is made by
@@ -248,13 +250,13 @@ def _game_options(env_id: str, protocol: str, make_env: object) -> dict[str, Any
     return atari | _STANDARD_PROTOCOL
 
 
-def _fits_the_vector_env(registered: dict[str, Any], given: dict[str, Any]) -> bool:
+def _fits_the_vector_env(registered: dict[str, object], given: dict[str, object]) -> bool:
     # With its own frame skip a single env pools no frames, and the vector env would. A policy
     # must be trained on the screens that `make` will show it.
     return "frameskip" not in registered and _SINGLE_ENV_ONLY.isdisjoint(registered | given)
 
 
-def _require_discrete_and_silent(env_id: str, options: dict[str, Any]) -> None:
+def _require_discrete_and_silent(env_id: str, options: dict[str, object]) -> None:
     for name in ("continuous", "sound_obs"):
         if options.get(name):
             raise InputError(
@@ -282,7 +284,10 @@ def _make_atari(env_id: str, options: dict[str, Any], ram: bool) -> Env:
 
 
 def _make_other(
-    env_id: str, options: dict[str, Any], make_env: Callable[..., Env] | None, blame_options: bool
+    env_id: str,
+    options: dict[str, object],
+    make_env: Callable[..., Env] | None,
+    blame_options: bool,
 ) -> Env:
     try:
         env = _make_registered(env_id, options) if make_env is None else make_env(**options)
@@ -298,7 +303,7 @@ def _make_other(
     return env
 
 
-def _takes(function: Callable[..., Any], keyword: str) -> bool:
+def _takes(function: Callable[..., object], keyword: str) -> bool:
     parameters = inspect.signature(function).parameters.values()
     return any(one.name == keyword or one.kind is one.VAR_KEYWORD for one in parameters)
 

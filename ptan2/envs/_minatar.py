@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from ptan2._data._gym_types import Info
 from ptan2._util import _checks
 
 _GAMES = {
@@ -27,7 +28,7 @@ def register_minatar() -> None:
                 gym.register(env_id, f"{__name__}:MinAtar", kwargs=settings)
 
 
-class MinAtar(gym.Env[np.ndarray, Any]):
+class MinAtar(gym.Env[np.ndarray, np.int64]):
     """One game. An observation is [C, 10, 10], with a plane of booleans for each kind of object.
 
     The package has a Gymnasium env too, which does not suit us in three ways. Its planes come last,
@@ -55,8 +56,8 @@ class MinAtar(gym.Env[np.ndarray, Any]):
         self.render_mode = render_mode
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[np.ndarray, Info]:
         super().reset(seed=seed)
         if seed is not None:
             self._game.seed(seed % 2**32)
@@ -64,7 +65,7 @@ class MinAtar(gym.Env[np.ndarray, Any]):
         self._game.reset()
         return self._observe(), {}
 
-    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int | np.int64) -> tuple[np.ndarray, float, bool, bool, Info]:
         reward, terminated = self._game.act(self._actions[action])
         return self._observe(), float(reward), bool(terminated), False, {}
 

@@ -3,13 +3,12 @@
 import importlib
 import inspect
 import re
-from typing import Any
 
 import gymnasium as gym
 
+from ptan2._data._gym_types import Env, Wrapper
 from ptan2._util._checks import did_you_mean
 from ptan2.envs._modules import module_of
-from ptan2.envs._wrappers import Env
 from ptan2.errors import InputError
 
 
@@ -35,7 +34,7 @@ def wrap_by_name(env: Env, name: str) -> Env:
             raise InputError(f"The wrapper {name!r} does not fit this env: {error!r}") from error
 
 
-def _wrapper_class(name: str) -> type[gym.Wrapper[Any, Any, Any, Any]]:
+def _wrapper_class(name: str) -> type[Wrapper]:
     module_name, _, class_name = name.partition(":")
     try:
         module = importlib.import_module(module_name)

@@ -14,6 +14,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
 
+from ptan2._data._gym_types import Space
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks
 from ptan2.envs._info_log import Watched
@@ -58,7 +60,7 @@ _SETTINGS = """
 """
 
 
-def snapshot(env: Any) -> list[dict[str, Any]] | None:
+def snapshot(env: object) -> list[State] | None:
     """The state of an env and its wrappers, or None if any of them cannot be saved exactly.
 
     Gymnasium's classic control and toy text envs can be, and so can any env or wrapper that has
@@ -79,7 +81,7 @@ def snapshot(env: Any) -> list[dict[str, Any]] | None:
     ]
 
 
-def restore(env: Any, states: list[dict[str, Any]]) -> None:
+def restore(env: object, states: list[State]) -> None:
     """Put a `snapshot` into an env that was made in the same way."""
     if changed := changed_settings(env, states):
         warnings.warn(f"This env differs from the saved one in {', '.join(changed)}.", stacklevel=2)
@@ -93,7 +95,7 @@ def restore(env: Any, states: list[dict[str, Any]]) -> None:
     skip_first_checks(env)
 
 
-def changed_settings(env: Any, states: list[dict[str, Any]]) -> list[str]:
+def changed_settings(env: object, states: list[State]) -> list[str]:
     """The settings in which an env differs from the one that a `snapshot` was taken of."""
     layers = list(_layers(env))
     names = [type(layer).__name__ for layer in layers]
@@ -105,25 +107,25 @@ def changed_settings(env: Any, states: list[dict[str, Any]]) -> list[str]:
     return sorted(name.lstrip("_") for name in changed)
 
 
-def skip_first_checks(env: Any) -> None:
+def skip_first_checks(env: object) -> None:
     """Gymnasium compares an env's first steps with its first reset, and fails if it saw none."""
     for layer in _layers(env):
         if isinstance(layer, gym.wrappers.PassiveEnvChecker):
             vars(layer).update(checked_reset=True, checked_step=True, checked_data_reuse=True)
 
 
-def _settings(layer: Any) -> dict[str, str]:
+def _settings(layer: object) -> dict[str, str]:
     if _saves_itself(layer):
         return {}
     return {name: _hash(vars(layer)[name]) for name in _SETTINGS.split() if name in vars(layer)}
 
 
-def _hash(setting: Any) -> str:
+def _hash(setting: object) -> str:
     text = json.dumps(setting, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _layers(env: Any) -> Iterator[Any]:
+def _layers(env: object) -> Iterator[Any]:
     if not isinstance(env, Watched):
         yield env
     if isinstance(env, gym.Wrapper | VectorWrapper):
@@ -133,7 +135,7 @@ def _layers(env: Any) -> Iterator[Any]:
             yield from _layers(inner)
 
 
-def _action_spaces(layer: Any) -> list[Any]:
+def _action_spaces(layer: object) -> list[Space]:
     """Agents may draw from their generators, with `env.action_space.sample()`."""
     found = [getattr(layer, name, None) for name in ("action_space", "single_action_space")]
     for space in found:  # It grows by each compound space's items.
@@ -142,13 +144,13 @@ def _action_spaces(layer: Any) -> list[Any]:
     return [space for space in found if isinstance(space, gym.Space)]
 
 
-def _name(layer: Any) -> str:
+def _name(layer: object) -> str:
     return f"{type(layer).__module__}.{type(layer).__qualname__}"
 
 
-def _attributes(layer: Any) -> list[str]:
+def _attributes(layer: object) -> list[str]:
     return ["_np_random", *_ATTRIBUTES.get(_name(layer), "").split()]
 
 
-def _saves_itself(layer: Any) -> bool:
+def _saves_itself(layer: object) -> bool:
     return hasattr(type(layer), "state_dict") and hasattr(type(layer), "load_state_dict")

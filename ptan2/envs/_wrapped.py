@@ -2,33 +2,40 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorWrapper
+from numpy.typing import ArrayLike
+
+from ptan2._data._gym_types import ActionWrapper, Env, Space
+from ptan2._data._protocols import State
 
 
-def own_action_space(env: Any) -> Any:
+def own_action_space(env: Env) -> Space:
     """The action space that an env from `envs.make` had before that numbered it from 0."""
     while isinstance(env, gym.Wrapper) and type(env).__module__.startswith("ptan2.envs."):
         env = env.env
     return env.action_space
 
 
-def numbered_from(env: Any, start: Any) -> Any:
+def numbered_from(env: Env, start: int | np.integer | np.ndarray) -> Env:
     """`env` with its discrete actions numbered from `start`. Any other env is left as it is."""
     old = env.action_space
     if not isinstance(old, spaces.Discrete | spaces.MultiDiscrete) or np.all(old.start == start):
         return env
-    return _Renumbered(env, start)
+    return _Renumbered(env, old, start)
 
 
-class _Renumbered(gym.ActionWrapper[Any, Any, Any]):
-    def __init__(self, env: Any, start: Any) -> None:
+class _Renumbered(ActionWrapper):
+    def __init__(
+        self,
+        env: Env,
+        old: spaces.Discrete | spaces.MultiDiscrete,
+        start: int | np.integer | np.ndarray,
+    ) -> None:
         super().__init__(env)
-        old = env.action_space
         self._old_start, self._new_start = old.start, start
         if isinstance(old, spaces.Discrete):
             self.action_space = spaces.Discrete(int(old.n), start=int(start))
@@ -36,19 +43,19 @@ class _Renumbered(gym.ActionWrapper[Any, Any, Any]):
             starts = np.broadcast_to(start, old.shape)
             self.action_space = spaces.MultiDiscrete(old.nvec, old.dtype, start=starts)
 
-    def action(self, action: Any) -> Any:
-        moved = np.asarray(action) - self._new_start + self._old_start
+    def action(self, action: ArrayLike) -> np.ndarray:
+        moved: np.ndarray = np.asarray(action) - self._new_start + self._old_start
         return moved.astype(self._old_start.dtype)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """It has no state. Saying so lets a checkpoint hold that of the env inside."""
         return {}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         pass
 
 
-def warn_of_statistics(env: Any) -> None:
+def warn_of_statistics(env: object) -> None:
     """Warn if a wrapper of `env` scales observations by statistics that it gathers as it goes."""
     for wrapper in _wrappers_of(env):
         if "obs_rms" in vars(wrapper) and getattr(wrapper, "update_running_mean", True):
@@ -61,7 +68,7 @@ def warn_of_statistics(env: Any) -> None:
             )
 
 
-def _wrappers_of(env: Any) -> Iterator[Any]:
+def _wrappers_of(env: object) -> Iterator[object]:
     while isinstance(env, gym.Wrapper | VectorWrapper):
         yield env
         env = env.env

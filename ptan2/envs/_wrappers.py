@@ -3,31 +3,38 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
+from numpy.typing import ArrayLike
 
+from ptan2._data._gym_types import (
+    ActionWrapper,
+    Env,
+    Observation,
+    ResetResult,
+    StepResult,
+    VecEnv,
+    VecStepResult,
+    Wrapper,
+)
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
 from ptan2.envs._scores import RAW_REWARD, SHAPED_REWARD, score_of
 from ptan2.errors import InputError
 
-Env = gym.Env[Any, Any]
-Wrapper = gym.Wrapper[Any, Any, Any, Any]
-StepResult = tuple[Any, Any, bool, bool, dict[str, Any]]
-ResetResult = tuple[Any, dict[str, Any]]
 
-
-def _box(env: Env) -> Any:
+def _box(env: Env) -> spaces.Box:
     if not isinstance(env.observation_space, spaces.Box):
         raise InputError(f"This wrapper needs Box observations, not {env.observation_space}.")
     return env.observation_space
 
 
-class ImageToPyTorch(gym.ObservationWrapper[Any, Any, Any]):
+class ImageToPyTorch(gym.ObservationWrapper[np.ndarray, Any, np.ndarray]):
     """Images of [H, W, C] as [C, H, W]."""
 
     def __init__(self, env: Env) -> None:
@@ -57,12 +64,14 @@ class BufferWrapper(Wrapper):
         self.observation_space = spaces.Box(low, high, dtype=box.dtype)
         self.buffer: deque[np.ndarray] = deque(maxlen=self._count)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> ResetResult:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> ResetResult:
         observation, info = self.env.reset(seed=seed, options=options)
         self.buffer.extend([self._padding(np.atleast_1d(observation))] * self._count)
         return self.observation(observation), info
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         observation, *rest = self.env.step(action)
         return self.observation(observation), *rest  # type: ignore[return-value]
 
@@ -73,10 +82,10 @@ class BufferWrapper(Wrapper):
     def _padding(self, first: np.ndarray) -> np.ndarray:
         return np.zeros_like(first)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"buffer": pack(self.buffer)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.buffer = unpack(state["buffer"])
 
 
@@ -87,7 +96,7 @@ class ClipReward(Wrapper):
         super().__init__(env)
         self._limit = _checks.positive("limit", limit)
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if reward is None or not math.isfinite(reward):  # Clipping must not hide it from a source.
             return observation, reward, terminated, truncated, info
@@ -97,7 +106,7 @@ class ClipReward(Wrapper):
         return observation, clipped, terminated, truncated, info
 
 
-class ZeroBasedActions(gym.ActionWrapper[Any, Any, Any]):
+class ZeroBasedActions(ActionWrapper):
     """`Discrete(n, start=s)` as `Discrete(n)`, since a net's outputs are numbered from 0."""
 
     def __init__(self, env: Env) -> None:
@@ -107,11 +116,11 @@ class ZeroBasedActions(gym.ActionWrapper[Any, Any, Any]):
         self._start = int(env.action_space.start)
         self.action_space = spaces.Discrete(int(env.action_space.n))
 
-    def action(self, action: Any) -> Any:
+    def action(self, action: int) -> int:
         return action + self._start
 
 
-class ClipActions(gym.ActionWrapper[Any, Any, Any]):
+class ClipActions(ActionWrapper):
     """Keeps continuous actions within their bounds. The records hold what the agent chose."""
 
     def __init__(self, env: Env) -> None:
@@ -120,7 +129,7 @@ class ClipActions(gym.ActionWrapper[Any, Any, Any]):
             raise InputError(f"This wrapper needs continuous actions, not {env.action_space}.")
         self._box: Any = env.action_space
 
-    def action(self, action: Any) -> Any:
+    def action(self, action: ArrayLike) -> np.ndarray:
         box = self._box
         return np.asarray(np.minimum(np.maximum(action, box.low), box.high), box.dtype)
 
@@ -131,9 +140,7 @@ class MapObservations(VectorWrapper):
     It reaches the last observation of each episode too. The spaces still describe the input.
     """
 
-    def __init__(
-        self, env: VectorEnv[Any, Any, Any], function: Callable[[np.ndarray], list[Any]]
-    ) -> None:
+    def __init__(self, env: VecEnv, function: Callable[[np.ndarray], list[Observation]]) -> None:
         super().__init__(env)
         self._function = function
 
@@ -141,22 +148,26 @@ class MapObservations(VectorWrapper):
         observations, info = self.env.reset(**kwargs)
         return self._function(observations), info
 
-    def begin_step(self, actions: Any) -> None:
+    def begin_step(self, actions: object) -> None:
         """See `AtariGames.begin_step`. Around an env without that, this does nothing."""
         if hasattr(self.env, "begin_step"):
             self.env.begin_step(actions)
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: object) -> VecStepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         if "final_obs" in info:
-            final: list[Any] = [None] * len(rewards)
+            final: list[Observation] = [None] * len(rewards)
             for i in np.flatnonzero(terminated | truncated):
                 (final[i],) = self._function(np.asarray(info["final_obs"][i])[None])
             info = {**info, "final_obs": final}
         return self._function(observations), rewards, terminated, truncated, info
 
 
-def ignore_terminations(env: Any) -> Any:
+@overload
+def ignore_terminations(env: Env) -> Env: ...
+@overload
+def ignore_terminations(env: list[Env] | VecEnv) -> list[Env] | VecEnv: ...
+def ignore_terminations(env: Env | list[Env] | VecEnv) -> Env | list[Env] | VecEnv:
     """Report every termination as a truncation, so that targets always bootstrap.
 
     It takes an env, a list of envs or a vector env.
@@ -167,12 +178,12 @@ def ignore_terminations(env: Any) -> Any:
 
 
 class _NoTerminations(Wrapper):
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         return observation, reward, False, terminated or truncated, info
 
 
 class _NoVectorTerminations(VectorWrapper):
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: object) -> VecStepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         return observations, rewards, np.zeros_like(terminated), terminated | truncated, info

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from ptan2._data._gym_types import Space
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks, _sizes
 from ptan2.agent import BaseAgent
@@ -106,7 +107,7 @@ def _play(
     return played
 
 
-def _action_space_of(env: Any) -> Any:
+def _action_space_of(env: object) -> Space | None:
     one = env[0] if isinstance(env, list | tuple) and env else env
     return getattr(one, "single_action_space", getattr(one, "action_space", None))
 

@@ -104,7 +104,7 @@ def _for_export(policy: Policy) -> Policy:
     return portable
 
 
-def _described(names: list[str], nests: tuple[Any, ...]) -> dict[str, str]:
+def _described(names: list[str], nests: tuple[object, ...]) -> dict[str, str]:
     described = {}
     for name, nest in zip(names, nests, strict=True):
         for full_name, array in _named_leaves(name, nest):

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ptan2 import nets
+from ptan2._data._gym_types import Observation
 from ptan2._util import _nest
 from ptan2.errors import InputError
 from ptan2.evaluate._formats import Runner
@@ -30,7 +31,7 @@ _SHARE_OF_BOUNDS = 1e-5
 _WIDEST = 65_535
 
 
-def random_batch(space: Any, size: int, random: np.random.Generator) -> Any:
+def random_batch(space: Any, size: int, random: np.random.Generator) -> Observation:
     """`size` observations of `space`, as arrays of its own dtypes."""
     if isinstance(space, spaces.Dict):
         return {key: random_batch(item, size, random) for key, item in space.items()}
@@ -105,8 +106,8 @@ class _CloseCalls(TorchFunctionMode):
         self.rows = np.zeros(size, bool)
 
     def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+        self, func: Callable[..., object], types: object, args: Any = (), kwargs: Any = None
+    ) -> object:
         kwargs = kwargs or {}
         if func is Tensor.round:
             self._note(args[0].frac().abs() - 0.5, args[0])

@@ -16,7 +16,7 @@ from ptan2.errors import InputError
 
 _LARGEST_ONNX = 2_000_000_000
 
-Runner = Callable[[tuple[Any, ...]], list[np.ndarray]]
+Runner = Callable[[tuple[object, ...]], list[np.ndarray]]
 """From the inputs, as nests of tensors, to each array of the outputs."""
 
 
@@ -42,7 +42,7 @@ class Pt2:
             module = torch.export.load(io.BytesIO(content)).module()
 
         @torch.no_grad()
-        def run(inputs: tuple[Any, ...]) -> list[np.ndarray]:
+        def run(inputs: tuple[object, ...]) -> list[np.ndarray]:
             outputs = module(*inputs)
             return [tensor.numpy() for tensor in _nest.leaves(outputs)]
 
@@ -88,7 +88,7 @@ class Onnx:
             raise InputError(f"ONNX Runtime cannot run this net, so try .pt2. ({cause})") from error
         names = [value.name for value in session.get_inputs()]
 
-        def run(inputs: tuple[Any, ...]) -> list[np.ndarray]:
+        def run(inputs: tuple[object, ...]) -> list[np.ndarray]:
             arrays = [tensor.numpy() for tensor in _nest.leaves(inputs)]
             return list(session.run(None, dict(zip(names, arrays, strict=True))))
 

@@ -14,7 +14,7 @@ from ptan2.errors import InputError
 _IMPORTABLE = re.compile(r"\w+(\.\w+)*[.:][\w.]+")
 
 
-def refuse_code_in(folder: Path, env_id: str, *wrappers: str, env_kwargs: Any = None) -> None:
+def refuse_code_in(folder: Path, env_id: str, *wrappers: str, env_kwargs: object = None) -> None:
     """Raise an `InputError` if making a saved env could run a file that is inside `folder`.
 
     A saved `module:Id` or `module:Class` may name your own code, but never code that came with the
@@ -55,7 +55,7 @@ def _refuse_import(folder: Path, kind: str, name: str) -> None:
         search = [str(Path(root or ".") / part) for root in search]
 
 
-def _strings_in(value: Any) -> Iterator[str]:
+def _strings_in(value: object) -> Iterator[str]:
     waiting = [value]
     while waiting:
         value = waiting.pop()

@@ -5,6 +5,7 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv, VectorWrapper
 
+from ptan2._data._gym_types import Info, StepResult, VecStepResult
 from ptan2.envs._infos import reported_number
 
 
@@ -30,26 +31,26 @@ class _Tap:
 
     def __init__(self, env: Any) -> None:
         self._env = env
-        self.latest_info: Mapping[str, Any] = {}
+        self.latest_info: Mapping[str, object] = {}
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._env, name)
 
-    def step(self, action: Any) -> Any:
-        result = self._env.step(action)
+    def step(self, action: object) -> StepResult:
+        result: StepResult = self._env.step(action)
         self.latest_info = dict(result[-1] or {})  # The reset that follows may reuse the dict.
         return result
 
 
 class _VectorTap(VectorWrapper):
-    _info: Mapping[str, Any]
+    _info: Info
 
-    def step(self, actions: Any) -> Any:
+    def step(self, actions: object) -> VecStepResult:
         result = self.env.step(actions)
         self._info = result[-1]
         return result
 
-    def value_for(self, env: int, key: str) -> Any:
+    def value_for(self, env: int, key: str) -> object:
         info = self._info
         if "env_id" in info and "_env_id" not in info:  # ALE may return only some of its envs.
             env = info["env_id"].tolist().index(env)

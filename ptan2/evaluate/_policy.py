@@ -9,6 +9,7 @@ from gymnasium import spaces
 from torch import nn
 
 from ptan2 import checkpoint, envs, nets
+from ptan2._data._gym_types import Env, Observation, Space
 from ptan2._util._files import PathLike
 from ptan2.agent import BaseAgent, GreedyAgent, RecurrentAgent
 from ptan2.devices import Device, pick_device
@@ -54,8 +55,8 @@ class Policy:
         device: Device = "cpu",
         *,
         continuous: bool = False,
-        action_space: spaces.Space[Any] | None = None,
-        observation_space: spaces.Space[Any] | None = None,
+        action_space: Space | None = None,
+        observation_space: Space | None = None,
     ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
         self.net = nets.plain_copy(net).to(pick_device(device)).eval()
@@ -78,19 +79,19 @@ class Policy:
         """Forget the episode so far. Only a recurrent net needs this, before each episode."""
         self._agent_states = [self.agent.initial_state()]
 
-    def __call__(self, observation: Any) -> Any:
+    def __call__(self, observation: Observation) -> Any:
         """The action for one observation: an int, an array, or a dict or tuple of them."""
         actions, self._agent_states = self.agent([observation], self._agent_states)
         if self._compound:
             return actions[0]
         return actions[0, ...] if self._continuous else actions[0].tolist()
 
-    def agent_for(self, action_space: spaces.Space[Any]) -> BaseAgent:
+    def agent_for(self, action_space: Space) -> BaseAgent:
         """`agent` for an env that may number its actions otherwise, as `envs.make` does."""
         agent = self.agent
         return agent.numbered_as(action_space) if isinstance(agent, InSpace) else agent
 
-    def make_env(self, render_mode: str | None = None) -> Any:
+    def make_env(self, render_mode: str | None = None) -> Env:
         """The env that it was trained on, which takes the actions that this policy gives."""
         if self.env_options is None:
             raise InputError("No id can make this policy's env. Use --play with its script.")
@@ -100,7 +101,7 @@ class Policy:
         warn_of_statistics(env)
         return numbered_from(env, self._space.start) if isinstance(self._space, NUMBERED) else env
 
-    def _spaces(self) -> tuple[Any, Any]:
+    def _spaces(self) -> tuple[Space, Space | None]:
         """Of observations and of actions. If it was not given them, they are those of its env."""
         if self.observation_space is not None:
             return self.observation_space, self.action_space

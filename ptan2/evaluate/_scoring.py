@@ -7,6 +7,7 @@ from typing import Any
 from gymnasium import spaces
 
 from ptan2 import envs
+from ptan2._data._gym_types import Env, Space
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks, _sizes
 from ptan2.envs._wrapped import warn_of_statistics
@@ -28,7 +29,7 @@ def score_policy(
     seed: int = 0,
     *,
     env: str | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
     wrapper: Sequence[str] = (),
     info_keys: Sequence[str] = (),
     max_steps: int | None = None,
@@ -61,7 +62,7 @@ def score_policy(
 
 
 def _changed_options(
-    policy: Policy, env: str | None, env_kwargs: Mapping[str, Any], wrapper: Sequence[str]
+    policy: Policy, env: str | None, env_kwargs: Mapping[str, object], wrapper: Sequence[str]
 ) -> dict[str, Any]:
     """The keywords of `envs.make`. Only what the file names is guarded, not what the user does."""
     if env is None and policy.env_options is None:
@@ -86,7 +87,7 @@ def _changed_options(
     return options
 
 
-def _require_fit(policy: Policy, env: Any, name: str) -> None:
+def _require_fit(policy: Policy, env: Env, name: str) -> None:
     observations, actions = None, policy.action_space
     with suppress(InputError):  # An older file has no spaces, and its own env may be gone.
         observations, actions = policy._spaces()
@@ -111,7 +112,7 @@ def _require_fit(policy: Policy, env: Any, name: str) -> None:
             ) from error
 
 
-def _in_brief(space: Any) -> str:
+def _in_brief(space: Space) -> str:
     """Without the bounds of a Box, which may differ, and take many lines."""
     if isinstance(space, spaces.Dict):
         return f"Dict({', '.join(f'{key}: {_in_brief(item)}' for key, item in space.items())})"

@@ -13,6 +13,7 @@ from torch.distributions import Distribution
 from torch.export import Dim, ExportedProgram
 
 from ptan2 import masks, nets
+from ptan2._data._gym_types import Observation
 from ptan2._util import _checks, _nest
 from ptan2.agent import mode_of
 from ptan2.errors import InputError
@@ -32,10 +33,10 @@ class Traceable(nn.Module):
         self.net: Any = policy.net
         self._action_space, self._first_action = policy.action_space, first_action(policy.net)
         self._continuous = policy._continuous
-        space: Any = policy.observation_space
+        space = policy.observation_space
         # An env's own observations may have those two keys, for a net that pays the mask no heed.
         honours_masks = any(getattr(layer, "takes_masks", False) for layer in self.net.modules())
-        self.masked = honours_masks and masks.inner_space(space) is not space
+        self.masked = honours_masks and space is not None and masks.inner_space(space) is not space
         self.recurrent = isinstance(self.net, nets.Recurrent)
         self.input_names = ["observation"] + ["action_mask"] * self.masked
         self.output_names = ["action"]
@@ -43,12 +44,12 @@ class Traceable(nn.Module):
             self.input_names.append("memory")
             self.output_names.append("next_memory")
 
-    def inputs_for(self, states: Any, memory: Any) -> tuple[Any, ...]:
+    def inputs_for(self, states: Observation, memory: np.ndarray | None) -> tuple[object, ...]:
         """The arguments of a call, from a batch of what the policy observes."""
         inputs = (states["observation"], states["action_mask"]) if self.masked else (states,)
         return (*inputs, memory) if self.recurrent else inputs
 
-    def forward(self, observation: Any, *others: Tensor) -> Any:
+    def forward(self, observation: Observation, *others: Tensor) -> object:
         states = _as_agents_give(
             {"observation": observation, "action_mask": others[0]} if self.masked else observation
         )
@@ -57,7 +58,7 @@ class Traceable(nn.Module):
         memory = self.net(states, others[-1].float())
         return self._action(self.net.head(self.net.head_input(states, memory))), memory
 
-    def _action(self, output: Any) -> Any:
+    def _action(self, output: Tensor | Distribution) -> object:
         if isinstance(output, Distribution):
             choice = mode_of(output)
         else:
@@ -69,7 +70,7 @@ class Traceable(nn.Module):
         return choice if space is None else _cast(choice, space)
 
 
-def _as_agents_give(states: Any) -> Any:
+def _as_agents_give(states: Observation) -> Observation:
     """A tuple of plain numbers counts as a vector, and float64 becomes float32."""
     if isinstance(states, tuple) and all(isinstance(x, Tensor) and x.dim() == 1 for x in states):
         dtype = functools.reduce(torch.promote_types, [x.dtype for x in states])
@@ -77,7 +78,7 @@ def _as_agents_give(states: Any) -> Any:
     return _nest.map_leaves(lambda x: x.float() if x.is_floating_point() else x, states)
 
 
-def _cast(choice: Any, space: Any) -> Any:
+def _cast(choice: Any, space: Any) -> object:
     """To the shape, the dtype and the bounds of `space`."""
     if isinstance(space, spaces.Dict):
         return {key: _cast(item, space[key]) for key, item in choice.items()}
@@ -99,11 +100,11 @@ def as_tensor(array: np.ndarray) -> Tensor:
     return torch.tensor(nets.TextEncoder.to_bytes(array) if array.dtype.kind == "U" else array)
 
 
-def trace(module: Traceable, inputs: tuple[Any, ...]) -> ExportedProgram:
+def trace(module: Traceable, inputs: tuple[object, ...]) -> ExportedProgram:
     """A program for batches of any size. `inputs` need two rows, as torch fixes a size of 1."""
     batch, widths = Dim("batch"), (Dim(f"width_{number}") for number in itertools.count())
 
-    def free_axes(array: np.ndarray) -> dict[int, Any]:
+    def free_axes(array: np.ndarray) -> dict[int, object]:
         return {0: batch, 1: next(widths)} if array.dtype.kind == "U" else {0: batch}
 
     example = _nest.map_leaves(as_tensor, inputs)

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
+from ptan2._data._gym_types import Env, StepResult, Wrapper
 from ptan2._util import _checks
 from ptan2._util._checks import explain_missing
 from ptan2._util._files import PathLike, replacing
@@ -40,7 +41,7 @@ class Video:
         _refuse_unwritable(self.path)
         self._writer = (_Gif if kind == ".gif" else _Mp4)(self.path, _checks.positive("fps", fps))
 
-    def add(self, frame: Any) -> None:
+    def add(self, frame: object) -> None:
         frame = np.ascontiguousarray(frame)
         if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
             raise InputError(
@@ -53,7 +54,7 @@ class Video:
         self._writer.close()
 
 
-class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+class Recorder(Wrapper):
     """Films each step of an env made with `render_mode="rgb_array"`, into a .gif or .mp4 file.
 
     The file is whole once the env is closed, as by `with Recorder(env, path) as env:`. With no
@@ -63,7 +64,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         fps: Steps in a second of video. By default, the env's own speed.
     """
 
-    def __init__(self, env: Any, path: PathLike, fps: float | None = None) -> None:
+    def __init__(self, env: Env, path: PathLike, fps: float | None = None) -> None:
         super().__init__(env)
         if env.render_mode != "rgb_array":
             raise InputError('To be recorded, an env must be made with render_mode="rgb_array".')
@@ -71,7 +72,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         self.path = self._video.path
         prepare_opengl(env)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: object) -> StepResult:
         result = self.env.step(action)
         try:
             self._video.add(self.env.render())
@@ -153,7 +154,7 @@ def _refuse_unwritable(path: Path) -> None:
         raise InputError(f"Cannot write the video {path}: {error.strerror}.") from error
 
 
-def prepare_opengl(env: Any) -> None:
+def prepare_opengl(env: Env) -> None:
     """On Linux, see that a MuJoCo env can draw. If MUJOCO_GL is unset, set it to what works."""
     if sys.platform != "linux" or not hasattr(env.unwrapped, "mujoco_renderer"):
         return

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 
+from ptan2._data._gym_types import Env
 from ptan2._util._checks import explain_missing
 from ptan2._util._files import PathLike
 from ptan2.errors import InputError
@@ -42,7 +42,7 @@ def watch(
     video: PathLike | None = None,
     episodes: int = 1,
     seed: int = 0,
-    make_env: Callable[[str | None], Any] | None = None,
+    make_env: Callable[[str | None], Env] | None = None,
     *,
     max_steps: int | None = None,
 ) -> Playback:

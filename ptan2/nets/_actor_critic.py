@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
+from ptan2._data._gym_types import Observation
 from ptan2._util._modes import Acting
 from ptan2.nets._layer import Layer
 from ptan2.nets._masks import takes_masks, with_mask, without_mask
@@ -68,15 +69,15 @@ class ActorCritic(Layer):
         """Whether each state must come with its action mask."""
         return takes_masks(self.actor)
 
-    def forward(self, states: Any) -> Distribution:
+    def forward(self, states: Observation) -> Distribution:
         return self._policy(self._features(states), states)
 
-    def value(self, states: Any) -> Tensor:
+    def value(self, states: Observation) -> Tensor:
         """[B]."""
         values: Tensor = self.critic(self._features(states))
         return values.squeeze(1)
 
-    def both(self, states: Any) -> tuple[Distribution, Tensor]:
+    def both(self, states: Observation) -> tuple[Distribution, Tensor]:
         """The distribution and the values, for one pass through `shared`."""
         features = self._features(states)
         return self._policy(features, states), self.critic(features).squeeze(1)
@@ -89,7 +90,7 @@ class ActorCritic(Layer):
         return dataclasses.replace(rollout, rewards=self.reward_normalizer(rollout.rewards))
 
     @torch.no_grad()
-    def track_states(self, states: Any) -> None:
+    def track_states(self, states: Observation) -> None:
         """Update the observations' statistics, if any. That changes the policy, so learn first."""
         states = without_mask(self.actor, states)
         track_inputs(self.shared, states)
@@ -97,11 +98,13 @@ class ActorCritic(Layer):
             with Acting(self.shared, greedy=True):
                 self.normalizer.update(self.shared(states))
 
-    def _policy(self, features: Any, states: Any) -> Distribution:
+    def _policy(self, features: Tensor, states: Observation) -> Distribution:
         actor = self.actor
         policy: Distribution = actor(with_mask(actor, features, states))
         return policy
 
-    def _features(self, states: Any) -> Any:
-        features = self.shared(without_mask(self.actor, states))
-        return features if self.normalizer is None else self.normalizer(features)
+    def _features(self, states: Observation) -> Tensor:
+        features: Tensor = self.shared(without_mask(self.actor, states))
+        if self.normalizer is not None:
+            features = self.normalizer(features)
+        return features

@@ -1,7 +1,6 @@
 """Refusing a blueprint that asks for far more memory than its file has weights for."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -19,13 +18,19 @@ _FACTORIES |= {torch.linspace, torch.rand, torch.randn, torch.randint, torch.ran
 class Budget(TorchFunctionMode):
     """Inside it, torch makes new tensors of at most twice the size of `weights`, and some spare."""
 
-    def __init__(self, weights: Mapping[str, Any]) -> None:
+    def __init__(self, weights: Mapping[str, object]) -> None:
         super().__init__()
         self._saved = sum(item.nbytes for item in weights.values() if isinstance(item, Tensor))
         self._most_tensors = 2 * len(weights) + _SPARE_TENSORS
         self._bytes = self._tensors = 0
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self,
+        func: Callable[..., Tensor],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         kwargs = kwargs or {}
         if func in _FACTORIES:
             self._bytes += _size_of(func, args, kwargs)
@@ -38,6 +43,8 @@ class Budget(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _size_of(factory: Any, args: Any, kwargs: dict[str, Any]) -> int:
+def _size_of(
+    factory: Callable[..., Tensor], args: Sequence[object], kwargs: dict[str, object]
+) -> int:
     """The bytes that a call would take. A tensor on the meta device has a shape and no memory."""
     return int(factory(*args, **kwargs | {"device": "meta"}).nbytes)

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from torch import nn
 
+from ptan2._data._gym_types import Space
 from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.nets._by_dtype import BY_DTYPE
@@ -26,10 +27,11 @@ from ptan2.nets._text import TextEncoder
 _BRIGHTEST = 65_535
 
 _MakeEncoder = Callable[..., ImageEncoder]
+_Inputs = Rescale | OneHot | TextEncoder | ImageEncoder | Concat | Chain
 
 
 def encoder_for(
-    space: spaces.Space[Any],
+    space: Space,
     hidden: Sequence[int] = (128, 128),
     layer_norm: bool = False,
     pixels: Any = None,
@@ -64,7 +66,7 @@ def encoder_for(
 
 
 def policy_for(
-    space: spaces.Space[Any], in_features: int, std: float = 1.0, *, compound: bool = False
+    space: Space, in_features: int, std: float = 1.0, *, compound: bool = False
 ) -> nn.Module:
     """A head that gives a distribution over the actions of `space`.
 
@@ -81,7 +83,7 @@ def policy_for(
     return GaussianPolicy(in_features, box.low, box.high, std)
 
 
-def deterministic_policy_for(space: spaces.Space[Any], in_features: int) -> nn.Module:
+def deterministic_policy_for(space: Space, in_features: int) -> nn.Module:
     """A head that gives a score for each discrete action, or one continuous action itself."""
     if isinstance(space, spaces.Discrete):
         return nn.Linear(in_features, int(space.n))
@@ -89,7 +91,7 @@ def deterministic_policy_for(space: spaces.Space[Any], in_features: int) -> nn.M
     return DeterministicPolicy(in_features, box.low, box.high)
 
 
-def _compound_policy(space: Any, in_features: int, std: float) -> nn.Module:
+def _compound_policy(space: Space, in_features: int, std: float) -> nn.Module:
     match space:
         case spaces.Discrete():
             return MultiDiscretePolicy(in_features, space.n, space.start, str(space.dtype))
@@ -106,8 +108,8 @@ def _compound_policy(space: Any, in_features: int, std: float) -> nn.Module:
     return ClippedGaussianPolicy(in_features, box.low, box.high, std)
 
 
-def _continuous(space: Any) -> Any:
-    if not _checks.is_continuous(space):
+def _continuous(space: Space) -> spaces.Box:
+    if not (isinstance(space, spaces.Box) and _checks.is_continuous(space)):
         raise InputError(
             "A policy needs discrete or continuous actions, but the env has "
             f"{_checks.describe_actions(space)}."
@@ -115,7 +117,7 @@ def _continuous(space: Any) -> Any:
     return space
 
 
-def _inputs_for(space: spaces.Space[Any], normalize: bool, text: bool, images: _MakeEncoder) -> Any:
+def _inputs_for(space: Space, normalize: bool, text: bool, images: _MakeEncoder) -> _Inputs:
     match space:
         case spaces.Dict():
             items = [_inputs_for(item, normalize, text, images) for item in space.values()]
@@ -130,7 +132,7 @@ def _inputs_for(space: spaces.Space[Any], normalize: bool, text: bool, images: _
     return Chain(vector, InputNormalizer(vector.out_features)) if normalize else vector
 
 
-def _vector_for(space: spaces.Space[Any], text: bool) -> Any:
+def _vector_for(space: Space, text: bool) -> Rescale | OneHot | TextEncoder:
     match space:
         case spaces.Box():
             return _rescale(space)
@@ -164,7 +166,7 @@ def _image_encoder(space: spaces.Box, make: _MakeEncoder) -> ImageEncoder:
 
 def _with_normalized_channels(
     encoder: ImageEncoder, space: spaces.Box, make: _MakeEncoder
-) -> nn.Module:
+) -> ImageEncoder | Chain:
     """A small image is usually a board of codes, whose bounds may be far above its values."""
     last = encoder.channels_last
     channels, *sides = (space.shape[2], *space.shape[:2]) if last else space.shape

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution
 
 from ptan2._util import _checks, _nest, _sizes
 from ptan2.errors import InputError
+from ptan2.nets._distributions import SampleShape
 from ptan2.nets._layer import Layer
 from ptan2.nets._policies import faint_linear
 
@@ -57,7 +59,7 @@ class MultiCategorical(Distribution):
     def mode(self) -> Tensor:
         return self._action([block.mode for block in self._blocks])
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: SampleShape = ()) -> Tensor:
         return self._action([block.sample(sample_shape) for block in self._blocks])
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -90,7 +92,7 @@ class JointDistribution(Distribution):
     def mode(self) -> Any:
         return _nest.map_leaves(lambda part: part.mode, self.parts)
 
-    def sample(self, sample_shape: Any = ()) -> Any:
+    def sample(self, sample_shape: SampleShape = ()) -> Any:
         return _nest.map_leaves(lambda part: part.sample(sample_shape), self.parts)
 
     def log_prob(self, value: Any) -> Tensor:
@@ -111,7 +113,9 @@ class MultiDiscretePolicy(Layer):
 
     start: Tensor
 
-    def __init__(self, in_features: int, sizes: Any, start: Any = 0, dtype: str = "int64") -> None:
+    def __init__(
+        self, in_features: int, sizes: ArrayLike, start: ArrayLike = 0, dtype: str = "int64"
+    ) -> None:
         super().__init__()
         self._sizes = [_checks.count("A part's size", size) for size in np.ravel(sizes).tolist()]
         self._dtype = torch.from_numpy(np.zeros(0, dtype)).dtype
@@ -142,5 +146,5 @@ class JointPolicy(Layer):
         return JointDistribution(dict(zip(self._keys, parts, strict=True)))
 
 
-def _total(terms: Any) -> Tensor:
+def _total(terms: object) -> Tensor:
     return torch.stack(_nest.leaves(terms)).sum(dim=0)

@@ -51,7 +51,8 @@ def _contents(value: object) -> object:
             return value.hex()  # NaN is not equal to itself.
         case Tensor():
             flat = value.detach().cpu().flatten().clone(memory_format=torch.contiguous_format)
-            return value.dtype, value.shape, xxhash.xxh128_digest(flat.view(torch.uint8).numpy())
+            digest = xxhash.xxh128_digest(flat.view(torch.uint8).numpy().data)
+            return value.dtype, value.shape, digest
         case np.ndarray():
             return value.dtype, value.shape, value.tobytes()
         case nn.Module():

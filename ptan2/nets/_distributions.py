@@ -1,12 +1,13 @@
 """Distributions over continuous actions. Each gives one log-probability for a whole action."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.distributions import Distribution, Independent, Normal
 from torch.nn import functional as F
+
+SampleShape = torch.Size | list[int] | tuple[int, ...]
 
 
 def within(action: Tensor, low: Tensor, high: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ class ClippedGaussian(DiagonalGaussian):
 
     has_rsample = False
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: SampleShape = ()) -> Tensor:
         draw: Tensor = super().sample(sample_shape)
         return draw.clamp(self._low, self._high)
 
@@ -58,22 +59,23 @@ class SquashedGaussian(Distribution):
     ) -> None:
         self._normal = Normal(mean, std, validate_args=False)
         self._centre, self._radius, self._low, self._high = centre, radius, low, high
-        self._last_draw: tuple[Any, Any] = (None, None)
+        self._last_draw: tuple[Tensor, Tensor] | None = None
         super().__init__(mean.shape[:1], centre.shape, validate_args=False)
 
     @property
     def mode(self) -> Tensor:
         return self._squash(self._normal.mean)
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: SampleShape = ()) -> Tensor:
         u = self._normal.rsample(sample_shape)
         action = self._squash(u)
         self._last_draw = action, u  # Near a bound, u cannot be got back from the rounded action.
         return action
 
     def log_prob(self, value: Tensor) -> Tensor:
-        action, u = self._last_draw
-        if value is not action:
+        if self._last_draw is not None and value is self._last_draw[0]:
+            u = self._last_draw[1]
+        else:
             u = ((value - self._centre) / self._radius).clamp(-1 + 1e-6, 1 - 1e-6).atanh()
         # The log of the slope, radius * (1 - tanh²u), in a form that holds for a large u.
         log_slope = self._radius.log() + 2 * (math.log(2) - u - F.softplus(-2 * u))

@@ -1,11 +1,11 @@
 """Heads for a Q-net. They nest: Rainbow is `Categorical` around `Dueling` around noisy layers."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ptan2._data._gym_types import Observation
 from ptan2._util import _sizes
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer
@@ -46,10 +46,10 @@ class Categorical(Layer):
         atoms = _sizes.limited("atoms", atoms, _sizes.ATOMS, minimum=2)
         self.register_buffer("support", torch.linspace(v_min, v_max, atoms))
 
-    def logits(self, x: Any) -> Tensor:
+    def logits(self, x: Observation) -> Tensor:
         """[B, A, Z]."""
         out: Tensor = self.body(x)
         return out.view(out.shape[0], -1, len(self.support))
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Observation) -> Tensor:
         return self.logits(x).softmax(dim=2) @ self.support

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ptan2._data._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer
 
@@ -70,7 +71,7 @@ class Concat(Layer):
         self.encoders = nn.ModuleList(encoders)
         self.out_features = sum(encoder.out_features for encoder in encoders)
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Observation) -> Tensor:
         if isinstance(x, Tensor):  # Agents make a tuple of numbers into a vector.
             x = x.unbind(1)
         pairs = zip(self._keys, self.encoders, strict=True)
@@ -85,6 +86,6 @@ class Chain(Layer):
         self.first, self.second = first, second
         self.out_features: int = second.out_features
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Observation) -> Tensor:
         features: Tensor = self.second(self.first(x))
         return features

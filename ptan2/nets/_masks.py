@@ -4,18 +4,20 @@
 """
 
 from collections.abc import Mapping
-from typing import Any
 
+from torch import Tensor, nn
+
+from ptan2._data._gym_types import Observation
 from ptan2.errors import InputError
 
 OBSERVATION, MASK = "observation", "action_mask"
 
 
-def takes_masks(head: Any) -> bool:
+def takes_masks(head: nn.Module) -> bool:
     return bool(getattr(head, "takes_masks", False))
 
 
-def without_mask(head: Any, states: Any) -> Any:
+def without_mask(head: nn.Module, states: Observation) -> Observation:
     """The part of `states` that is for the layers before `head`."""
     if not takes_masks(head):
         return states
@@ -27,6 +29,6 @@ def without_mask(head: Any, states: Any) -> Any:
     return states[OBSERVATION]
 
 
-def with_mask(head: Any, features: Any, states: Any) -> Any:
+def with_mask(head: nn.Module, features: Tensor, states: Observation) -> Tensor | dict[str, Tensor]:
     """The input of `head`, from the `features` that the earlier layers made of `states`."""
     return {OBSERVATION: features, MASK: states[MASK]} if takes_masks(head) else features

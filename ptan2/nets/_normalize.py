@@ -4,11 +4,11 @@ They change only in `update`, and not in eval mode, so playing never moves them.
 """
 
 import contextlib
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ptan2._data._gym_types import Observation
 from ptan2._util import _checks
 from ptan2._util._modes import Acting
 from ptan2.errors import InputError
@@ -67,7 +67,7 @@ class InputNormalizer(Normalizer):
 
 
 @torch.no_grad()
-def track_inputs(net: nn.Module, states: Any) -> None:
+def track_inputs(net: nn.Module, states: Observation) -> None:
     """Run `net` on `states`, to update the statistics that `encoder_for(normalize=True)` keeps."""
     normalizers = [layer for layer in net.modules() if isinstance(layer, InputNormalizer)]
     if not normalizers:

@@ -5,10 +5,10 @@ bounds of a Box of actions, and actions are in the env's own units.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution
 
@@ -42,7 +42,9 @@ class ContinuousPolicy(Layer):
     centre: Tensor
     radius: Tensor
 
-    def __init__(self, in_features: int, low: Any, high: Any, needs_bounds: bool) -> None:
+    def __init__(
+        self, in_features: int, low: ArrayLike, high: ArrayLike, needs_bounds: bool
+    ) -> None:
         super().__init__()
         exact_low, exact_high = (torch.tensor(np.asarray(bound, float)) for bound in (low, high))
         low, high = exact_low.float(), exact_high.float()
@@ -68,7 +70,7 @@ class GaussianPolicy(ContinuousPolicy):
 
     _distribution = DiagonalGaussian
 
-    def __init__(self, in_features: int, low: Any, high: Any, std: float = 1.0) -> None:
+    def __init__(self, in_features: int, low: ArrayLike, high: ArrayLike, std: float = 1.0) -> None:
         super().__init__(in_features, low, high, needs_bounds=False)
         # A layer on a constant input, where a bare parameter would do, so that K-FAC can see it.
         self.log_std = nn.Linear(1, self.low.numel(), bias=False)
@@ -92,7 +94,7 @@ class ClippedGaussianPolicy(GaussianPolicy):
 class SquashedPolicy(ContinuousPolicy):
     """A Gaussian with a standard deviation for each state, squashed by tanh, as in SAC."""
 
-    def __init__(self, in_features: int, low: Any, high: Any) -> None:
+    def __init__(self, in_features: int, low: ArrayLike, high: ArrayLike) -> None:
         super().__init__(in_features, low, high, needs_bounds=True)
         self.log_std = faint_linear(in_features, self.low.numel())
 
@@ -105,7 +107,7 @@ class SquashedPolicy(ContinuousPolicy):
 class DeterministicPolicy(ContinuousPolicy):
     """One action, kept between the bounds by tanh."""
 
-    def __init__(self, in_features: int, low: Any, high: Any) -> None:
+    def __init__(self, in_features: int, low: ArrayLike, high: ArrayLike) -> None:
         super().__init__(in_features, low, high, needs_bounds=True)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -5,11 +5,11 @@ Calling one gives the mean returns, [B, A], so agents treat it as any other Q-ne
 """
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ptan2._data._gym_types import Observation
 from ptan2._util import _checks, _nest, _sizes
 from ptan2.nets._layer import Layer
 
@@ -24,11 +24,11 @@ class Quantiles(Layer):
         self.body = body
         self.register_buffer("fractions", _midpoints(count))
 
-    def quantiles(self, x: Any) -> tuple[Tensor, Tensor]:
+    def quantiles(self, x: Observation) -> tuple[Tensor, Tensor]:
         out: Tensor = self.body(x)
         return out.view(out.shape[0], -1, len(self.fractions)), self.fractions
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Observation) -> Tensor:
         return self.quantiles(x)[0].mean(dim=2)
 
 
@@ -52,18 +52,18 @@ class ImplicitQuantiles(Layer):
         self.register_buffer("midpoints", _midpoints(count))
         self.register_buffer("frequencies", math.pi * torch.arange(cosines), persistent=False)
 
-    def at(self, x: Any, fractions: Tensor) -> Tensor:
+    def at(self, x: Observation, fractions: Tensor) -> Tensor:
         """The returns at `fractions` of [N] or [B, N], as [B, A, N]."""
         embedded = self.embedding((fractions.unsqueeze(-1) * self.frequencies).cos()).relu()
         mixed = self.encoder(x).unsqueeze(1) * embedded
         returns: Tensor = self.head(mixed.flatten(0, 1))
         return returns.view(*mixed.shape[:2], -1).transpose(1, 2)
 
-    def quantiles(self, x: Any) -> tuple[Tensor, Tensor]:
+    def quantiles(self, x: Observation) -> tuple[Tensor, Tensor]:
         fractions = self._draw(x, len(self.midpoints))
         return self.at(x, fractions), fractions
 
-    def quantiles_and_q(self, x: Any, choice_count: int) -> tuple[Tensor, Tensor]:
+    def quantiles_and_q(self, x: Observation, choice_count: int) -> tuple[Tensor, Tensor]:
         """Quantiles for a target, [B, A, N], and Q-values to choose its action by, [B, A].
 
         The Q-values are means over `choice_count` fractions of their own. At 0 they are the means
@@ -76,10 +76,10 @@ class ImplicitQuantiles(Layer):
         quantiles, others = returns.split([count, extra], dim=2)
         return quantiles, (others if extra else quantiles).mean(dim=2)
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Observation) -> Tensor:
         return self.at(x, self.midpoints).mean(dim=2)
 
-    def _draw(self, x: Any, count: int) -> Tensor:
+    def _draw(self, x: Observation, count: int) -> Tensor:
         return torch.rand(len(_nest.leaves(x)[0]), count, device=self.midpoints.device)
 
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from ptan2._data._gym_types import Observation
 from ptan2._util import _nest, _sizes
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer
@@ -38,13 +39,13 @@ class Recurrent(Layer):
         """Whether each state must come with its action mask."""
         return takes_masks(self.head)
 
-    def forward(self, states: Any, memory: Tensor) -> Tensor:
+    def forward(self, states: Observation, memory: Tensor) -> Tensor:
         """One step: the memory, [B, size], after it has taken in `states`."""
         features = self.encoder(without_mask(self.head, states))
         after: Tensor = self.gru(features.unsqueeze(1), memory.unsqueeze(0))[1]
         return after[0]
 
-    def head_input(self, states: Any, memory: Tensor) -> Any:
+    def head_input(self, states: Observation, memory: Tensor) -> Observation:
         """What `head` acts on: the `memory` that has taken in `states`, with their masks if any."""
         return with_mask(self.head, memory, states)
 
@@ -65,7 +66,7 @@ class Recurrent(Layer):
         memories = self._run(batch.states, slice(burn_in, None), memory)
         row, time = mask.nonzero(as_tuple=True)
 
-        def states_at(times: Tensor) -> Any:
+        def states_at(times: Tensor) -> Tensor | dict[str, Tensor]:
             if not self.takes_masks:
                 return memories[row, times]
             action_masks = batch.states[MASK][row, burn_in + times]
@@ -82,10 +83,10 @@ class Recurrent(Layer):
             extras={},
         )
 
-    def _run(self, states: Any, times: slice, memory: Tensor) -> Tensor:
+    def _run(self, states: Observation, times: slice, memory: Tensor) -> Tensor:
         """The memory after each of `times`, [B, T, size]."""
 
-        def flat(leaf: Any) -> Any:
+        def flat(leaf: Tensor | list[list[object]]) -> Tensor | list[object]:
             if isinstance(leaf, list):  # Packed screens, or text.
                 return [item for sequence in leaf for item in sequence[times]]
             return leaf[:, times].flatten(0, 1)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from ptan2._data._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.nets._actor_critic import ActorCritic
 from ptan2.nets._masks import without_mask
@@ -32,11 +33,11 @@ class RecurrentActorCritic(Recurrent):
         _, keep_gate, _ = self.gru.get_parameter("bias_hh_l0").detach().chunk(3)
         keep_gate.copy_(torch.linspace(-2, 4, self.size))
 
-    def value(self, states: Any) -> Tensor:
+    def value(self, states: Observation) -> Tensor:
         """[B]."""
         return self.head.value(self._head_inputs(states))
 
-    def both(self, states: Any) -> tuple[Distribution, Tensor]:
+    def both(self, states: Observation) -> tuple[Distribution, Tensor]:
         """The distribution and the values."""
         return self.head.both(self._head_inputs(states))
 
@@ -44,11 +45,11 @@ class RecurrentActorCritic(Recurrent):
         """Update the head's reward normalizer, if any, and put the rewards on its scale."""
         return self.head.scale_rewards(rollout)
 
-    def track_states(self, states: Any) -> None:
+    def track_states(self, states: Observation) -> None:
         """Update the observations' statistics, if any. That changes the policy, so learn first."""
         track_inputs(self.encoder, without_mask(self.head, states["state"]))
 
-    def _head_inputs(self, states: Any) -> Any:
+    def _head_inputs(self, states: Observation) -> Observation:
         if not (isinstance(states, Mapping) and "state" in states and "memory" in states):
             raise InputError("This net learns from a RolloutSource that has keep_memory=True.")
         if "restarts" in states:
@@ -57,7 +58,7 @@ class RecurrentActorCritic(Recurrent):
             memories = self(states["state"], states["memory"])
         return self.head_input(states["state"], memories)
 
-    def _along_sequences(self, states: Any, stored: Tensor, restarts: Tensor) -> Tensor:
+    def _along_sequences(self, states: Observation, stored: Tensor, restarts: Tensor) -> Tensor:
         """The memory after each step. Where `restarts` is true it goes on from the stored one."""
         features = self.encoder(without_mask(self.head, states))
         columns = (features.unflatten(0, restarts.shape), stored.unflatten(0, restarts.shape))

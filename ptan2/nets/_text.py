@@ -1,9 +1,8 @@
 """Short texts in an observation, such as an instruction, as a vector."""
 
-from typing import Any
-
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -29,7 +28,7 @@ class TextEncoder(Layer):
         self.register_buffer("place_values", torch.tensor([256**2, 256, 1]), persistent=False)
 
     @staticmethod
-    def to_bytes(texts: Any) -> np.ndarray:
+    def to_bytes(texts: ArrayLike) -> np.ndarray:
         """Strings of any shape as UTF-8, in a uint8 array of [*shape, width] padded with zeros."""
         encoded = np.char.encode(np.array(texts, str), "utf-8")
         width = (encoded.itemsize // _WIDTH_STEP + 1) * _WIDTH_STEP

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def _read_npz(file: Any, file_size: int) -> dict[str, Any]:
     return found
 
 
-def _check_npz_sizes(archive: Any, file_size: int) -> None:
+def _check_npz_sizes(archive: ZipFile, file_size: int) -> None:
     """NumPy makes room for the shape in an array's header before it reads a row."""
     total, formats = 0, np.lib.format
     for entry in archive.infolist():

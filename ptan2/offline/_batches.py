@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._util import _sizes
 from ptan2.devices import Device, pick_device
 from ptan2.errors import InputError
 from ptan2.records import Batch
-from ptan2.replay import PrioritizedReplayBuffer, Storage
+from ptan2.replay import ExperienceReplayBuffer, PrioritizedReplayBuffer, Storage
 from ptan2.schedules import Schedule
 
 _READ_ONLY = (
@@ -29,7 +30,12 @@ class Batches:
     """
 
     def __init__(
-        self, buffer: Any, batch_size: int, *, beta: float | Schedule = 0.4, device: Device = "cpu"
+        self,
+        buffer: ExperienceReplayBuffer,
+        batch_size: int,
+        *,
+        beta: float | Schedule = 0.4,
+        device: Device = "cpu",
     ) -> None:
         self.buffer = buffer
         self.env_steps = 0
@@ -47,10 +53,10 @@ class Batches:
     def pop_rewards_steps(self) -> list[tuple[float, int]]:
         return []
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"steps": self.env_steps, "buffer": self.buffer.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         if isinstance(self.buffer.buffer, Sealed):  # First, so that the error names the dataset.
             self.buffer.buffer.load_state_dict(state["buffer"]["records"])
         self.buffer.load_state_dict(state["buffer"])
@@ -76,15 +82,15 @@ class Sealed(Storage):
     def gather(self, slots: np.ndarray) -> dict[str, Any]:
         return self._storage.gather(slots)
 
-    def append(self, record: Any) -> None:
+    def append(self, record: object) -> None:
         raise InputError(_READ_ONLY)
 
-    def __setitem__(self, slot: int, record: Any) -> None:
+    def __setitem__(self, slot: int, record: object) -> None:
         raise InputError(_READ_ONLY)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"fingerprint": self._fingerprint}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         if state.get("fingerprint") != self._fingerprint:
             raise InputError(f"{self._name} no longer has the steps that were trained on.")

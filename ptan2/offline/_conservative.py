@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
+from ptan2._data._gym_types import Observation
 from ptan2._util import _checks, _nest
 from ptan2.errors import InputError
 from ptan2.losses import lagrange_loss
@@ -67,7 +67,9 @@ def propose_actions(
     return torch.cat(actions).transpose(0, 1), torch.cat(densities).T
 
 
-def value_each(critic: Callable[[Any], Tensor], states: Any, actions: Tensor) -> Tensor:
+def value_each(
+    critic: Callable[[tuple[Observation, Tensor]], Tensor], states: Observation, actions: Tensor
+) -> Tensor:
     """A critic of (states, actions) on N actions for each state: [B, N, ...] gives [B, N]."""
     size, count = actions.shape[:2]
     repeated = _nest.map_leaves(lambda leaf: leaf.repeat_interleave(count, dim=0), states)

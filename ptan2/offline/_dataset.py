@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ptan2._data._gym_types import Observation, Space
 from ptan2._util import _checks, _nest, _sizes
 from ptan2.collect import Step, Window, first_last, with_one_step
 from ptan2.errors import InputError
 from ptan2.offline._batches import Sealed
-from ptan2.offline._episode import Episode, Space, checked, usable
+from ptan2.offline._episode import Episode, checked, usable
 from ptan2.records import ExperienceFirstLast
 from ptan2.replay import ArrayStorage, ExperienceReplayBuffer, PrioritizedReplayBuffer, Storage
 
@@ -35,8 +36,8 @@ class Dataset:
     def __init__(
         self,
         episodes: Iterable[Episode],
-        observation_space: Space = None,
-        action_space: Space = None,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
         name: str = "The dataset",
     ) -> None:
         self._episodes = list(episodes) if isinstance(episodes, Iterator) else episodes
@@ -87,7 +88,7 @@ class Dataset:
         *,
         one_step: bool = False,
         clip_reward: bool = False,
-        observe: Callable[[Any], Any] | None = None,
+        observe: Callable[[Observation], Observation] | None = None,
     ) -> Iterator[ExperienceFirstLast]:
         """What an `ExperienceSourceFirstLast` would have yielded for these episodes.
 
@@ -116,7 +117,7 @@ class Dataset:
         alpha: float | None = None,
         seed: int | None = None,
         **options: Any,
-    ) -> Any:
+    ) -> ExperienceReplayBuffer:
         """A buffer that is exactly filled with `records`, to which `options` go.
 
         With `alpha` it is prioritized. It takes no more records, and its `state_dict` has the

@@ -1,11 +1,11 @@
 """The description of a dataset's env from which Minari's `recover_environment` makes it."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from ptan2._data._gym_types import Space
 from ptan2.envs import is_atari
 from ptan2.errors import InputError
 
@@ -14,7 +14,7 @@ _OFF_IF_EMPTY = ("clip_reward", "ram", "masks", "env_kwargs", "wrapper")
 
 
 def env_spec(
-    env_id: str, options: Mapping[str, Any], observation_space: gym.Space[Any]
+    env_id: str, options: Mapping[str, object], observation_space: Space
 ) -> EnvSpec | None:
     """None, if `env_id` does not have the form of an id. No env is made to find the spec.
 

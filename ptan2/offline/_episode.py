@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
+from ptan2._data._gym_types import Observation, Space
 from ptan2._util import _nest
 from ptan2.errors import InputError
-
-Space = spaces.Space[Any] | None
 
 # An action that was squashed or rescaled in float32 may overshoot its bound by rounding alone.
 _ROUNDING = 1e-5
@@ -27,7 +27,7 @@ class Episode:
         end_known: False if the last observation only stands in for one that was not kept.
     """
 
-    observations: Any
+    observations: Observation
     actions: Any
     rewards: np.ndarray
     terminations: np.ndarray
@@ -47,7 +47,9 @@ class Episode:
         return bool(self.terminations[-1:].any() or self.truncations[-1:].any())
 
 
-def checked(episode: Episode, observation_space: Space, action_space: Space) -> Episode:
+def checked(
+    episode: Episode, observation_space: Space | None, action_space: Space | None
+) -> Episode:
     """The episode in its spaces' dtypes, or an `InputError` that names the field and the step."""
     rewards = _numbers("rewards", episode.rewards)
     steps = len(rewards)
@@ -72,7 +74,7 @@ def usable(episode: Episode) -> Episode:
     return Episode(observations, actions, rewards, terminations, truncations)
 
 
-def _fitted(name: str, values: Any, space: Space, rows: int, bounded: bool = False) -> Any:
+def _fitted(name: str, values: Any, space: Space | None, rows: int, bounded: bool = False) -> Any:
     """A field of `rows` rows. Only if `bounded` must floats keep to a Box: few observations do."""
     if isinstance(space, spaces.Dict) or (space is None and isinstance(values, Mapping)):
         items = dict.fromkeys(values) if space is None else space.spaces
@@ -99,7 +101,7 @@ def _fitted(name: str, values: Any, space: Space, rows: int, bounded: bool = Fal
     return values if text or space is None else _in_space(name, values, space, bounded)
 
 
-def _numbers(name: str, values: Any) -> np.ndarray:
+def _numbers(name: str, values: object) -> np.ndarray:
     try:
         array = np.asarray(values)
     except ValueError:
@@ -115,13 +117,13 @@ def require_finite(name: str, values: np.ndarray) -> None:
         _require(name, values, np.isfinite(values), "")
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)  # HDF5 gives bytes.
 
 
-def _in_space(name: str, values: np.ndarray, space: spaces.Space[Any], bounded: bool) -> np.ndarray:
-    low: Any
-    high: Any
+def _in_space(name: str, values: np.ndarray, space: Space, bounded: bool) -> np.ndarray:
+    low: ArrayLike
+    high: ArrayLike
     match space:
         case spaces.Box():
             low, high = space.low, space.high

@@ -1,6 +1,7 @@
 """Opening an HDF5 file that may have come from anywhere."""
 
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ptan2._util import _checks
@@ -12,7 +13,7 @@ _CHUNK_CACHE = 2**26
 _MOST_MEMBERS = 10_000
 
 
-def h5py() -> Any:
+def h5py() -> ModuleType:
     return _checks.import_extra("h5py", "An HDF5 dataset", "offline")
 
 

@@ -10,12 +10,13 @@ from typing import Any
 
 from gymnasium import spaces
 
+from ptan2._data._gym_types import Space
 from ptan2._util import _checks
 from ptan2._util._files import PathLike
 from ptan2.errors import InputError
 from ptan2.offline._arrays import read_arrays
 from ptan2.offline._dataset import Dataset
-from ptan2.offline._episode import Episode, Space
+from ptan2.offline._episode import Episode
 from ptan2.offline._minari import METADATA, MinariFolder, minari_root
 
 # What the libraries raise for a file that is cut short, or is not what its name says.
@@ -27,8 +28,8 @@ _DAMAGE = (
 
 def load(
     source: PathLike,
-    observation_space: Space = None,
-    action_space: Space = None,
+    observation_space: Space | None = None,
+    action_space: Space | None = None,
     *,
     max_episode_steps: int | None = None,
 ) -> Dataset:
@@ -84,7 +85,7 @@ def _is_hdf5(path: Path) -> bool:
     return not start.startswith(b"PK")
 
 
-def _agreed(folder: MinariFolder, what: str, wanted: Space) -> Any:
+def _agreed(folder: MinariFolder, what: str, wanted: Space | None) -> Any:
     stated = getattr(folder, f"{what}_space")
     if wanted is not None and _outline(stated) != _outline(wanted):
         origin = f" It was recorded on {folder.env_id!r}." if folder.env_id else ""
@@ -94,7 +95,7 @@ def _agreed(folder: MinariFolder, what: str, wanted: Space) -> Any:
     return stated if wanted is None else wanted
 
 
-def _outline(space: Any) -> str:
+def _outline(space: Space) -> str:
     """What must match. Bounds and dtypes need not, as long as the values fit."""
     if isinstance(space, spaces.Dict):
         return "{" + ", ".join(f"{key}: {_outline(space[key])}" for key in sorted(space)) + "}"

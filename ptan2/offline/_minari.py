@@ -6,19 +6,21 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from ptan2._data._gym_types import Space
 from ptan2._util import _checks
 from ptan2._util._files import PathLike, check_version
 from ptan2.errors import InputError
 from ptan2.offline._declared import require_held, require_memory, size_of
 from ptan2.offline._env_spec import env_spec
-from ptan2.offline._episode import Episode, Space, checked, usable
+from ptan2.offline._episode import Episode, checked, usable
 from ptan2.offline._hdf5 import arrays_in, h5py, open_hdf5
 
 FORMAT_VERSION = 1
@@ -37,14 +39,16 @@ def minari_root() -> Path:
     return Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
 
 
-def _minari(module: str) -> Any:
+def _minari(module: str) -> ModuleType:
     return _checks.import_extra(f"minari{module}", "A Minari dataset", "offline")
 
 
 class MinariFolder:
     """A dataset's `data` folder. The spaces given stand in for any that it does not state."""
 
-    def __init__(self, path: Path, observation_space: Space, action_space: Space) -> None:
+    def __init__(
+        self, path: Path, observation_space: Space | None, action_space: Space | None
+    ) -> None:
         self._path = path
         try:
             self._metadata = metadata = dict(json.loads((path / METADATA).read_bytes()))
@@ -62,7 +66,7 @@ class MinariFolder:
         with contextlib.suppress(LookupError, TypeError, ValueError):  # It only adds to a message.
             self.env_id = json.loads(metadata["env_spec"])["id"]
 
-    def _space(self, key: str, given: Space) -> Any:
+    def _space(self, key: str, given: Space | None) -> Any:
         if self._metadata.get(key):
             deserialize = _minari(".serialization").deserialize_space
             try:
@@ -125,13 +129,13 @@ class MinariFolder:
             yield fields | {key: np.asarray(fields[key]) for key in _FIELDS[2:]}
 
 
-def _row_bytes(space: Any) -> int:
+def _row_bytes(space: Space) -> int:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         return sum(map(_row_bytes, space.values() if isinstance(space, spaces.Dict) else space))
     return size_of(space.shape or (), np.dtype(space.dtype).itemsize)
 
 
-def _require_fields(number: int, present: Any) -> None:
+def _require_fields(number: int, present: Container[str]) -> None:
     if missing := [key for key in _FIELDS if key not in present]:
         raise InputError(f"episode {number} has no {missing[0]}.")
 
@@ -145,10 +149,10 @@ def _undecodable(number: int, error: Exception) -> InputError:
 def save(
     episodes: Iterable[Episode],
     path: PathLike,
-    observation_space: spaces.Space[Any],
-    action_space: spaces.Space[Any],
+    observation_space: Space,
+    action_space: Space,
     env_id: str | None = None,
-    **env_options: Any,
+    **env_options: object,
 ) -> None:
     """Write a Minari dataset into the new folder `path`, an episode at a time and without loss.
 

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
+from ptan2._data._gym_types import Space
+from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._data._state import restore, state_of
 from ptan2._util import _checks
@@ -25,7 +26,7 @@ class NoisyAgent(BaseAgent):
     def __init__(
         self,
         agent: BaseAgent,
-        action_space: spaces.Space[Any],
+        action_space: Space,
         epsilon: float = 0.0,
         std: float = 0.0,
         *,
@@ -43,7 +44,7 @@ class NoisyAgent(BaseAgent):
     def initial_state(self) -> Any:
         return self.agent.initial_state()
 
-    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Any, AgentStates]:
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[np.ndarray, AgentStates]:
         random, _ = self._uniform(states, agent_states)
         chosen, agent_states = self.agent(states, agent_states)
         actions, space = np.array(chosen, random.dtype), self._space
@@ -54,17 +55,17 @@ class NoisyAgent(BaseAgent):
         actions[replaced] = random[replaced]
         return actions, agent_states
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         parts = self.agent, self._random, self._uniform
         return {"parts": [state_of(part) for part in parts]}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         parts = self.agent, self._random, self._uniform
         for part, saved in zip(parts, state["parts"], strict=True):
             restore(part, saved)
 
 
-def teacher_for(env_id: str, action_space: spaces.Space[Any], seed: int | None = None) -> BaseAgent:
+def teacher_for(env_id: str, action_space: Space, seed: int | None = None) -> BaseAgent:
     """A hand-written controller for CartPole, Pendulum or LunarLander. Elsewhere, random play.
 
     The controller's sensors are off by amounts that are drawn anew for each episode. So, as in
@@ -77,21 +78,24 @@ def teacher_for(env_id: str, action_space: spaces.Space[Any], seed: int | None =
 
 class _Miscalibrated(BaseAgent):
     def __init__(
-        self, control: Callable[[np.ndarray], Any], spread: list[float], seed: int | None
+        self,
+        control: Callable[[np.ndarray], int | np.ndarray],
+        spread: list[float],
+        seed: int | None,
     ) -> None:
         self._control, self._spread, self._random = control, np.array(spread), Random(seed)
 
-    def initial_state(self) -> Any:
+    def initial_state(self) -> object:
         return self._spread * self._random.normal(self._spread.shape)
 
-    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Any, AgentStates]:
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[np.ndarray, AgentStates]:
         readings = np.add(states, agent_states)  # type: ignore[arg-type]
         return np.array([self._control(reading) for reading in readings]), agent_states
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return self._random.state_dict()
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._random.load_state_dict(state)
 
 
@@ -113,7 +117,7 @@ def _land(state: np.ndarray) -> int:
     return int(heuristic(SimpleNamespace(unwrapped=SimpleNamespace(continuous=False)), state))
 
 
-_CONTROLLERS: dict[str, tuple[Callable[[np.ndarray], Any], list[float]]] = {
+_CONTROLLERS: dict[str, tuple[Callable[[np.ndarray], int | np.ndarray], list[float]]] = {
     "CartPole-v1": (_balance, [0, 0, 0.1, 0]),
     "Pendulum-v1": (_swing_up, [0, 0.3, 0]),
     "LunarLander-v3": (_land, [0.2, 0.1, 0, 0.1, 0.1, 0, 0, 0]),

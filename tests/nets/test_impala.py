@@ -107,7 +107,7 @@ def test_a_saved_policy_rebuilds_it(tmp_path):
 def test_a_spectral_norm_that_is_added_afterwards_is_not_lost_in_silence():
     encoder = small(spectral_norm=False)
     parametrizations.spectral_norm(convolutions(encoder)[0])
-    with pytest.raises(InputError, match="net.stages.0.0 as it now is"):
+    with pytest.raises(InputError, match=r"net\.stages\.0\.0 as it now is"):
         nets.blueprint_of(encoder, strict=True)
 
 
