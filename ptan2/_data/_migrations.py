@@ -76,3 +76,15 @@ def run_result(result: Saved) -> Saved:
     if result["format_version"] > 1:
         return result
     return {"last_eval_mean": None, "protocol": "default"} | result
+
+
+def policy(saved: Saved) -> Saved:
+    """A policy file's content.
+
+    In version 1, `acting` is only the kind. Its actions need no offset or clipping, and its inputs
+    are scaled by their dtype.
+    """
+    if isinstance(saved["acting"], dict):
+        return saved
+    acting = {"version": 2, "kind": saved["acting"], "action_space": None, "inputs": 1}
+    return saved | {"acting": acting}

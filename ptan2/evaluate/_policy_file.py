@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 from torch import Tensor
 
 from ptan2 import checkpoint
-from ptan2._data import _policy_migration
+from ptan2._data import _migrations
 from ptan2._data._gym_types import Space
 from ptan2._util._files import check_version
 from ptan2.errors import InputError
@@ -35,7 +35,7 @@ def read_policy(path: Path) -> SavedPolicy:
     saved = checkpoint.read(path)
     if not isinstance(saved, dict) or saved.keys() != SavedPolicy.__required_keys__:
         raise InputError(f"{path} is a ptan2 file, but not a policy.")
-    saved = _policy_migration.policy(saved)
+    saved = _migrations.policy(saved)
     acting, weights, env = saved["acting"], saved["weights"], saved["env"]
     check_version(path, acting.get("version"), VERSION)
     if not acting.keys() >= SavedActing.__required_keys__:

@@ -5,6 +5,7 @@ from typing import Any
 
 from gymnasium import spaces
 
+from ptan2._data._gym_types import Space
 from ptan2.run._config import GymConfig
 
 # Multiplications in one pass over a batch. A core does this many in about a quarter of a
@@ -12,7 +13,7 @@ from ptan2.run._config import GymConfig
 _SMALL_PASS = 2**23
 
 
-def suits_the_cpu(config: GymConfig, observation_space: spaces.Space[Any]) -> bool:
+def suits_the_cpu(config: GymConfig, observation_space: Space) -> bool:
     """Whether the run's net is a small MLP. A script with no `hidden` may have any net."""
     hidden, inputs = getattr(config, "hidden", None), _vector_size(observation_space)
     sizes = (hidden, hidden) if isinstance(hidden, int) else hidden
@@ -28,7 +29,7 @@ def _setting(config: GymConfig, name: str) -> int:
     return value if isinstance(value, int) else 1
 
 
-def _vector_size(space: spaces.Space[Any]) -> int | None:
+def _vector_size(space: Space) -> int | None:
     """The numbers in an observation, or None if it holds an image, text or a graph."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.values() if isinstance(space, spaces.Dict) else space

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import VectorEnv
 
 from ptan2 import envs
+from ptan2._data._gym_types import Env, VecEnv
 from ptan2.envs._wrapped import numbered_from
 from ptan2.run._config import GymConfig, atari_settings
 
-Env = gym.Env[Any, Any]
-Envs = list[Env] | VectorEnv[Any, Any, Any]
+Envs = list[Env] | VecEnv
 MakeEnv = Callable[..., Env]
 
 _ONLY_FOR_MANY = ("observe", "num_threads")

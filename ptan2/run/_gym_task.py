@@ -17,6 +17,7 @@ from torch import nn
 from typing_extensions import TypeVar
 
 from ptan2 import envs, exploration, masks, nets, offline, replay
+from ptan2._data._gym_types import Env, Observation
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks
 from ptan2.devices import pick_device
@@ -29,7 +30,6 @@ from ptan2.run import _sampling
 from ptan2.run._config import DatasetConfig, GymConfig, atari_settings, seed_for
 from ptan2.run._device import suits_the_cpu
 from ptan2.run._envs import (
-    Env,
     EnvMaker,
     Envs,
     MakeEnv,
@@ -317,7 +317,7 @@ class GymTask(Task[Config]):
 
     # Data.
 
-    def sample_states(self) -> list[Any]:
+    def sample_states(self) -> list[Observation]:
         """About 250 observations, from random play or from the run's dataset."""
         return [record.state for record in self._sample()[::4]]
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
 from gymnasium import spaces
 
 from ptan2 import nets
+from ptan2._data._gym_types import Space
 from ptan2.devices import fast_dtype
 from ptan2.errors import InputError
 from ptan2.run._config import GymConfig
@@ -21,7 +22,7 @@ BLOCK_CHANNELS = 64
 
 def new_patch_encoder(
     config: GymConfig,
-    space: spaces.Space[Any],
+    space: Space,
     sample_states: Callable[[], Sequence[np.ndarray]],
     block_channels: int,
     device: torch.device,

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-
 from ptan2 import envs
+from ptan2._data._gym_types import Env
 from ptan2._runs._folder import read_config
 from ptan2.run._config import RunConfig
 from ptan2.run._envs import MakeEnv, env_arguments, name_for
@@ -39,7 +38,7 @@ class Peek:
     folder: Path | None
     env_options: dict[str, Any]
 
-    def make_env(self) -> gym.Env[Any, Any]:
+    def make_env(self) -> Env:
         """One such env, to look at its spaces. The caller closes it."""
         return envs.make(**self.env_options)
 

@@ -3,12 +3,11 @@
 import copy
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from ptan2 import offline
+from ptan2._data._gym_types import Space
 from ptan2.agent import BaseAgent, RandomAgent
 from ptan2.collect import EpisodeSource, ExperienceSourceFirstLast
 from ptan2.records import ExperienceFirstLast, Rollout
@@ -20,13 +19,13 @@ _STEPS = 1000
 
 
 def random_steps(
-    env: Envs, config: GymConfig, actions: spaces.Space[Any], seed: int
+    env: Envs, config: GymConfig, actions: Space, seed: int
 ) -> list[ExperienceFirstLast]:
     player = RandomAgent(actions, masks=config.masks)
     return list(islice(ExperienceSourceFirstLast(env, player, 1.0, env_seed=seed), _STEPS))
 
 
-def one_step(env: Envs, config: GymConfig, actions: spaces.Space[Any]) -> Iterable[offline.Episode]:
+def one_step(env: Envs, config: GymConfig, actions: Space) -> Iterable[offline.Episode]:
     return offline.play(env, RandomAgent(actions, masks=config.masks), 1, max_steps=1)
 
 

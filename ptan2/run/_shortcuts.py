@@ -4,8 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from gymnasium import spaces
-
+from ptan2._data._gym_types import Space
 from ptan2.errors import InputError
 from ptan2.run._envs import Envs
 from ptan2.run._gym_task import GymTask
@@ -55,8 +54,8 @@ class TaskShortcuts:
     score = _method(Task.score)
     show = _method(Task.show)
 
-    observation_space = _Attribute[spaces.Space[Any]]()
-    action_space = _Attribute[spaces.Space[Any]]()
+    observation_space = _Attribute[Space]()
+    action_space = _Attribute[Space]()
     action_count = _Attribute[int]()
     state_count = _Attribute[int]()
     require_discrete = _method(GymTask.require_discrete)

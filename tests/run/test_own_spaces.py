@@ -103,6 +103,7 @@ def test_an_old_folder_keeps_its_inputs_when_loaded_played_and_resumed_twice(nam
     for steps in (30, 40):
         command(f"--steps {steps} --resume", folder)
     assert_close(part(folder, "net"), expected["weights at 40"], rtol=1e-3, atol=1e-4)
+    assert checkpoint.read(folder / "policy.ptan2")["acting"]["inputs"] == 1
 
 
 def test_a_runs_encoders_keep_an_old_folders_inputs_and_a_new_runs_do_not():
