@@ -22,9 +22,41 @@ def identity(dtype=torch.float32):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_float64_observations_reach_a_float32_net(device):
-    player = agent.DQNAgent(identity().to(device), GREEDY, device)
+    player = agent.DQNAgent(identity().to(device), GREEDY)
     chosen, states = player([np.array([0.0, 1.0]), np.array([3.0, 2.0])])
     assert (chosen.tolist(), states) == ([1, 0], [None, None])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda net, **options: agent.DQNAgent(net, GREEDY, **options),
+        lambda net, **options: agent.DQNAgent(net.forward, GREEDY, **options),
+        agent.PolicyAgent,
+        agent.ActorCriticAgent,
+        agent.DistributionAgent,
+        agent.GreedyAgent,
+        lambda net, **options: agent.DeterministicAgent(net, spaces.Box(-1, 1), **options),
+        lambda net, **options: agent.RecurrentAgent(net, Always(), **options),
+    ],
+)
+def test_an_agent_follows_its_nets_device_unless_it_is_given_one(make):
+    net = nets.Recurrent(identity(), 2, identity()).to("meta")
+    assert (make(net).device.type, make(net, device="cpu").device.type) == ("meta", "cpu")
+
+
+def test_a_net_of_buffers_has_a_device_and_a_plain_function_has_the_cpu():
+    net = nn.BatchNorm1d(2, affine=False).to("meta")
+    assert agent.DQNAgent(net, GREEDY).device.type == "meta"
+    assert agent.DQNAgent(lambda states: net(states), GREEDY).device.type == "cpu"
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_net_may_move_after_its_agent_is_made(device):
+    net = identity()
+    player = agent.DQNAgent(net, GREEDY)
+    net.to(device)
+    assert player([np.array([0.0, 1.0])])[0].tolist() == [1]
 
 
 def test_a_float64_net_keeps_its_precision():

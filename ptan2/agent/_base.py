@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ States = list[Any] | np.ndarray | dict[str, Any] | tuple[Any, ...]
 AgentStates = list[Any]
 Preprocessor = Callable[[Any], Any]
 
-CPU_DEVICE = torch.device("cpu")
+CPU_DEVICE = pick_device("cpu")
 
 
 def default_states_preprocessor(states: States) -> Any:
@@ -52,6 +53,13 @@ def _as_tensor(leaf: Any) -> Any:
     return torch.from_numpy(leaf if leaf.flags.carray else leaf.copy())
 
 
+def _first_weight(model: object) -> Tensor | None:
+    net = getattr(model, "__self__", model)
+    if not isinstance(net, nn.Module):
+        return None
+    return next(chain(net.parameters(), net.buffers()), None)
+
+
 class BaseAgent(ABC):
     """Chooses actions. It may keep one state per env, which a source resets with the episode."""
 
@@ -68,14 +76,31 @@ class ModelAgent(BaseAgent):
 
     Acting changes nothing in the model: BatchNorm uses its running statistics. Dropout is off if
     the agent does not explore. Every other layer stays in the mode that you put it in.
+
+    Args:
+        device: Where the model's inputs go. By default that is where its weights are, if it is a
+            net or one of a net's methods, and otherwise the CPU.
     """
 
     def __init__(
-        self, model: Callable[[Any], Any], device: Device, preprocessor: Preprocessor | None
+        self, model: Callable[[Any], Any], device: Device | None, preprocessor: Preprocessor | None
     ) -> None:
         self.model = model
-        self.device = pick_device(device)
         self.preprocessor = preprocessor
+        self._device = None if device is None else pick_device(device)
+        # Moving a net keeps its parameter objects, so the agent follows a later `net.to(...)`.
+        self._weight = _first_weight(model)
+
+    @property
+    def device(self) -> torch.device:
+        """Where the model's inputs go."""
+        if self._device is not None:
+            return self._device
+        return CPU_DEVICE if self._weight is None or self._weight.is_cpu else self._weight.device
+
+    @device.setter
+    def device(self, device: torch.device) -> None:
+        self._device = device
 
     def _run_model(self, states: States) -> Any:
         with Acting(self.model, self._is_greedy()):

@@ -14,7 +14,6 @@ from ptan2._data._state import restore, state_of
 from ptan2._util import _checks, _nest
 from ptan2.actions import ArgmaxActionSelector
 from ptan2.agent._base import (
-    CPU_DEVICE,
     AgentStates,
     ModelAgent,
     Preprocessor,
@@ -40,7 +39,7 @@ class DistributionAgent(ModelAgent):
     def __init__(
         self,
         model: Callable[[Any], Distribution],
-        device: Device = CPU_DEVICE,
+        device: Device | None = None,
         preprocessor: Preprocessor | None = default_states_preprocessor,
     ) -> None:
         super().__init__(model, device, preprocessor)
@@ -72,7 +71,7 @@ class DeterministicAgent(ModelAgent):
         model: Callable[[Any], Tensor],
         action_space: spaces.Space[Any],
         noise: Noise | None = None,
-        device: Device = CPU_DEVICE,
+        device: Device | None = None,
         preprocessor: Preprocessor | None = default_states_preprocessor,
     ) -> None:
         self._space = cast(spaces.Box, action_space)
@@ -118,7 +117,7 @@ class GreedyAgent(ModelAgent):
     def __init__(
         self,
         model: Callable[[Any], Any],
-        device: Device = CPU_DEVICE,
+        device: Device | None = None,
         preprocessor: Preprocessor | None = default_states_preprocessor,
         *,
         continuous: bool = False,

@@ -8,7 +8,6 @@ import torch
 from ptan2._data._state import restore, state_of
 from ptan2._util._modes import Acting
 from ptan2.agent._base import (
-    CPU_DEVICE,
     AgentStates,
     BaseAgent,
     ModelAgent,
@@ -32,7 +31,7 @@ class RecurrentAgent(ModelAgent):
         self,
         net: Recurrent,
         agent: BaseAgent,
-        device: Device = CPU_DEVICE,
+        device: Device | None = None,
         preprocessor: Preprocessor = default_states_preprocessor,
     ) -> None:
         if agent.initial_state() is not None:

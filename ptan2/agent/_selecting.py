@@ -17,7 +17,6 @@ from ptan2.actions import (
     ProbabilityActionSelector,
 )
 from ptan2.agent._base import (
-    CPU_DEVICE,
     AgentStates,
     ModelAgent,
     Preprocessor,
@@ -37,8 +36,8 @@ class NNAgent(ModelAgent):
         self,
         model: Callable[[Any], Any],
         action_selector: ActionSelector,
-        device: Device,
-        preprocessor: Preprocessor | None,
+        device: Device | None = None,
+        preprocessor: Preprocessor | None = default_states_preprocessor,
     ) -> None:
         super().__init__(model, device, preprocessor)
         self.action_selector = action_selector
@@ -73,15 +72,6 @@ class NNAgent(ModelAgent):
 class DQNAgent(NNAgent):
     """For a model that returns Q-values, [B, A]."""
 
-    def __init__(
-        self,
-        model: Callable[[Any], Any],
-        action_selector: ActionSelector,
-        device: Device = CPU_DEVICE,
-        preprocessor: Preprocessor | None = default_states_preprocessor,
-    ) -> None:
-        super().__init__(model, action_selector, device, preprocessor)
-
     def _net_filter(self, net_out: Any, agent_states: AgentStates) -> tuple[Tensor, AgentStates]:
         return net_out, agent_states
 
@@ -93,7 +83,7 @@ class PolicyAgent(NNAgent):
         self,
         model: Callable[[Any], Any],
         action_selector: ActionSelector | None = None,
-        device: Device = CPU_DEVICE,
+        device: Device | None = None,
         apply_softmax: bool = False,
         preprocessor: Preprocessor | None = default_states_preprocessor,
     ) -> None:
