@@ -44,8 +44,6 @@ class WorkerSource(EpisodeLog, Closing):
             which is a `WorkerError`. It gets at least 60 to start. With None there is no limit.
     """
 
-    _process_name = "ptan2-worker"
-
     def __init__(
         self,
         make_source: MakeSource,
@@ -99,7 +97,7 @@ class WorkerSource(EpisodeLog, Closing):
             functools.partial(player, first + 10_000 * i, saved)
             for i, saved in enumerate(self._saved)
         )
-        self._workers = Worker.start_all(self._process_name, makers, self._patience)
+        self._workers = Worker.start_all("ptan2-worker", makers, self._patience)
         self._saved = [None] * self._count
 
     def _receive(self, i: int) -> None:

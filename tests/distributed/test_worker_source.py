@@ -12,7 +12,7 @@ from torch import nn
 
 from ptan2 import agent, checkpoint, envs, losses, nets, optim, returns
 from ptan2.collect import RolloutSource
-from ptan2.distributed import GradientSource, WorkerSource
+from ptan2.distributed import WorkerSource
 from tests.commands import ROOT
 from tests.toys import Always, Toy
 
@@ -48,7 +48,7 @@ def test_results_come_in_turn_as_tensors_of_their_own_and_survive_a_checkpoint(t
     assert (source.env_steps, source.pop_rewards_steps()) == (16, [(10, 4)] * 4)
 
 
-def resumed_a3c(with_worker_source):
+def test_a_checkpoint_of_0_1_0s_a3c_resumes_to_the_same_weights():
     def make_source(local, seed):
         games, player = envs.make_many("CartPole-v1", 2), agent.DistributionAgent(local)
         return RolloutSource(games, player, 0.99, 16, env_seed=seed)
@@ -72,25 +72,15 @@ def resumed_a3c(with_worker_source):
     actor = nn.Sequential(first.second, nets.DiscretePolicy(8, 2))
     net = nets.ActorCritic(first.first, actor, nn.Sequential(second.second, nn.Linear(8, 1)))
     optimizer = torch.optim.Adam(net.parameters(), fused=True)
-    kind, function = (WorkerSource, work) if with_worker_source else (GradientSource, loss_of)
-    seen = []
-    with kind(make_source, net, function, workers=2) as source:
+    with WorkerSource(make_source, net, work, workers=2) as source:
         for name, part in dict(net=net, optimizer=optimizer, source=source).items():
             part.load_state_dict(saved[name])
-        for result in islice(source, 10):
-            if with_worker_source:
-                gradients, result = result
-                for weight, gradient in zip(net.parameters(), gradients, strict=True):
-                    weight.grad = gradient.to(weight.device)
+        for gradients, _ in islice(source, 10):
+            for weight, gradient in zip(net.parameters(), gradients, strict=True):
+                weight.grad = gradient
             optim.clip_gradient(net.parameters(), 0.5)
             optimizer.step()
-            seen.append(float(result))
     assert source.env_steps == 640
-    return net.state_dict(), seen
-
-
-def test_a_checkpoint_of_0_1_0s_a3c_resumes_to_the_same_weights_under_both_sources():
-    weights, seen = resumed_a3c(with_worker_source=True)
     # Another CPU may round differently from the one that made the fixture.
-    torch.testing.assert_close(weights, checkpoint.read(FIXTURE / "weights-at-640.ptan2"))
-    torch.testing.assert_close((weights, seen), resumed_a3c(False), rtol=0, atol=0)
+    expected = checkpoint.read(FIXTURE / "weights-at-640.ptan2")
+    torch.testing.assert_close(net.state_dict(), expected)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from ptan2 import optim
-from ptan2.distributed import GradientSource, Trials
+from ptan2.distributed import Trials, WorkerSource
 from ptan2.errors import InputError, WorkerError
 from ptan2.experience import RolloutSource
 from tests.toys import Always, Toy
@@ -54,19 +54,20 @@ def test_gradients_are_one_update_old_and_a_dead_worker_is_named():
     def make_source(local, seed):
         return RolloutSource(Toy(), Always(), 0.5, 4, env_seed=seed)
 
-    def loss(local, rollout):  # Its gradient is 10 times the weight.
-        return rollout.rewards.sum() * local.weight.square().sum() / 2
+    def work(local, rollout):  # The gradient is 10 times the weight.
+        loss = rollout.rewards.sum() * local.weight.square().sum() / 2
+        return torch.autograd.grad(loss, local.weight)[0]
 
     net, gradients = nn.Linear(1, 1), []
-    with GradientSource(make_source, net, loss, workers=2) as source:
+    with WorkerSource(make_source, net, work, workers=2) as source:
         net.weight.data[:] = 1
-        for _ in zip(range(4), source, strict=False):
-            gradients.append((net.weight.grad.item(), net.bias.grad.item()))
+        for _, gradient in zip(range(4), source, strict=False):
+            gradients.append(gradient.item())
             net.weight.data += 1
-        assert gradients == [(10, 0), (10, 0), (20, 0), (30, 0)]
+        assert gradients == [10, 10, 20, 30]
         assert (source.env_steps, source.pop_rewards_steps()) == (16, [(10, 4)] * 4)
         os.kill(spawned()[0].pid, signal.SIGTERM)
-        with pytest.raises(WorkerError, match="ptan2-gradients-"):
+        with pytest.raises(WorkerError, match="ptan2-worker-"):
             list(zip(range(9), source, strict=False))
         assert source.state_dict()["workers"].count(None) == 1
     assert not spawned()
