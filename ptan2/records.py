@@ -25,6 +25,11 @@ __all__ = [
     "stack_records",
 ]
 
+Observation = Any
+"""Whatever an env shows: an array, a number, text, a dict or tuple of these, or a batch of them."""
+Action = Any
+"""Whatever an env takes as an action, or a batch of such actions."""
+
 
 @dataclass(frozen=True)
 class Experience:

@@ -1,78 +1,88 @@
 """The n-step windows of all the envs of a vector env, as arrays of [time, env].
 
 This gives the records that a `Window` for each env and `first_last` give, in the same order and
-to the last bit, without a Python object for each. A source changes between the two forms.
+to the last bit. They can be read as a block, without a Python object for each, or as records.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ptan2._data._columns import Block, join_columns
 from ptan2._util import _nest
 from ptan2.collect._step import Step, VectorStep
+from ptan2.collect._steppers import Stepper
+from ptan2.collect._vector_steppers import VectorStepper
 from ptan2.collect._window import Window, first_last, with_one_step
 from ptan2.errors import InputError
-from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep
+from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep, Observation
 
+# Arrays have a cost at each step, which fewer envs than this do not repay.
+_FEWEST_ENVS = 4
 # Folding copies each observation a few times. Above this size, that costs more than it saves.
 _LARGEST_OBSERVATION_BYTES = 4096
 
+_Layout = list[tuple[np.dtype[np.generic], tuple[int, ...]]]
 
-class _Row(NamedTuple):
-    step: VectorStep
+
+@dataclass
+class _Row:
+    """One step of all the envs.
+
+    Attributes:
+        step: None in a row from a checkpoint, which has only `steps`.
+        longest: For each env, the length of the longest run that ends with this step.
+        completed: For each env, how many runs this step completes. Each is one shorter than the
+            one before.
+        count: The sum of `completed`.
+        steps: The `Step` of each env, once a record has needed them.
+    """
+
+    step: VectorStep | None
     gamma: float
     longest: np.ndarray
-    """For each env, the length of the longest run that ends with this step."""
     completed: np.ndarray
-    """For each env, how many runs this step completes. Each is one shorter than the one before."""
+    count: int
+    steps: Sequence[Step] = ()
+
+    @cached_property
+    def layout(self) -> _Layout | None:
+        return None if self.step is None else _layout_of(self.step)
 
 
 class ArrayWindows:
-    """Takes a vector env's steps, and gives their n-step records as blocks.
-
-    It keeps the steps until their records have been taken, so that it can always give them back
-    as a `Window` for each env.
+    """Takes a vector env's steps, and keeps them until their n-step records have been read.
 
     Attributes:
-        waiting: The number of records that are complete and have not been taken.
+        waiting: The number of records that are complete and have not been read.
     """
 
-    def __init__(self, size: int, env_count: int, one_step: bool) -> None:
-        self._size, self._one_step = size, one_step
+    def __init__(self, size: int, stepper: VectorStepper, one_step: bool) -> None:
+        self._size, self.stepper, self._one_step = size, stepper, one_step
         self._kind = ExperienceWithOneStep if one_step else ExperienceFirstLast
-        self._episode_steps = np.zeros(env_count, np.int64)
-        self._layout: Any = None
+        self._episode_steps = np.zeros(stepper.count, np.int64)
+        self._sizes = np.full(stepper.count, size)  # NumPy is quicker with this than with a number.
         self._rows: list[_Row] = []
-        self._folded_rows = 0
-        self._folded = Block({}, np.zeros(0, bool), self._kind)
-        self._taken = 0  # Of the records in `_folded`.
-        self.waiting = 0
-
-    def fits(self, step: VectorStep) -> bool:
-        """Whether the step is made of small arrays of numbers, shaped as the earlier ones were."""
-        try:
-            layout = _layout_of(step)
-        except InputError:  # Its parts do not have one structure.
-            return False
-        if self._layout is None and layout is not None and _suits_arrays(step, layout):
-            self._layout = layout
-        return layout is not None and layout == self._layout
+        self._no_block = Block({}, np.zeros(0, bool), self._kind)
+        self._forget_records()
 
     def push(self, step: VectorStep, gamma: float) -> None:
-        """Take a step that `fits`."""
         episode_steps = self._episode_steps + step.valid
-        longest = np.minimum(episode_steps, self._size)
-        completed = np.where(step.ended, longest, longest == self._size)
+        longest = np.minimum(episode_steps, self._sizes)
+        completed = np.where(step.ended, longest, longest == self._sizes)
         episode_steps[step.ended] = 0
-        waiting = self.waiting + sum(completed.tolist())
-        self._rows.append(_Row(step, gamma, longest, completed))
-        self._episode_steps, self.waiting = episode_steps, waiting
+        count = sum(completed.tolist())
+        self._rows.append(_Row(step, gamma, longest, completed, count))
+        self._episode_steps, self.waiting = episode_steps, self.waiting + count
 
-    def take(self, count: int) -> Block:
-        """The next `count` of the waiting records."""
+    def pop_block(self, count: int) -> Block | None:
+        """The next `count` of the waiting records, or None if the steps do not stack as arrays."""
         if self._taken + count > len(self._folded):
+            if not self._can_fold():
+                return None
             block, left = self._fold(), self._folded.part(self._taken, len(self._folded))
             if len(left):
                 ended = np.concatenate((left.ended, block.ended))
@@ -81,17 +91,66 @@ class ArrayWindows:
         block = self._folded.part(self._taken, self._taken + count)
         self._taken += count
         self.waiting -= count
-        if len(self._rows) > self._size and self.waiting <= self._rows[-1].completed.sum():
+        if len(self._rows) > self._size and self.waiting <= self._rows[-1].count:
             self._folded_rows -= len(self._rows) - self._size
             del self._rows[: -self._size]
         return block
+
+    def pop_records(self) -> list[ExperienceFirstLast]:
+        """All the waiting records."""
+        records = self.records()
+        self._forget_records()
+        return records
+
+    def _forget_records(self) -> None:
+        del self._rows[: -self._size]
+        self._folded, self._folded_rows = self._no_block, len(self._rows)
+        self._taken = 0  # Of the records in `_folded`.
+        self.waiting = 0
+
+    def records(self) -> list[ExperienceFirstLast]:
+        """All the waiting records, which go on waiting."""
+        start, count = len(self._rows), 0
+        while count < self.waiting:
+            start -= 1
+            count += self._rows[start].count
+        records = []
+        for time in range(start, len(self._rows)):
+            records += self._completed_at(time)
+        return records[count - self.waiting :]
+
+    def _completed_at(self, time: int) -> list[ExperienceFirstLast]:
+        row, fold = self._rows[time], with_one_step if self._one_step else first_last
+        if not row.count:
+            return []
+        longest, gamma = row.longest.tolist(), row.gamma
+        histories = self._histories(self._rows[time + 1 - max(longest) : time + 1])
+        return [
+            fold(history[-length:], gamma)
+            for history, most, count in zip(histories, longest, row.completed.tolist(), strict=True)
+            for length in range(most, most - count, -1)
+        ]
+
+    def _histories(self, rows: list[_Row]) -> Iterator[tuple[Step, ...]]:
+        """For each env, its steps in these rows."""
+        for row in rows:
+            if not row.steps and row.step is not None:
+                row.steps = self.stepper.split(row.step)
+        return zip(*[row.steps for row in rows], strict=True)
+
+    def _can_fold(self) -> bool:
+        """Whether all the rows are arrays of one layout, and the new ones have one γ."""
+        last = self._rows[-1]
+        if last.layout is None or any(row.layout != last.layout for row in self._rows):
+            return False
+        return all(row.gamma == last.gamma for row in self._rows[self._folded_rows :])
 
     def _fold(self) -> Block:
         """The records that the new rows complete: by time, then by env, the longest run first."""
         rows = self._rows[max(self._folded_rows - self._size + 1, 0) :]
         new_rows, gamma = self._rows[self._folded_rows :], rows[-1].gamma
         env_count = len(self._episode_steps)
-        steps = VectorStep(*zip(*(row.step for row in rows), strict=True))
+        steps = VectorStep(*zip(*(row.step for row in rows if row.step), strict=True))
 
         # Time and env become one axis, on which an env's steps are `env_count` places apart.
         completed = np.concatenate([row.completed for row in new_rows])
@@ -126,98 +185,75 @@ class ArrayWindows:
             columns["one_step_discount"] = np.where(terminated[first], 0.0, gamma)
         return Block(columns, np.concatenate(steps.ended)[last], self._kind)
 
-    def load(self, windows: list[Window], gamma: float) -> bool:
-        """Start from the steps that these windows hold. False means that they do not fit."""
-        any_step = next((window.steps[0] for window in windows if window.steps), None)
-        if any_step is not None:
-            padding = any_step._replace(valid=False)
-            for back in range(max(len(window.steps) for window in windows), 0, -1):
-                steps = [w.steps[-back] if len(w.steps) >= back else padding for w in windows]
-                try:
-                    step = _vector_step(steps)
-                except InputError:  # They cannot be stacked.
-                    return False
-                if not self.fits(step):
-                    return False
-                self.push(step, gamma)
-        self._folded_rows = len(self._rows)
-        self._episode_steps += [window.first for window in windows]
-        return True
-
-    def unload(self, split: Callable[[VectorStep], list[Step]]) -> tuple[list[Window], list[Any]]:
-        """A `Window` for each env, and the waiting records. Nothing changes here."""
+    def windows(self) -> list[Window]:
+        """A `Window` for each env with the steps of its open runs, as a checkpoint holds them."""
         windows = [Window(self._size) for _ in self._episode_steps]
-        fold = with_one_step if self._one_step else first_last
-        runs = [
-            (run, row.gamma)
-            for row in self._rows
-            for step in split(row.step)
-            if step.valid
-            for run in windows[step.env].push(step)
+        for env, history in enumerate(self._histories(self._rows[-self._size :])):
+            played = int(self._episode_steps[env])
+            kept = min(played, self._size - 1)
+            windows[env].steps = list(history[len(history) - kept :])
+            windows[env].first = played - kept
+        return windows
+
+    def load(self, windows: list[Window]) -> None:
+        """Undo `windows`. No record is waiting afterwards."""
+        longest = max((window.steps for window in windows), key=len)
+        # No run reaches back to the padding of a shorter window, so any steps will do for it.
+        histories = [longest[len(window.steps) :] + window.steps for window in windows]
+        no_runs = np.zeros(len(windows), np.int64)
+        self._rows = [
+            _Row(None, 0.0, no_runs, no_runs, 0, steps) for steps in zip(*histories, strict=True)
         ]
-        for window, episode_steps in zip(windows, self._episode_steps.tolist(), strict=True):
-            window.first = episode_steps - len(window.steps)
-        return windows, [fold(run, gamma) for run, gamma in runs[len(runs) - self.waiting :]]
+        self._episode_steps = np.array([window.first + len(window.steps) for window in windows])
+        self._forget_records()
 
 
-def _layout_of(step: VectorStep) -> Any:
-    """The dtypes and shapes of its observations and actions, or None if they are not arrays."""
-    actions = _nest.stack(step.actions) if type(step.actions) is list else step.actions
-    if step.rewards.shape != step.ended.shape:
+def array_windows_for(stepper: Stepper, size: int, one_step: bool) -> ArrayWindows | None:
+    """None if this stepper's envs are better served by a `Window` each."""
+    if type(stepper) is not VectorStepper or stepper.count < _FEWEST_ENVS:
         return None
-    states, reached = _leaves(step.states), _leaves(step.reached)
-    arrays = (actions, *states, *reached)
-    if any(type(array) is not np.ndarray for array in arrays):
-        return None
-    for final in step.finals.values():
-        if not all(_leaves(_nest.map_leaves(_fits_as_row, step.reached, final))):
+    is_small = stepper.observation_bytes <= _LARGEST_OBSERVATION_BYTES
+    return ArrayWindows(size, stepper, one_step) if is_small else None
+
+
+def _layout_of(step: VectorStep) -> _Layout | None:
+    """The dtypes and shapes of its observations and actions, if each has numbers for each env."""
+    try:
+        actions = _nest.stack(step.actions) if type(step.actions) is list else step.actions
+        arrays = (actions, *_leaves(step.states), *_leaves(step.reached))
+        per_env = step.ended.shape
+        if step.rewards.shape != per_env:
             return None
+        for array in arrays:
+            is_numbers = type(array) is np.ndarray and array.dtype.kind in "biuf"
+            if not is_numbers or array.shape[:1] != per_env:
+                return None
+        for final in step.finals.values():
+            if not all(_leaves(_nest.map_leaves(_fits_as_row, step.reached, final))):
+                return None
+    except InputError:  # Its parts do not have one structure.
+        return None
     return [(array.dtype, array.shape) for array in arrays]
 
 
-def _suits_arrays(step: VectorStep, layout: Any) -> bool:
-    """Whether each part has a row of numbers for each env, and the observations are small."""
-    if not all(dtype.kind in "biuf" and shape[:1] == step.ended.shape for dtype, shape in layout):
-        return False
-    size = sum(array.nbytes for array in _leaves(step.reached))
-    return bool(size <= _LARGEST_OBSERVATION_BYTES * len(step.ended))
-
-
-def _fits_as_row(array: np.ndarray, value: Any) -> bool:
+def _fits_as_row(array: np.ndarray, value: object) -> bool:
     if not isinstance(value, np.ndarray | np.generic | int | float):
         return False
     row = np.asarray(value)
     return row.dtype == array.dtype and row.shape == array.shape[1:]
 
 
-def _leaves(nest: Any) -> list[Any]:
+def _leaves(nest: Observation) -> list[Any]:
     return [nest] if type(nest) is np.ndarray else _nest.leaves(nest)
 
 
-def _vector_step(steps: list[Step]) -> VectorStep:
-    """Undo `VectorStepper.split`, for steps that end no episode."""
-    fields = Step(*zip(*steps, strict=True))
-    return VectorStep(
-        states=_nest.stack(fields.state),
-        actions=list(fields.action),
-        rewards=np.array(fields.reward),
-        reached=_nest.stack(fields.next_state),
-        finals={},
-        terminated=np.array(fields.terminated),
-        ended=np.array(fields.ended),
-        valid=np.array(fields.valid),
-        scores=fields.score,
-        life_lost=np.array(fields.life_lost),
-    )
-
-
-def _joined(batches: Any) -> Any:
+def _joined(batches: Sequence[Observation]) -> Observation:
     return _nest.map_leaves(lambda *arrays: np.concatenate(arrays), *batches)
 
 
-def _rows_at(batch: Any, places: np.ndarray) -> Any:
+def _rows_at(batch: Observation, places: np.ndarray) -> Observation:
     return _nest.map_leaves(lambda array: array.take(places, 0), batch)
 
 
-def _set_row(batch: Any, place: int, value: Any) -> None:
+def _set_row(batch: Observation, place: int, value: Observation) -> None:
     _nest.map_leaves(lambda array, leaf: array.__setitem__(place, leaf), batch, value)

@@ -1,29 +1,25 @@
-"""The source of n-step transitions, which it makes one at a time or many at once as arrays."""
+"""The source of n-step transitions, which it hands out one at a time or many at once as arrays."""
 
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, cast
+from typing import Any
 
-from ptan2._data._columns import BlockIterator, join_columns
+from ptan2._data._columns import Block, BlockIterator, join_columns
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest
 from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
-from ptan2.collect._array_windows import ArrayWindows
+from ptan2.collect._array_windows import ArrayWindows, array_windows_for
 from ptan2.collect._player import Shaper
 from ptan2.collect._sources import STRAY_STOP, ExperienceSource, Records
 from ptan2.collect._step import Step
-from ptan2.collect._vector_steppers import VectorStepper, gives_arrays
+from ptan2.collect._vector_steppers import VectorStepper
 from ptan2.collect._window import Window, first_last, with_one_step
-from ptan2.records import stack_records
+from ptan2.records import ExperienceFirstLast, stack_records
 
-# Arrays have a cost for each call and for each step of the envs, which fewer records do not repay.
-_FEWEST_RECORDS_A_CALL = 4
+# Folding arrays has a fixed cost, which fewer records than this do not repay.
 _FEWEST_RECORDS_A_FOLD = 32
-_FEWEST_ENVS = 4
-# Going to arrays and back costs about two windows of steps, so they are given up for this many.
-_WINDOWS_BETWEEN_CHANGES = 16
 # A long `populate` is folded in parts of this size, so that it needs little memory.
 _MOST_RECORDS_A_FOLD = 8192
 
@@ -31,17 +27,15 @@ _MOST_RECORDS_A_FOLD = 8192
 class ExperienceSourceFirstLast(ExperienceSource):
     """Yields an `ExperienceFirstLast` for each step, which looks `steps_count` steps ahead.
 
-    For `next_columns` and a buffer's `populate`, it keeps a vector env's steps in arrays where
-    that is quicker. The records are the same either way.
+    It keeps a vector env's steps in arrays if the observations are small, so that `next_columns`
+    and a buffer's `populate` need no Python object for each record. The records are the same.
 
     Args:
         one_step: Yield `ExperienceWithOneStep`, for a loss that joins 1-step and n-step targets.
     """
 
-    # While this is set, it stands in for `_windows`, and its records come after those in `_ready`.
+    # If the source has this, it stands in for `_windows`. Its records follow those in `_ready`.
     _arrays: ArrayWindows | None = None
-    _arrays_from_step = 0
-    _arrays_apply = False
     _next_actions: Any = None
 
     def __init__(
@@ -60,17 +54,13 @@ class ExperienceSourceFirstLast(ExperienceSource):
         self._fold = with_one_step if one_step else first_last
         super().__init__(env, agent, steps_count, steps_delta, env_seed, shaper=shaper)
         self.steps = self.steps_count  # PTAN's name for it.
-        self._arrays_apply = (
-            # A subclass may have changed any step of the way from the envs to a record.
-            type(self) in (ExperienceSourceFirstLast, VectorExperienceSourceFirstLast)
-            and gives_arrays(self._stepper)
-            and self._stepper.count >= _FEWEST_ENVS
-            and self.steps_delta == 1
-            and shaper is None
-        )
+        # A subclass may have changed any step of the way from the envs to a record.
+        is_ours = type(self) in (ExperienceSourceFirstLast, VectorExperienceSourceFirstLast)
+        if is_ours and self.steps_delta == 1 and shaper is None:
+            self._arrays = array_windows_for(self._stepper, self.steps_count, one_step)
 
     def __iter__(self) -> Iterator[Any]:
-        return _RecordsOrBlocks(self) if self._arrays_apply else super().__iter__()
+        return Records(self) if self._arrays is None else _RecordsOrBlocks(self, self._arrays)
 
     def next_columns(self, count: int) -> dict[str, Any]:
         """The next `count` records, laid out as `records.stack_records` returns them.
@@ -82,23 +72,22 @@ class ExperienceSourceFirstLast(ExperienceSource):
         count = _checks.count("count", count)
         if type(self).__iter__ not in _OWN_LOOPS:
             return stack_records(list(islice(self, count)))
-        ready = self._ready
-        while len(ready) + (self._arrays.waiting if self._arrays else 0) < count:
-            try:
-                if self._use_arrays(count):
-                    self._advance_arrays()
-                else:
-                    self._advance()
-            except BaseException as error:
-                self._leave_arrays()
-                if isinstance(error, StopIteration):
-                    raise RuntimeError(STRAY_STOP) from error
-                raise
+        ready, arrays, block = self._ready, self._arrays, None
+        try:
+            if arrays is not None and self._is_worth_folding(count) and len(ready) < count:
+                while len(ready) + arrays.waiting < count:
+                    self._step_into(arrays)
+                block = arrays.pop_block(count - len(ready))
+            while block is None and len(ready) < count:
+                self._advance()
+        except StopIteration as error:
+            raise RuntimeError(STRAY_STOP) from error
         records = [ready.popleft() for _ in range(min(count, len(ready)))]
-        if self._arrays is None or len(records) == count:
+        if block is None:
             return stack_records(records)
-        columns = self._arrays.take(count - len(records)).columns
-        return join_columns(stack_records(records), columns) if records else dict(columns)
+        return (
+            join_columns(stack_records(records), block.columns) if records else dict(block.columns)
+        )
 
     def act_ahead(self) -> None:
         """Have the agent choose its next actions now, if it has not already.
@@ -136,100 +125,79 @@ class ExperienceSourceFirstLast(ExperienceSource):
     def _record(self, run: list[Step]) -> Any:
         return self._fold(run, self.gamma)
 
-    def _records_or_blocks(self, count: int) -> Iterator[Any]:
-        """The next `count` records. The envs take exactly the steps that a loop would make."""
-        asked = count
-        while count > 0:
-            if self._ready:
-                count -= 1
-                yield self._ready.popleft()
-            elif arrays := self._use_arrays(asked):
-                size = min(count, _MOST_RECORDS_A_FOLD)
-                try:
-                    while self._arrays and arrays.waiting < size:
-                        self._advance_arrays()
-                except BaseException:
-                    # A loop would have had the records from before the step that failed.
-                    self._leave_arrays()
-                    for _ in range(min(arrays.waiting, size)):
-                        yield self._ready.popleft()
-                    raise
-                if self._arrays:
-                    count -= size
-                    yield arrays.take(size)
-            else:
-                self._advance()
-
-    def _arrays_pay(self, count: int) -> bool:
-        """Whether arrays are the quicker way to hand out `count` records at a time."""
-        folded = max(count, self._stepper.count)
-        enough = count >= _FEWEST_RECORDS_A_CALL and folded >= _FEWEST_RECORDS_A_FOLD
-        return enough and self._arrays_apply
-
-    def _use_arrays(self, count: int) -> ArrayWindows | None:
-        """The windows as arrays, or None if `count` records should be made one at a time."""
-        if not self._arrays_pay(count):
-            return None
-        if self._arrays is None and self.env_steps + count >= self._arrays_from_step:
-            one_step = self._fold is with_one_step
-            arrays = ArrayWindows(self.steps_count, self._stepper.count, one_step)
-            self._arrays_apply = arrays.load(self._windows, self.gamma)
-            self._arrays = arrays if self._arrays_apply else None
-        return self._arrays
-
-    def _leave_arrays(self) -> None:
-        if self._arrays is not None:
-            self._windows, records = self._arrays.unload(cast(VectorStepper, self._stepper).split)
-            self._arrays = None
-            self._ready.extend(records)
-            pause = _WINDOWS_BETWEEN_CHANGES * self.steps_count * self._stepper.count
-            self._arrays_from_step = self.env_steps + pause
+    def _is_worth_folding(self, count: int) -> bool:
+        """What a step of many envs gives beyond `count` is folded too, and serves later calls."""
+        return max(count, self._stepper.count) >= _FEWEST_RECORDS_A_FOLD
 
     def _advance(self) -> None:
-        if self._arrays is None:
+        arrays = self._arrays
+        if arrays is None:
             self._push(self.step_envs())
-        else:
-            self._leave_arrays()  # This may bring out the records that the caller is waiting for.
+            return
+        if not arrays.waiting:
+            self._step_into(arrays)
+        self._ready.extend(arrays.pop_records())
 
-    def _advance_arrays(self) -> None:
-        """Step the envs once. If arrays cannot hold the step, go back to records for good."""
-        stepper, arrays = cast(VectorStepper, self._stepper), cast(ArrayWindows, self._arrays)
+    def _step_into(self, arrays: ArrayWindows) -> None:
+        """`step_envs` for a source that keeps its steps in arrays."""
         actions = self._act()
         try:
-            step = stepper.step_all(actions)
-            if arrays.fits(step):
-                self._accept_all(step)
-                arrays.push(step, self.gamma)
-            else:
-                self._arrays_apply = False
-                self._leave_arrays()
-                self._push(self._accept(stepper.split(step)))
+            step = arrays.stepper.step_all(actions)
+            self._accept_all(step)
+            arrays.push(step, self.gamma)
         except BaseException as error:
             self._step_failed(error)
             raise
 
     def _begin(self, seed: int | None) -> None:
         super()._begin(seed)
-        self._arrays, self._arrays_from_step = None, 0
+        self._load_in_flight(self._windows, self._ready)
 
     def _cut_episodes(self, last_steps: list[Step]) -> None:
-        self._leave_arrays()
+        self._windows, self._ready = self._in_flight()
         super()._cut_episodes(last_steps)
+        self._load_in_flight(self._windows, self._ready)
 
     def _in_flight(self) -> tuple[list[Window], deque[Any]]:
         if self._arrays is None:
             return super()._in_flight()
-        windows, records = self._arrays.unload(cast(VectorStepper, self._stepper).split)
-        return windows, self._ready + deque(records)
+        return self._arrays.windows(), self._ready + deque(self._arrays.records())
+
+    def _load_in_flight(self, windows: list[Window], ready: deque[Any]) -> None:
+        super()._load_in_flight(windows, ready)
+        if self._arrays is not None:
+            self._arrays.load(windows)
 
 
 class _RecordsOrBlocks(Records, BlockIterator):
     _source: ExperienceSourceFirstLast
 
-    def take(self, count: int) -> Iterator[Any]:
-        if self._source._arrays_pay(count):
-            return self._source._records_or_blocks(count)
-        return islice(self, count)
+    def __init__(self, source: ExperienceSourceFirstLast, arrays: ArrayWindows) -> None:
+        super().__init__(source)
+        self._arrays = arrays
+
+    def take(self, count: int) -> Iterator[ExperienceFirstLast | Block]:
+        return self._blocks(count) if self._source._is_worth_folding(count) else islice(self, count)
+
+    def _blocks(self, count: int) -> Iterator[ExperienceFirstLast | Block]:
+        """The envs take exactly the steps that a loop over the records would make."""
+        source, arrays = self._source, self._arrays
+        while count > 0:
+            if source._ready:
+                count -= 1
+                yield source._ready.popleft()
+                continue
+            size = min(count, _MOST_RECORDS_A_FOLD)
+            try:
+                while (complete := arrays.waiting) < size:
+                    source._step_into(arrays)
+            except BaseException:
+                # A loop would have had the records from before the step that failed.
+                yield from islice(self, complete)
+                raise
+            block = arrays.pop_block(size)
+            yield from islice(self, size) if block is None else (block,)
+            count -= size
 
 
 class VectorExperienceSourceFirstLast(ExperienceSourceFirstLast):

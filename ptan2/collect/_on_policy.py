@@ -18,6 +18,7 @@ from ptan2.collect._player import Player, Shaper
 from ptan2.collect._sources import ExperienceSource
 from ptan2.collect._step import Step, from_tuples, to_tuples
 from ptan2.collect._steppers import stack_steps
+from ptan2.collect._window import Window
 from ptan2.devices import Device, pick_device, to_tensors
 from ptan2.errors import InputError
 from ptan2.nets import TextEncoder
@@ -209,11 +210,11 @@ class EpisodeSource(ExperienceSource):
     def _record(self, run: list[Step]) -> Any:
         return [*run[:-1], run[-1]._replace(ended=True)]
 
-    def _ready_to_save(self) -> deque[Any]:
-        return deque(map(to_tuples, self._ready))
+    def _in_flight(self) -> tuple[list[Window], deque[Any]]:
+        return self._windows, deque(map(to_tuples, self._ready))
 
-    def _load_ready(self, saved: deque[Any]) -> None:
-        self._ready = deque(map(from_tuples, saved))
+    def _load_in_flight(self, windows: list[Window], ready: deque[Any]) -> None:
+        self._windows, self._ready = windows, deque(map(from_tuples, ready))
 
 
 def _stacked(rows: Sequence[Step], text_as_bytes: bool = False) -> Step:

@@ -90,27 +90,25 @@ class ExperienceSource(Player):
             "[steps_count, steps_delta]", state["window"], [self.steps_count, self.steps_delta]
         )
         super().load_state_dict(state)
-        windows, ready = unpack(state["in_flight"])
-        self._load_ready(ready)
-        for window, (steps, first) in zip(self._windows, windows, strict=True):
+        saved, ready = unpack(state["in_flight"])
+        for window, (steps, first) in zip(self._windows, saved, strict=True):
             window.steps, window.first = from_tuples(steps), first
+        self._load_in_flight(self._windows, ready)
         if not self.episodes_open:
             self._cut_episodes([])
 
     def _in_flight(self) -> tuple[list[Window], deque[Any]]:
-        return self._windows, self._ready_to_save()
+        """The windows and the records that are ready, in the form that a checkpoint holds."""
+        return self._windows, self._ready
 
-    def _ready_to_save(self) -> deque[Any]:
-        return self._ready
-
-    def _load_ready(self, saved: deque[Any]) -> None:
-        self._ready = saved
+    def _load_in_flight(self, windows: list[Window], ready: deque[Any]) -> None:
+        self._windows, self._ready = windows, ready
 
 
 class Records(Iterator[Any]):
     """Its place is kept in the source, so it goes on after an exception, unlike a generator."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: ExperienceSource) -> None:
         self._source = source
 
     def __next__(self) -> Any:

@@ -5,6 +5,7 @@ SAME_STEP  the ending step returns the new episode's observation, and the last i
 DISABLED   the ending step returns the last observation, and resetting is left to us
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
@@ -19,10 +20,11 @@ from gymnasium.vector import (
 )
 from gymnasium.vector.utils import iterate
 
+from ptan2._data._spaces import bytes_of, is_made_of_arrays
 from ptan2._util._nest import map_leaves, snapshot, stack
 from ptan2.collect._env_data import DataCheck, declared_space, name_of
 from ptan2.collect._step import Step, VectorStep, as_step
-from ptan2.collect._steppers import GymStepper, ListStepper, Stepper
+from ptan2.collect._steppers import GymStepper, ListStepper
 from ptan2.envs import LIFE_LOST, RAW_REWARD, SENT_ACTION, SHAPED_REWARD, score_of
 from ptan2.errors import InputError
 
@@ -65,6 +67,12 @@ class VectorStepper(GymStepper):
         # `observations`, in dicts and tuples that the agent cannot change.
         self._states: Any = None
         self._latest_rows: tuple[Any, list[Any]] = None, []
+
+    @property
+    def observation_bytes(self) -> float:
+        """The size that one env declares for an observation. It is infinite for text or objects."""
+        space = getattr(self._env, "single_observation_space", None)
+        return bytes_of(space) if space is not None and is_made_of_arrays(space) else math.inf
 
     def reset(self, seed: int | None) -> None:
         observations, info = self._env.reset(seed=seed)
@@ -196,7 +204,7 @@ class VectorStepper(GymStepper):
             raise InputError(f"The agent gave {len(kept)} actions for {len(self.waiting)} envs.")
         if isinstance(actions, list) and self._env.action_space.shape is not None:
             actions = np.asarray(actions)
-        elif isinstance(actions, list) and _is_made_of_arrays(self._single_action_space):
+        elif isinstance(actions, list) and is_made_of_arrays(self._single_action_space):
             actions = stack(actions)  # A dict or tuple for each env becomes one of arrays.
         return actions, kept
 
@@ -266,22 +274,6 @@ def _own_containers(space: Any, batch: Any) -> Any:
     if isinstance(space, spaces.Tuple) and isinstance(batch, tuple) and len(batch) == len(space):
         return tuple(map(_own_containers, space.spaces, batch))
     return batch
-
-
-def _is_made_of_arrays(space: Any) -> bool:
-    if isinstance(space, spaces.Dict):
-        return all(map(_is_made_of_arrays, space.values()))
-    if isinstance(space, spaces.Tuple):
-        return all(map(_is_made_of_arrays, space))
-    return getattr(space, "shape", None) is not None
-
-
-def gives_arrays(stepper: Stepper) -> bool:
-    """Whether it steps all the envs of a vector env at once, and they declare arrays."""
-    if type(stepper) is not VectorStepper:
-        return False
-    (env,) = stepper.envs
-    return _is_made_of_arrays(getattr(env, "single_observation_space", None))
 
 
 def _scores(rewards: np.ndarray, info: Mapping[str, Any]) -> np.ndarray:

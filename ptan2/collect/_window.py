@@ -71,7 +71,7 @@ class Window:
         self.steps, self.first = from_tuples(unpack(state["steps"])), state["first"]
 
 
-def first_last(run: list[Step], gamma: float) -> ExperienceFirstLast:
+def first_last(run: Sequence[Step], gamma: float) -> ExperienceFirstLast:
     """The n-step transition for a run of steps, with their discounted sum as its reward."""
     reward: Any = 0.0
     for step in reversed(run):
@@ -89,7 +89,7 @@ def first_last(run: list[Step], gamma: float) -> ExperienceFirstLast:
     return record
 
 
-def with_one_step(run: list[Step], gamma: float) -> ExperienceWithOneStep:
+def with_one_step(run: Sequence[Step], gamma: float) -> ExperienceWithOneStep:
     """Like `first_last`, and the record also holds the 1-step transition of the first step."""
     one = first_last(run[:1], gamma)
     return ExperienceWithOneStep(

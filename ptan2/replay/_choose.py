@@ -1,11 +1,11 @@
 """Choosing a storage and a size for an env's buffer."""
 
-import math
 from typing import Any, Literal, get_args
 
 from gymnasium import spaces
 
 from ptan2 import envs
+from ptan2._data._spaces import bytes_of
 from ptan2.errors import InputError
 from ptan2.replay._arrays import ArrayStorage
 from ptan2.replay._frames import FrameStorage
@@ -32,11 +32,5 @@ def size_for(observation_space: spaces.Space[Any]) -> int:
 
     It does not depend on the machine, so a run gives the same result anywhere.
     """
-    per_record = 2 * _bytes_of(observation_space)  # A state and a next state.
+    per_record = 2 * bytes_of(observation_space)  # A state and a next state.
     return max(min(_USUAL_RECORDS, _USUAL_BYTES // max(per_record, 1)), 1)
-
-
-def _bytes_of(space: spaces.Space[Any]) -> int:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        return sum(map(_bytes_of, space.values() if isinstance(space, spaces.Dict) else space))
-    return 0 if space.dtype is None else math.prod(space.shape or ()) * space.dtype.itemsize

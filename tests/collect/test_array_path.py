@@ -8,7 +8,12 @@ from gymnasium.vector import AutoresetMode
 
 from ptan2 import envs, replay
 from ptan2._data._state import unpack
-from ptan2.collect import ExperienceSourceFirstLast, VectorExperienceSourceFirstLast, _first_last
+from ptan2.collect import (
+    ExperienceSourceFirstLast,
+    VectorExperienceSourceFirstLast,
+    _array_windows,
+    _first_last,
+)
 from ptan2.collect._array_windows import ArrayWindows
 from ptan2.errors import InputError
 from ptan2.records import stack_records
@@ -24,22 +29,23 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*open episodes restart")
 @pytest.fixture
 def blocks(monkeypatch):
     """The sizes of the blocks that were folded as arrays."""
-    sizes, original = [], ArrayWindows.take
+    sizes, original = [], ArrayWindows.pop_block
 
     def counted(self, count):
-        sizes.append(count)
-        return original(self, count)
+        block = original(self, count)
+        if block is not None:
+            sizes.append(len(block))
+        return block
 
-    monkeypatch.setattr(ArrayWindows, "take", counted)
+    monkeypatch.setattr(ArrayWindows, "pop_block", counted)
     return sizes
 
 
 @pytest.fixture
 def eager(monkeypatch, blocks):
-    """Arrays are used even where they do not pay, so that small tests change paths often."""
-    for name in ("_FEWEST_RECORDS_A_CALL", "_FEWEST_RECORDS_A_FOLD", "_FEWEST_ENVS"):
-        monkeypatch.setattr(_first_last, name, 1)
-    monkeypatch.setattr(_first_last, "_WINDOWS_BETWEEN_CHANGES", 0)
+    """Arrays are used even where they do not pay, so that small tests read many blocks."""
+    monkeypatch.setattr(_array_windows, "_FEWEST_ENVS", 1)
+    monkeypatch.setattr(_first_last, "_FEWEST_RECORDS_A_FOLD", 1)
     monkeypatch.setattr(_first_last, "_MOST_RECORDS_A_FOLD", 25)
     return blocks
 
@@ -242,6 +248,26 @@ def test_a_failure_leaves_the_same_on_both_paths(mode, columns, fault, agent_fai
         buffer.populate(60)
     assert everything(*pairs[0]) == everything(*pairs[1])
     assert eager
+
+
+def test_records_from_before_a_failure_keep_their_gamma(eager):
+    pairs = twins(lambda: many("NEXT_STEP", [lambda: Tagged({})] * 3), lambda: Steady(9))
+    columns = []
+    for source, _ in pairs:
+        with pytest.raises(Crash):
+            source.next_columns(60)
+        source.gamma = 0.5
+        columns.append(typed(source.next_columns(60)))
+    assert columns[0] == columns[1]
+
+
+def test_reading_records_one_by_one_does_not_put_off_later_blocks(blocks):
+    source = ExperienceSourceFirstLast(gym.make_vec("CartPole-v1", 8), Drawing(), 0.9, 3)
+    buffer = into_arrays(source)
+    for _ in range(3):
+        take(source, 1)
+        buffer.populate(40)
+    assert len(blocks) == 3
 
 
 def test_an_envs_stop_iteration_does_not_pass_for_the_end_of_the_source():
