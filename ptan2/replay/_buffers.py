@@ -2,13 +2,12 @@
 
 import random
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 
-from ptan2._data._columns import Block, BlockIterator, block_of
+from ptan2._data._columns import Block, block_of
 from ptan2._data._random import Random
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
@@ -16,6 +15,7 @@ from ptan2.devices import Device, to_numpy
 from ptan2.errors import DivergedError, InputError
 from ptan2.records import Batch, ExperienceFirstLast, stack_records
 from ptan2.replay._arrays import ArrayStorage
+from ptan2.replay._feeding import FedBuffer
 from ptan2.replay._hindsight import Hindsight
 from ptan2.replay._memory import check_fits
 from ptan2.replay._storage import Storage
@@ -25,7 +25,7 @@ from ptan2.replay._sum_tree import SumTree
 _MIN_PRIORITY = 1e-6
 
 
-class ExperienceReplayBuffer:
+class ExperienceReplayBuffer(FedBuffer):
     """The latest `buffer_size` records, sampled uniformly.
 
     Args:
@@ -38,7 +38,6 @@ class ExperienceReplayBuffer:
     # For PTAN subclasses, which often set their attributes without calling __init__.
     _random = Random()
     _writes = 0
-    _endless_source: Iterable[Any] | None = None
     _hindsight: Hindsight | None = None
 
     def __init__(
@@ -51,10 +50,7 @@ class ExperienceReplayBuffer:
         hindsight: Hindsight | None = None,
     ) -> None:
         self.capacity = _sizes.limited("buffer_size", buffer_size, _sizes.BUFFER_RECORDS)
-        self.experience_source_iter = None if experience_source is None else iter(experience_source)
-        # A second loop over a source goes on from where it is. Over a list it would start again.
-        if hasattr(experience_source, "pop_total_rewards"):
-            self._endless_source = experience_source
+        super().__init__(experience_source)
         self._random, self._hindsight = Random(seed), hindsight
         if hindsight is not None:
             hindsight.check_source(experience_source)
@@ -128,31 +124,12 @@ class ExperienceReplayBuffer:
 
     def populate(self, samples: int) -> None:
         """Add the source's next `samples` records."""
-        records = self.experience_source_iter
-        if records is None:
-            raise InputError("This buffer has no source to populate from. Use add(record).")
-        many = isinstance(samples, int | np.integer) and samples > 1
-        if many and isinstance(records, BlockIterator) and self._takes_blocks():
-            items = records.take(int(samples))
-        else:
-            items = islice(records, samples)
-        added = 0
         try:
-            for item in items:
-                if type(item) is Block:
-                    self._add_block(item)
-                    added += len(item)
-                else:
-                    self._add(item)
-                    added += 1
+            self._feed(samples, self._add, self._add_block if self._takes_blocks() else None)
         except BaseException:
-            if self._endless_source is not None:  # A generator is finished by an exception.
-                self.experience_source_iter = iter(self._endless_source)
             if self._hindsight is not None:
                 self._hindsight.clear()
             raise
-        if added < samples:
-            raise _SourceEnded(f"The source ended after {added} of {samples} records.")
         if self._hindsight is not None:
             for record in self._hindsight.pop_records():
                 self._add(record)
@@ -215,10 +192,6 @@ class ExperienceReplayBuffer:
 
     def _kind(self) -> str:
         return f"uniform {type(self.buffer).__name__}"
-
-
-class _SourceEnded(InputError, StopIteration):
-    """PTAN lets the source's StopIteration through, and programs catch that."""
 
 
 class _Draw(np.ndarray):

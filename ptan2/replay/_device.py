@@ -2,29 +2,29 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ptan2._data._columns import BlockIterator
+from ptan2._data._columns import Block
 from ptan2._data._state import unpack
 from ptan2._util import _checks, _sizes
 from ptan2.devices import Device, pick_device, to_numpy, to_tensors
 from ptan2.errors import InputError
-from ptan2.records import Batch, stack_records
-from ptan2.replay._buffers import _refusal, _SourceEnded
+from ptan2.records import Batch, ExperienceFirstLast, stack_records
+from ptan2.replay._buffers import _refusal
 from ptan2.replay._device_columns import DeviceColumns, as_arrays
 from ptan2.replay._device_priorities import DevicePriorities, widest_float
+from ptan2.replay._feeding import FedBuffer
 
 _FORMAT_VERSION = 1
 # `populate` stacks no more records than this at a time, however many it is asked for.
 _RECORDS_AT_ONCE = 1024
 
 
-class DeviceBuffer:
+class DeviceBuffer(FedBuffer):
     """The latest `buffer_size` records as tensors on `device`, drawn uniformly or by priority.
 
     `sample_batch` and `update_priorities` never wait for the device, and no tensor that they use
@@ -60,10 +60,7 @@ class DeviceBuffer:
         self._alpha = None if alpha is None else _checks.non_negative("alpha", alpha)
         room = _checks.positive("frames_per_record", frames_per_record)
         self._frames_per_record = room if stacked_frames else None
-        self.experience_source_iter = None if experience_source is None else iter(experience_source)
-        # A second loop over a source goes on from where it is. Over a list it would start again.
-        endless = hasattr(experience_source, "pop_total_rewards")
-        self._endless_source: Any = experience_source if endless else None
+        super().__init__(experience_source)
         self._columns: DeviceColumns | None = None
         self._priorities: DevicePriorities | None = None
         self._unknown_discounts = self._warned = False
@@ -93,7 +90,7 @@ class DeviceBuffer:
     @property
     def frame_count(self) -> int:
         """How many distinct frames are held."""
-        return 0 if self._columns is None else sum(map(len, self._columns.pools))
+        return 0 if self._columns is None else sum(len(pool.ids) for pool in self._columns.pools)
 
     @property
     def priorities(self) -> np.ndarray:
@@ -115,31 +112,27 @@ class DeviceBuffer:
 
     def populate(self, samples: int) -> None:
         """Add the source's next `samples` records."""
-        source, records = self._endless_source, self.experience_source_iter
-        if records is None:
-            raise InputError("This buffer has no source to populate from. Use add(record).")
-        # Other sources may give records with priorities, which columns do not hold.
-        as_columns = isinstance(records, BlockIterator) and hasattr(source, "next_columns")
-        for added in range(0, samples, _RECORDS_AT_ONCE):
-            count = min(samples - added, _RECORDS_AT_ONCE)
-            if as_columns:
-                self.extend(source.next_columns(count))
-            elif (taken := self._add_from(records, count)) < count:
-                raise _SourceEnded(f"The source ended after {added + taken} of {samples} records.")
+        taken: list[ExperienceFirstLast] = []
 
-    def _add_from(self, records: Iterable[Any], count: int) -> int:
-        taken: list[Any] = []
+        def write_taken() -> None:
+            records = taken.copy()
+            taken.clear()
+            if records:
+                self._add_records(records)
+
+        def add_record(record: ExperienceFirstLast) -> None:
+            taken.append(record)
+            if len(taken) == _RECORDS_AT_ONCE:
+                write_taken()
+
+        def add_block(block: Block) -> None:
+            write_taken()
+            self.extend(block.columns)
+
         try:
-            for record in islice(records, count):
-                taken.append(record)
-        except BaseException:
-            if self._endless_source is not None:  # A generator is finished by an exception.
-                self.experience_source_iter = iter(self._endless_source)
-            raise
+            self._feed(samples, add_record, add_block)
         finally:
-            if taken:
-                self._add_records(taken)
-        return len(taken)
+            write_taken()
 
     def _add_records(self, records: Sequence[Any]) -> None:
         self.extend(stack_records(records), priorities=[record.priority for record in records])

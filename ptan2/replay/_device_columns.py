@@ -186,14 +186,14 @@ class DeviceColumns:
             pool.store(new)
         for column, value in zip(self._columns, values, strict=True):
             if column.pool is not None:
-                value = self.pools[column.pool].acquire(value).reshape(-1, column.shape[0])
-                column.ids[slots] = value
+                ids = self.pools[column.pool].ids.acquire(value)
+                value = column.ids[slots] = np.array(ids, np.int32).reshape(-1, column.shape[0])
             rows = np.require(value, requirements=["C", "W"])
             column.values[slots].copy_(to_tensors(rows, self._device))
 
     def release(self, slots: np.ndarray) -> None:
         for pool, group in zip(self.pools, self._groups, strict=True):
-            pool.release(_ids_in(group, slots))
+            pool.ids.release(_ids_in(group, slots).tolist())
 
     def gather(self, slots: Tensor) -> dict[str, Any]:
         def read(column: _Column) -> Tensor:

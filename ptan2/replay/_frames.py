@@ -1,7 +1,7 @@
 """Storage for stacked frames, which keeps each frame once however many records show it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import lz4.block
@@ -11,6 +11,7 @@ from ptan2._data._state import pack, unpack
 from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.replay._arrays import ArrayStorage, Column
+from ptan2.replay._frame_ids import FREE, FrameIds
 from ptan2.replay._memory import check_fits
 
 # The size of a packed or compressed frame is judged from this many records. The first few mislead.
@@ -42,7 +43,9 @@ class FrameStorage(ArrayStorage):
 
     def append(self, record: Any) -> None:
         if len(self) == _RECORDS_TO_JUDGE and self._pool.ids:
-            frame_bytes = float(np.median(list(map(len, self._pool.ids)))) + _BOOKKEEPING_BYTES
+            frame_bytes = (
+                float(np.median(list(map(len, self._pool.ids.by_key)))) + _BOOKKEEPING_BYTES
+            )
             columns = sum(column.values[:1].nbytes for column in self._columns)
             check_fits(self.capacity, columns + frame_bytes * min(self.frame_count / len(self), 1))
         super().append(record)
@@ -64,53 +67,28 @@ class FrameStorage(ArrayStorage):
 
 
 class _FramePool:
-    """Distinct frames as bytes, with a count of their uses. A dict hashes and compares them."""
-
-    FREE = b"-"
+    """Distinct frames as bytes. Each is its own key, so a dict hashes and compares them."""
 
     def __init__(self, compress: bool) -> None:
         self.compress = compress
-        self.ids: dict[bytes, int] = {}
-        self._frames: list[bytes] = []
-        self._uses: list[int] = []
-        self._free: list[int] = []
+        self.ids = FrameIds()
 
-    def acquire(self, data: bytes) -> int:
-        if self.compress:
-            data = lz4.block.compress(data)
-        index = self.ids.get(data)
-        if index is None:
-            if not self._free:
-                self._free.append(len(self._frames))
-                self._frames.append(self.FREE)
-                self._uses.append(0)
-            index = self.ids[data] = self._free.pop()
-            self._frames[index] = data
-        self._uses[index] += 1
-        return index
-
-    def release(self, index: int) -> None:
-        self._uses[index] -= 1
-        if not self._uses[index]:
-            del self.ids[self._frames[index]]
-            self._frames[index] = self.FREE
-            self._free.append(index)
+    def acquire(self, frames: Iterable[bytes]) -> list[int]:
+        return self.ids.acquire(map(lz4.block.compress, frames) if self.compress else frames)
 
     def read(self, ids: np.ndarray) -> Iterator[bytes]:
-        frames = map(self._frames.__getitem__, ids.ravel().tolist())
+        frames = map(self.ids.keys.__getitem__, ids.ravel().tolist())
         return map(lz4.block.decompress, frames) if self.compress else frames
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "compress": self.compress,
-            "frames": pack(self._frames),
-            "uses": pack(np.array(self._uses, np.int64)),
+            "frames": pack(self.ids.keys),
+            "uses": pack(np.array(self.ids.uses, np.int64)),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._frames, self._uses = unpack(state["frames"]), unpack(state["uses"]).tolist()
-        self.ids = {frame: i for i, frame in enumerate(self._frames) if self._uses[i]}
-        self._free = [i for i, uses in enumerate(self._uses) if not uses]
+        self.ids = FrameIds(unpack(state["frames"]), unpack(state["uses"]).tolist())
 
 
 class _FrameColumn(Column):
@@ -135,10 +113,9 @@ class _FrameColumn(Column):
         return False
 
     def write(self, slot: int, value: Any, overwrite: bool) -> None:
-        ids = [self._pool.acquire(frame) for frame in self._split(value)]
+        ids = self._pool.acquire(self._split(value))
         if overwrite:
-            for index in self.values[slot].tolist():
-                self._pool.release(index)
+            self._pool.ids.release(self.values[slot].tolist())
         self.values[slot] = ids
 
     def _split(self, value: Any) -> list[bytes]:
@@ -152,7 +129,7 @@ class _FrameColumn(Column):
 
 class _BytesColumn(_FrameColumn):
     def example(self) -> bytes:
-        return _FramePool.FREE
+        return FREE
 
     def bytes_per_record(self) -> float:
         return 4
