@@ -1,10 +1,10 @@
 """Action selectors: from a net's scores, [B, A], to one action per row, [B]."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._data._state import restore, state_of
 from ptan2._util import _checks
@@ -72,20 +72,20 @@ class EpsilonGreedyActionSelector(ActionSelector):
             actions[explorers] = self._explore(scores, explorers)
         return actions
 
-    def _explore(self, scores: np.ndarray, rows: Any) -> np.ndarray:
+    def _explore(self, scores: np.ndarray, rows: np.ndarray | list[int]) -> np.ndarray:
         legal = np.asarray(scores)[rows] != -np.inf
         if legal.all():
             return self._random.integers(legal.shape[1], len(legal))
         return self._random.among(legal)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "epsilon": self.epsilon,
             "random": self._random.state_dict(),
             "selector": state_of(self.selector),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.epsilon = state["epsilon"]
         self._random.load_state_dict(state["random"])
         restore(self.selector, state["selector"])
@@ -111,10 +111,10 @@ class ProbabilityActionSelector(ActionSelector):
         draws = self._random.uniform(totals.shape) * totals
         return (cumulative > draws).argmax(1)  # type: ignore[no-any-return]
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return self._random.state_dict()
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._random = Random()
         self._random.load_state_dict(state)
 
@@ -139,7 +139,7 @@ class EpsilonTracker:
         self.selector.epsilon = Linear(self.eps_start, self.eps_final, self.eps_frames)(frame)
 
 
-def _checked(scores: Any, what: str) -> np.ndarray:
+def _checked(scores: np.ndarray, what: str) -> np.ndarray:
     array = np.asarray(scores)
     if array.ndim < 2:
         raise InputError(f"Expected {what} of shape [batch, actions], not {list(array.shape)}.")

@@ -1,7 +1,7 @@
 """Choosing a device and a precision, and moving arrays there."""
 
 import warnings
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import torch
@@ -53,7 +53,11 @@ def fast_dtype(device: Device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def to_tensors(nest: Any, device: Device = "cpu") -> Any:
+@overload
+def to_tensors(nest: np.ndarray | torch.Tensor, device: Device = "cpu") -> torch.Tensor: ...
+@overload
+def to_tensors(nest: object, device: Device = "cpu") -> Any: ...
+def to_tensors(nest: object, device: Device = "cpu") -> Any:
     """Arrays, or dicts and tuples of them, as tensors on `device`. Other leaves pass through.
 
     float64 becomes float32, which nets expect and which is all that MPS has. Other dtypes are

@@ -1,7 +1,7 @@
 """What flows from a source to a loss: single records, and batches of them as tensors."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -35,8 +35,8 @@ Action = Any
 class Experience:
     """One env step. `done_trunc` says that it ended the episode, for either reason."""
 
-    state: Any
-    action: Any
+    state: Observation
+    action: Action
     reward: Any
     done_trunc: bool
 
@@ -54,11 +54,11 @@ class ExperienceFirstLast:
         priority: Its first priority in a prioritized buffer. None means the highest so far.
     """
 
-    state: Any
-    action: Any
+    state: Observation
+    action: Action
     reward: Any
-    last_state: Any
-    next_state: Any = field(default=None, kw_only=True, repr=False, compare=False)
+    last_state: Observation
+    next_state: Observation = field(default=None, kw_only=True, repr=False, compare=False)
     discount: Any = field(default=None, kw_only=True, repr=False, compare=False)
     priority: float | None = field(default=None, kw_only=True, repr=False, compare=False)
 
@@ -72,7 +72,7 @@ class ExperienceWithOneStep(ExperienceFirstLast):
     """An n-step record that also carries its first step, for a 1-step loss on the same sample."""
 
     one_step_reward: Any
-    one_step_next_state: Any
+    one_step_next_state: Observation
     one_step_discount: float
 
 
@@ -81,7 +81,7 @@ class ExperienceOfTeam(ExperienceFirstLast):
     """A record from an env with many agents, which says whose it is."""
 
     team: str
-    agent: Any
+    agent: Hashable
 
 
 @dataclass(frozen=True)
@@ -111,17 +111,18 @@ class Batch:
 
     Attributes:
         weights: Importance weights, which are ones unless replay is prioritized.
-        indices: The buffer slots that the records came from, for `update_priorities`.
+        indices: The buffer slots that the records came from, for `update_priorities`. They are
+            an array, except in a `DeviceBuffer`'s batches.
         extras: A column for each further field of a record subclass.
     """
 
-    states: Any
-    actions: Any
+    states: Observation
+    actions: Action
     rewards: Tensor
     discounts: Tensor
-    next_states: Any
+    next_states: Observation
     weights: Tensor
-    indices: np.ndarray
+    indices: np.ndarray | Tensor
     extras: dict[str, Any]
 
     def __len__(self) -> int:
@@ -189,11 +190,11 @@ class Rollout:
             has `ended` set and a reward and discount of 0.
     """
 
-    states: Any
-    actions: Any
+    states: Observation
+    actions: Action
     rewards: Tensor
     discounts: Tensor
-    next_states: Any
+    next_states: Observation
     ended: Tensor
     valid: Tensor
 
@@ -228,7 +229,7 @@ def _extra_fields(kind: type) -> tuple[str, ...]:
     return tuple(f.name for f in fields(kind) if f.name not in _OWN_FIELDS)
 
 
-def row_of(record: Any) -> dict[str, Any]:
+def row_of(record: ExperienceFirstLast) -> dict[str, Any]:
     """The values that a batch needs from one record, by name, with no None among them.
 
     The names are `state`, `action`, `reward`, `discount`, `next_state` and a subclass's further
@@ -258,7 +259,7 @@ def row_of(record: Any) -> dict[str, Any]:
     return row
 
 
-def stack_records(records: Sequence[Any]) -> dict[str, Any]:
+def stack_records(records: Sequence[ExperienceFirstLast]) -> dict[str, Any]:
     """The `row_of` each of B records, stacked into one array of [B, ...] for each name."""
     rows = [row_of(record) for record in records]
     if any(row.keys() != rows[0].keys() for row in rows):

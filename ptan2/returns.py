@@ -7,7 +7,6 @@ next_value`, which is nothing after a termination, and the critic's guess after 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,7 +14,7 @@ from torch import Tensor
 from ptan2._util import _checks, _nest
 from ptan2._util._modes import Acting
 from ptan2.errors import InputError
-from ptan2.records import Rollout
+from ptan2.records import Action, Observation, Rollout
 
 __all__ = ["Estimates", "discounted", "estimate", "gae", "standardize"]
 
@@ -63,8 +62,8 @@ class Estimates:
         extras: Columns of your own, which minibatches carry along.
     """
 
-    states: Any
-    actions: Any
+    states: Observation
+    actions: Action
     advantages: Tensor
     returns: Tensor
     extras: dict[str, Tensor] = field(default_factory=dict)
@@ -82,10 +81,12 @@ class Estimates:
 
 
 @torch.no_grad()
-def estimate(rollout: Rollout, critic: Callable[[Any], Tensor], lam: float = 0.95) -> Estimates:
+def estimate(
+    rollout: Rollout, critic: Callable[[Observation], Tensor], lam: float = 0.95
+) -> Estimates:
     """`gae` for a rollout, with values from `critic`, which maps S states to [S]."""
 
-    def values_of(states: Any) -> Tensor:
+    def values_of(states: Observation) -> Tensor:
         values = torch.zeros_like(rollout.rewards)
         values[rollout.valid] = critic(states).flatten().to(values.dtype)
         return values

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from ptan2._data._state import make_record
 from ptan2._util import _nest
@@ -44,7 +45,7 @@ class Block:
         }
         return Block(columns, self.ended[rows], self.kind)
 
-    def record(self, index: int) -> Any:
+    def record(self, index: int) -> ExperienceFirstLast:
         """One record, with a copy of its values."""
         row = _nest.map_leaves(lambda leaf: _copy(leaf[index]), self.columns)
         for name in _FLOATS:
@@ -57,11 +58,11 @@ class BlockIterator(Iterator[Any]):
     """An iterator of records that can also hand out many at once."""
 
     @abstractmethod
-    def take(self, count: int) -> Iterator[Any]:
+    def take(self, count: int) -> Iterator[ExperienceFirstLast | Block]:
         """Like `islice(self, count)`, except that a `Block` may stand for several records."""
 
 
-def block_of(columns: Mapping[str, Any], ended: Any, kind: type | None) -> Block:
+def block_of(columns: Mapping[str, Any], ended: ArrayLike | None, kind: type | None) -> Block:
     """Check the arguments of a buffer's `extend`, and fill in those that are None."""
     if not isinstance(columns, Mapping):
         raise InputError(
@@ -80,7 +81,7 @@ def block_of(columns: Mapping[str, Any], ended: Any, kind: type | None) -> Block
         )
     counts = {name: set(map(_row_count, _nest.leaves(nest))) for name, nest in columns.items()}
     if ended is not None:
-        counts["ended"] = {len(ended) if np.ndim(ended) == 1 else None}
+        counts["ended"] = {np.size(ended) if np.ndim(ended) == 1 else None}
     distinct = set().union(*counts.values())
     if len(distinct) != 1 or None in distinct:
         raise InputError(f"Each column needs one row for each record, but they have {counts}.")
@@ -91,7 +92,7 @@ def block_of(columns: Mapping[str, Any], ended: Any, kind: type | None) -> Block
     return Block(columns, np.asarray(ended, bool), kind)
 
 
-def _copy(value: Any) -> Any:
+def _copy(value: object) -> object:
     # A deep copy of a tensor's row would be a copy of the whole column.
     return value.clone() if isinstance(value, torch.Tensor) else _nest.snapshot(value)
 
@@ -101,14 +102,15 @@ def _row_count(leaf: Any) -> int | None:
     return len(leaf) if has_rows else None
 
 
-def record_from_row(kind: type, row: dict[str, Any], ended: bool) -> Any:
+def record_from_row(kind: type, row: dict[str, Any], ended: bool) -> ExperienceFirstLast:
     """Undo `records.row_of`. This changes `row`."""
     row["last_state"] = None if ended else row["next_state"]
     if not np.ndim(row["discount"]):  # A sequence has one for each step.
         if row["discount"] == -np.inf:
             row["next_state"] = None
         row["discount"] = float(row["discount"]) if np.isfinite(row["discount"]) else None
-    return make_record(kind, row)
+    record: ExperienceFirstLast = make_record(kind, row)
+    return record
 
 
 def join_columns(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks
 
@@ -47,12 +47,12 @@ class Random:
         columns: np.ndarray = (so_far > self.uniform(counts.shape) * counts).argmax(axis=1)
         return columns
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         if self._own is None:
             return {"global": pack(np.random.get_state())}
         return {"own": self._own.bit_generator.state}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         if "global" in state:
             self._own = None
             np.random.set_state(unpack(state["global"]))
@@ -70,7 +70,7 @@ def seed_globals(seed: int) -> None:
 class GlobalGenerators:
     """Python's, NumPy's and torch's global generators, as one part."""
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "python": random.getstate(),
             "numpy": pack(np.random.get_state()),
@@ -79,7 +79,7 @@ class GlobalGenerators:
             "mps": torch.mps.get_rng_state() if torch.backends.mps.is_available() else None,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         random.setstate(state["python"])
         np.random.set_state(unpack(state["numpy"]))
         torch.set_rng_state(state["torch"])

@@ -1,7 +1,6 @@
 """What the values of a Gymnasium space are like as arrays."""
 
 import math
-from typing import Any
 
 from gymnasium import spaces
 
@@ -15,7 +14,7 @@ def is_made_of_arrays(space: object) -> bool:
     return getattr(space, "shape", None) is not None
 
 
-def bytes_of(space: spaces.Space[Any]) -> int:
+def bytes_of(space: spaces.Space[object]) -> int:
     """The size of the arrays in one of its values."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         return sum(map(bytes_of, space.values() if isinstance(space, spaces.Dict) else space))

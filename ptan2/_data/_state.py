@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import OrderedDict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,23 +21,26 @@ _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _SHARE_BYTES = 4096
 _LONG_LIST = 64
 
+# By id, each array that has been packed and its packed form. Holding the array keeps its id taken.
+_Seen = dict[int, tuple[object, object]]
 
-def pack(value: Any) -> Any:
+
+def pack(value: object) -> Any:
     """Like a module's `state_dict`, the result shares memory with large arrays and tensors."""
     return _pack(value, {})
 
 
-def unpack(value: Any, copy: bool = True) -> Any:
+def unpack(value: object, copy: bool = True) -> Any:
     """Undo `pack`. With `copy=False` arrays are views, for a caller that copies them itself."""
     return _unpack(value, copy, {})
 
 
-def state_of(part: Any) -> Any:
+def state_of(part: object) -> Any:
     """The state of a part that users may supply, and so may have none."""
     return part.state_dict() if hasattr(part, "state_dict") else None
 
 
-def restore(part: Any, state: Any) -> None:
+def restore(part: object, state: object) -> None:
     if state is None:
         return
     if not hasattr(part, "load_state_dict"):
@@ -59,7 +62,7 @@ def _record_types(*roots: type) -> Iterator[type]:
         yield from _record_types(*root.__subclasses__())
 
 
-def make_record(kind: type, values: dict[str, Any]) -> Any:
+def make_record(kind: type, values: Mapping[str, object]) -> Any:
     """Fill a frozen record without running its constructor, which has run once already."""
     record: Any = object.__new__(kind)
     for name, value in values.items():
@@ -67,7 +70,7 @@ def make_record(kind: type, values: dict[str, Any]) -> Any:
     return record
 
 
-def _pack(value: Any, seen: dict[int, tuple[Any, Any]]) -> Any:
+def _pack(value: Any, seen: _Seen) -> Any:
     kind = type(value)
     if kind is bytes and not value:  # Pickled as a call, which weights_only refuses.
         return {_KIND: "empty bytes"}
@@ -102,9 +105,9 @@ def _pack(value: Any, seen: dict[int, tuple[Any, Any]]) -> Any:
     )
 
 
-def _pack_array(value: Any, seen: dict[int, tuple[Any, Any]]) -> dict[str, Any]:
+def _pack_array(value: np.ndarray | np.generic, seen: _Seen) -> dict[str, Any]:
     array = np.asarray(value)
-    data: Any
+    data: object
     if array.dtype.names:
         raise TypeError(f"Cannot save an array of the structured dtype {array.dtype}.")
     if array.dtype.hasobject:
@@ -119,7 +122,7 @@ def _pack_array(value: Any, seen: dict[int, tuple[Any, Any]]) -> dict[str, Any]:
     return {_KIND: kind, "dtype": array.dtype.str, "shape": array.shape, "data": data}
 
 
-def _pack_by_kind(items: list[Any], seen: dict[int, tuple[Any, Any]]) -> dict[str, Any]:
+def _pack_by_kind(items: list[Any], seen: _Seen) -> dict[str, Any]:
     """A long list as a few arrays. Item by item, a buffer would take many times its own memory."""
     kinds: dict[Any, int] = {}
     order = np.fromiter((kinds.setdefault(_kind_of(x), len(kinds)) for x in items), np.int32)
@@ -146,7 +149,7 @@ def _kind_of(item: Any) -> tuple[Any, ...]:
     return ("nones" if item is None else "others",)
 
 
-def _pack_group(kind: tuple[Any, ...], items: list[Any], seen: dict[int, Any]) -> list[Any]:
+def _pack_group(kind: tuple[Any, ...], items: list[Any], seen: _Seen) -> list[Any]:
     """[kind, how to rebuild the items, their content]."""
     match kind:
         case ("nones",):
@@ -198,7 +201,7 @@ def _split(values: list[Any], count: int) -> Iterator[list[Any]]:
     return (values[i * width : (i + 1) * width] for i in range(count))
 
 
-def _unpack(value: Any, copy: bool, seen: dict[int, Any]) -> Any:
+def _unpack(value: Any, copy: bool, seen: dict[int, np.ndarray]) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_unpack(item, copy, seen) for item in value)
     if not isinstance(value, dict):
@@ -233,7 +236,7 @@ def _unpack(value: Any, copy: bool, seen: dict[int, Any]) -> Any:
     raise InputError(f"The saved state holds an unknown kind of value: {value[_KIND]!r}.")
 
 
-def _unpack_array(value: dict[str, Any], copy: bool, seen: dict[int, Any]) -> np.ndarray:
+def _unpack_array(value: dict[str, Any], copy: bool, seen: dict[int, np.ndarray]) -> np.ndarray:
     data = value["data"]
     if isinstance(data, list | dict):  # Objects. A long list of them is packed by kind.
         return np.fromiter(_unpack(data, copy, seen), object).reshape(value["shape"])

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from ptan2._util import _nest
 from ptan2._util._modes import Acting
 from ptan2.devices import Device, pick_device, to_tensors
+from ptan2.records import Action, Observation
 
-States = list[Any] | np.ndarray | dict[str, Any] | tuple[Any, ...]
+States = list[Observation] | np.ndarray | dict[str, Observation] | tuple[Observation, ...]
 """A list with one observation per env, or what a vector env returns: they are batched already."""
 AgentStates = list[Any]
 Preprocessor = Callable[[Any], Any]
@@ -47,7 +48,7 @@ def float32_preprocessor(states: States) -> Any:
     )
 
 
-def _as_tensor(leaf: Any) -> Any:
+def _as_tensor(leaf: object) -> object:
     if not isinstance(leaf, np.ndarray):
         return leaf
     return torch.from_numpy(leaf if leaf.flags.carray else leaf.copy())
@@ -67,7 +68,7 @@ class BaseAgent(ABC):
         return None
 
     @abstractmethod
-    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Any, AgentStates]:
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Action, AgentStates]:
         """Return an action and the next agent state for each env."""
 
 

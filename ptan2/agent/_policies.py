@@ -10,6 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, TransformedDistribution
 
+from ptan2._data._protocols import State
 from ptan2._data._state import restore, state_of
 from ptan2._util import _checks, _nest
 from ptan2.actions import ArgmaxActionSelector
@@ -24,6 +25,7 @@ from ptan2.devices import Device, to_numpy
 from ptan2.errors import DivergedError, InputError
 from ptan2.nets import ContinuousPolicy, JointDistribution, MultiCategorical
 from ptan2.noise import Noise
+from ptan2.records import Action
 
 _DIVERGED = "The policy's output contains NaN: the network has diverged."
 
@@ -44,7 +46,7 @@ class DistributionAgent(ModelAgent):
     ) -> None:
         super().__init__(model, device, preprocessor)
 
-    def __call__(self, states: States, agent_states: Any = None) -> tuple[Any, AgentStates]:
+    def __call__(self, states: States, agent_states: Any = None) -> tuple[Action, AgentStates]:
         with torch.set_grad_enabled(False):
             policy = self._run_model(states)
             if not isinstance(policy, Distribution):
@@ -69,7 +71,7 @@ class DeterministicAgent(ModelAgent):
     def __init__(
         self,
         model: Callable[[Any], Tensor],
-        action_space: spaces.Space[Any],
+        action_space: spaces.Space[object],
         noise: Noise | None = None,
         device: Device | None = None,
         preprocessor: Preprocessor | None = default_states_preprocessor,
@@ -85,7 +87,9 @@ class DeterministicAgent(ModelAgent):
     def initial_state(self) -> np.ndarray:
         return np.zeros(self._space.shape)
 
-    def __call__(self, states: States, agent_states: Any = None) -> tuple[np.ndarray, AgentStates]:
+    def __call__(
+        self, states: States, agent_states: AgentStates | None = None
+    ) -> tuple[np.ndarray, AgentStates]:
         with torch.set_grad_enabled(False):
             actions = _finite(self._run_model(states))
         space = self._space
@@ -100,10 +104,10 @@ class DeterministicAgent(ModelAgent):
     def _is_greedy(self) -> bool:
         return self.noise is None
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"noise": state_of(self.noise)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         restore(self.noise, state["noise"])
 
 
@@ -116,7 +120,7 @@ class GreedyAgent(ModelAgent):
 
     def __init__(
         self,
-        model: Callable[[Any], Any],
+        model: Callable[[Any], Distribution | Tensor],
         device: Device | None = None,
         preprocessor: Preprocessor | None = default_states_preprocessor,
         *,
@@ -127,7 +131,7 @@ class GreedyAgent(ModelAgent):
         self.continuous = continuous or any(isinstance(layer, ContinuousPolicy) for layer in layers)
         self._best = ArgmaxActionSelector()
 
-    def __call__(self, states: States, agent_states: Any = None) -> tuple[Any, AgentStates]:
+    def __call__(self, states: States, agent_states: Any = None) -> tuple[Action, AgentStates]:
         with torch.set_grad_enabled(False):
             output = self._run_model(states)
             if isinstance(output, Distribution):
@@ -139,7 +143,7 @@ class GreedyAgent(ModelAgent):
         return True
 
 
-def mode_of(policy: Distribution) -> Any:
+def mode_of(policy: Distribution) -> Action:
     """The greedy action. For a transformed distribution it is the image of its base's mode."""
     try:
         return policy.mode
@@ -160,7 +164,7 @@ def _check_probabilities(policy: Distribution) -> None:
         _nest.map_leaves(_check_probabilities, policy.parts)
 
 
-def _for_envs(actions: Any) -> Any:
+def _for_envs(actions: Action) -> Action:
     """A tensor as an array, and a dict or tuple of tensors as a list with one such for each env."""
     if isinstance(actions, Tensor):
         return _finite(actions)
@@ -169,7 +173,7 @@ def _for_envs(actions: Any) -> Any:
     return [_nest.map_leaves(partial(_row, env), columns) for env in range(count)]
 
 
-def _row(env: int, column: np.ndarray) -> Any:
+def _row(env: int, column: np.ndarray) -> Action:
     """A `Box` of shape () holds arrays, while a `Discrete` holds plain numbers."""
     return column[env, ...] if column.dtype.kind == "f" else column[env]
 

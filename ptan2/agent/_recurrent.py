@@ -1,10 +1,9 @@
 """An agent that remembers its episode."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
+from ptan2._data._protocols import State
 from ptan2._data._state import restore, state_of
 from ptan2._util._modes import Acting
 from ptan2.agent._base import (
@@ -18,6 +17,7 @@ from ptan2.agent._base import (
 from ptan2.devices import Device, to_numpy, to_tensors
 from ptan2.errors import InputError
 from ptan2.nets import Recurrent
+from ptan2.records import Action
 
 
 class RecurrentAgent(ModelAgent):
@@ -42,7 +42,7 @@ class RecurrentAgent(ModelAgent):
     def initial_state(self) -> np.ndarray:
         return np.zeros(self.net.size, np.float32)
 
-    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Any, AgentStates]:
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Action, AgentStates]:
         with torch.set_grad_enabled(False), Acting(self.net, self._is_greedy()):
             before = to_tensors(np.array(agent_states), self.device)
             inputs = self._inputs(states)
@@ -53,8 +53,8 @@ class RecurrentAgent(ModelAgent):
     def _is_greedy(self) -> bool:
         return isinstance(self.agent, ModelAgent) and self.agent._is_greedy()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"agent": state_of(self.agent)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         restore(self.agent, state["agent"])

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptan2._data._protocols import State
 from ptan2._data._state import restore, state_of
 from ptan2._util import _nest
 from ptan2.actions import (
@@ -62,17 +63,17 @@ class NNAgent(ModelAgent):
             selector = selector.selector
         return isinstance(selector, ArgmaxActionSelector)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"selector": state_of(self.action_selector)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         restore(self.action_selector, state["selector"])
 
 
 class DQNAgent(NNAgent):
     """For a model that returns Q-values, [B, A]."""
 
-    def _net_filter(self, net_out: Any, agent_states: AgentStates) -> tuple[Tensor, AgentStates]:
+    def _net_filter(self, net_out: Tensor, agent_states: AgentStates) -> tuple[Tensor, AgentStates]:
         return net_out, agent_states
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ptan2._data._protocols import State
 from ptan2._util import _checks
 
 
@@ -43,8 +44,8 @@ class TargetNet:
         if blended:  # One call, which on a GPU is one kernel.
             torch._foreach_lerp_(blended, towards, 1 - alpha)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return dict(self.target_model.state_dict())
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.target_model.load_state_dict(state)

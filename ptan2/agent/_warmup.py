@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._data._state import pack, restore, state_of, unpack
 from ptan2._util import _checks
 from ptan2.agent._base import AgentStates, BaseAgent, States
 from ptan2.errors import InputError
+from ptan2.records import Action, Observation
 
 
 class RandomAgent(BaseAgent):
@@ -24,7 +26,7 @@ class RandomAgent(BaseAgent):
 
     def __init__(
         self,
-        action_space: spaces.Space[Any],
+        action_space: spaces.Space[object],
         hold: int = 1,
         *,
         seed: int | None = None,
@@ -41,7 +43,7 @@ class RandomAgent(BaseAgent):
         self._random = Random(seed)
         self._masks = masks and isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete)
 
-    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Any, AgentStates]:
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Action, AgentStates]:
         rows = len(agent_states)
         actions = self._draw(self._space, rows)
         if self._hold > 1 and len(self._held) == rows:
@@ -85,11 +87,11 @@ class RandomAgent(BaseAgent):
         half = high / 2 - low / 2  # The whole width may be too large for the dtype.
         return (2 * (low / 2 + shares * half)).clip(low, high).astype(space.dtype)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         held = list(self._held) if self._held.dtype.hasobject else self._held
         return {"held": pack(held), "random": self._random.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         held = unpack(state["held"])
         self._held = np.fromiter(held, object, len(held)) if isinstance(held, list) else held
         self._random.load_state_dict(state["random"])
@@ -104,7 +106,7 @@ class RandomWarmup(RandomAgent):
     def __init__(
         self,
         agent: BaseAgent,
-        action_space: spaces.Space[Any],
+        action_space: spaces.Space[object],
         steps: int,
         hold: int = 1,
         *,
@@ -118,22 +120,22 @@ class RandomWarmup(RandomAgent):
     def initial_state(self) -> Any:
         return self.agent.initial_state()
 
-    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Any, AgentStates]:
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Action, AgentStates]:
         if self._remaining <= 0:
             return self.agent(states, agent_states)
         self._remaining -= len(agent_states)
         return super().__call__(states, agent_states)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return super().state_dict() | {"remaining": self._remaining, "agent": state_of(self.agent)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._remaining = state["remaining"]
         restore(self.agent, state["agent"])
 
 
-def _mask_in(states: Any) -> np.ndarray | None:
+def _mask_in(states: Observation) -> np.ndarray | None:
     """The action masks, [B, A], of a list of observations or of a vector env's batch of them."""
     is_list = type(states) in (list, tuple) and len(states) > 0
     first = states[0] if is_list else states
@@ -154,11 +156,11 @@ def _whole_numbers(shares: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.
     return numbers
 
 
-def _parts(space: Any) -> list[Any]:
+def _parts(space: Any) -> list[spaces.Space[object]]:
     return list(space.values() if isinstance(space, spaces.Dict) else space.spaces)
 
 
-def _can_draw_from(space: Any) -> bool:
+def _can_draw_from(space: object) -> bool:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         return len(space) > 0 and all(map(_can_draw_from, _parts(space)))
     if isinstance(space, spaces.Box):

@@ -66,8 +66,10 @@ class ArrayWindows:
         self._episode_steps = np.zeros(stepper.count, np.int64)
         self._sizes = np.full(stepper.count, size)  # NumPy is quicker with this than with a number.
         self._rows: list[_Row] = []
-        self._no_block = Block({}, np.zeros(0, bool), self._kind)
-        self._forget_records()
+        self._folded_rows = 0
+        self._folded = Block({}, np.zeros(0, bool), self._kind)
+        self._taken = 0  # Of the records in `_folded`.
+        self.waiting = 0
 
     def push(self, step: VectorStep, gamma: float) -> None:
         episode_steps = self._episode_steps + step.valid
@@ -104,8 +106,7 @@ class ArrayWindows:
 
     def _forget_records(self) -> None:
         del self._rows[: -self._size]
-        self._folded, self._folded_rows = self._no_block, len(self._rows)
-        self._taken = 0  # Of the records in `_folded`.
+        self._folded_rows, self._taken = len(self._rows), len(self._folded)
         self.waiting = 0
 
     def records(self) -> list[ExperienceFirstLast]:
@@ -150,7 +151,7 @@ class ArrayWindows:
         rows = self._rows[max(self._folded_rows - self._size + 1, 0) :]
         new_rows, gamma = self._rows[self._folded_rows :], rows[-1].gamma
         env_count = len(self._episode_steps)
-        steps = VectorStep(*zip(*(row.step for row in rows if row.step), strict=True))
+        steps = [row.step for row in rows if row.step is not None]
 
         # Time and env become one axis, on which an env's steps are `env_count` places apart.
         completed = np.concatenate([row.completed for row in new_rows])
@@ -161,20 +162,21 @@ class ArrayWindows:
         first = last - (lengths - 1) * env_count
         longest = int(lengths.max())
 
-        rewards = np.concatenate(steps.rewards, dtype=np.float64)
+        rewards = np.concatenate([step.rewards for step in steps], dtype=np.float64)
         total = rewards[last] + 0.0  # As in `first_last`, where this turns -0.0 into 0.0.
         for back in range(1, longest):
             earlier = rewards[last - back * env_count]
             np.copyto(total, earlier + gamma * total, where=lengths > back)
         # Python's powers, since NumPy's can differ from them in the last bit.
         powers = np.array([gamma**length for length in range(longest + 1)])
-        terminated, reached = np.concatenate(steps.terminated), _joined(steps.reached)
-        for time, finals in enumerate(steps.finals):
-            for env, final in finals.items():
+        terminated = np.concatenate([step.terminated for step in steps])
+        reached = _joined([step.reached for step in steps])
+        for time, step in enumerate(steps):
+            for env, final in step.finals.items():
                 _set_row(reached, time * env_count + env, final)
         columns = {
-            "state": _rows_at(_joined(steps.states), first),
-            "action": np.concatenate(steps.actions).take(first, 0),
+            "state": _rows_at(_joined([step.states for step in steps]), first),
+            "action": np.concatenate([step.actions for step in steps]).take(first, 0),
             "reward": total,
             "discount": np.where(terminated[last], 0.0, powers[lengths]),
             "next_state": _rows_at(reached, last),
@@ -183,7 +185,7 @@ class ArrayWindows:
             columns["one_step_reward"] = rewards[first] + 0.0
             columns["one_step_next_state"] = _rows_at(reached, first)
             columns["one_step_discount"] = np.where(terminated[first], 0.0, gamma)
-        return Block(columns, np.concatenate(steps.ended)[last], self._kind)
+        return Block(columns, np.concatenate([step.ended for step in steps])[last], self._kind)
 
     def windows(self) -> list[Window]:
         """A `Window` for each env with the steps of its open runs, as a checkpoint holds them."""

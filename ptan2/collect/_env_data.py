@@ -16,6 +16,7 @@ from ptan2._util._nest import snapshot
 from ptan2.devices import to_numpy
 from ptan2.envs import MapObservations
 from ptan2.errors import InputError
+from ptan2.records import Observation
 
 # Up to this many numbers, Python adds them up sooner than NumPy looks through them.
 _FEW = 32
@@ -47,19 +48,23 @@ class DataCheck:
         fixed_shapes: Refuse a change of shape even where no space rules it out.
     """
 
-    def __init__(self, name: str, space: Any = None, batched: bool = False) -> None:
+    def __init__(
+        self, name: str, space: spaces.Space[object] | None = None, batched: bool = False
+    ) -> None:
         self._name, self._space, self._batched = name, space, batched
         self.fixed_shapes = False
-        self._layouts: dict[str, Any] = {}  # The first shape, or the first keys, of each field.
-        self._usual_array: tuple[Any, ...] | None = None
-        self._short_dtype: Any = None  # If the usual array is a short vector: its dtype and shape.
+        self._layouts: dict[str, object] = {}  # The first shape, or the first keys, of each field.
+        self._usual_array: tuple[object, tuple[int, ...]] | None = None
+        self._short_dtype: object = (
+            None  # If the usual array is a short vector: its dtype and shape.
+        )
         self._short_shape: tuple[int, ...] = ()
         self._usual_scalar: type | None = None
         self._usual_reward: type | None = None
-        self._usual_rewards: tuple[Any, ...] | None = None  # A vector env's dtype and shape.
+        self._usual_rewards: tuple[object, ...] | None = None  # A vector env's dtype and shape.
         self._warned = False
 
-    def step(self, observation: Any, reward: Any) -> tuple[Any, Any]:
+    def step(self, observation: Observation, reward: Any) -> tuple[Any, Any]:
         """`observation` and `reward` together, which is quicker for a short vector and a float."""
         if (
             type(observation) is np.ndarray
@@ -72,7 +77,7 @@ class DataCheck:
             return observation.copy(), reward
         return self.observation(observation), self.reward(reward)
 
-    def observation(self, value: Any) -> Any:
+    def observation(self, value: Observation) -> Observation:
         """A copy that the env cannot overwrite, in its space's dtype if that loses nothing."""
         kind = type(value)
         if kind is np.ndarray:
@@ -93,7 +98,7 @@ class DataCheck:
             self._usual_scalar = kind
         return checked
 
-    def inspect(self, value: Any, same_layout: bool = True) -> None:
+    def inspect(self, value: object, same_layout: bool = True) -> None:
         """Check an observation, or many, of an env that has no space, without making a copy.
 
         Pass `same_layout=False` for a value that is not laid out as the others are.
@@ -170,7 +175,7 @@ class DataCheck:
         unchanged = all(part is item for part, item in zip(parts, items, strict=True))
         return items if unchanged or type(items) not in (tuple, list) else type(items)(parts)
 
-    def _keep_layout(self, field: str, what: str, layout: Any) -> None:
+    def _keep_layout(self, field: str, what: str, layout: object) -> None:
         first = self._layouts.setdefault(field, layout)
         if layout != first:
             raise self._refusal(field, f"whose {what} changed from {first} to {layout}")
@@ -200,14 +205,14 @@ class DataCheck:
         return BadData(f"{self._name} gave {_NAMES.get(field, f'an {field}')} {fault}")
 
 
-def name_of(env: Any) -> str:
+def name_of(env: object) -> str:
     """Its registered id, or else its class. The wrappers' own `spec` is slow to make."""
     core = getattr(env, "unwrapped", env)
     core = next(iter(core.envs)).unwrapped if isinstance(core, gym.vector.SyncVectorEnv) else core
     return str(getattr(getattr(core, "spec", None), "id", type(core).__name__))
 
 
-def declared_space(env: Any, name: str = "observation_space") -> Any:
+def declared_space(env: object, name: str = "observation_space") -> spaces.Space[object] | None:
     """The env's space, or None if a wrapper changes the observations and declares none."""
     layer = env
     while isinstance(layer, gym.Wrapper | VectorWrapper):
@@ -229,7 +234,7 @@ def _subspace(space: Any, key: Any) -> Any:
     return space if space is not None and space.shape is None else None
 
 
-def _numbers(value: Any) -> np.ndarray | None:
+def _numbers(value: object) -> np.ndarray | None:
     """The value as an array, or None if it is not made of numbers."""
     if isinstance(value, torch.Tensor):
         return to_numpy(value)

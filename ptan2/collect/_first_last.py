@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from ptan2._data._columns import Block, BlockIterator, join_columns
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest
 from ptan2._util._resumable import resumable
@@ -14,9 +15,10 @@ from ptan2.collect._array_windows import ArrayWindows, array_windows_for
 from ptan2.collect._player import Shaper
 from ptan2.collect._sources import STRAY_STOP, ExperienceSource, Records
 from ptan2.collect._step import Step
+from ptan2.collect._steppers import Envs
 from ptan2.collect._vector_steppers import VectorStepper
 from ptan2.collect._window import Window, first_last, with_one_step
-from ptan2.records import ExperienceFirstLast, stack_records
+from ptan2.records import Action, ExperienceFirstLast, stack_records
 
 # Folding arrays has a fixed cost, which fewer records than this do not repay.
 _FEWEST_RECORDS_A_FOLD = 32
@@ -36,11 +38,11 @@ class ExperienceSourceFirstLast(ExperienceSource):
 
     # If the source has this, it stands in for `_windows`. Its records follow those in `_ready`.
     _arrays: ArrayWindows | None = None
-    _next_actions: Any = None
+    _next_actions: Action = None
 
     def __init__(
         self,
-        env: Any,
+        env: Envs,
         agent: BaseAgent,
         gamma: float,
         steps_count: int = 1,
@@ -59,7 +61,7 @@ class ExperienceSourceFirstLast(ExperienceSource):
         if is_ours and self.steps_delta == 1 and shaper is None:
             self._arrays = array_windows_for(self._stepper, self.steps_count, one_step)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[ExperienceFirstLast]:
         return Records(self) if self._arrays is None else _RecordsOrBlocks(self, self._arrays)
 
     def next_columns(self, count: int) -> dict[str, Any]:
@@ -85,9 +87,8 @@ class ExperienceSourceFirstLast(ExperienceSource):
         records = [ready.popleft() for _ in range(min(count, len(ready)))]
         if block is None:
             return stack_records(records)
-        return (
-            join_columns(stack_records(records), block.columns) if records else dict(block.columns)
-        )
+        columns = dict(block.columns)
+        return join_columns(stack_records(records), columns) if records else columns
 
     def act_ahead(self) -> None:
         """Have the agent choose its next actions now, if it has not already.
@@ -105,16 +106,16 @@ class ExperienceSourceFirstLast(ExperienceSource):
                 self._step_failed(error)
                 raise
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         ahead = {} if self._next_actions is None else {"next_actions": pack(self._next_actions)}
         return super().state_dict() | ahead
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         if self.episodes_open:  # Otherwise they were chosen for observations that are gone.
             self._next_actions = unpack(state.get("next_actions"))
 
-    def _act(self) -> Any:
+    def _act(self) -> Action:
         actions, self._next_actions = self._next_actions, None
         return super()._act() if actions is None else actions
 
@@ -122,11 +123,11 @@ class ExperienceSourceFirstLast(ExperienceSource):
         super()._drop_episodes(seed)
         self._next_actions = None
 
-    def _record(self, run: list[Step]) -> Any:
+    def _record(self, run: list[Step]) -> ExperienceFirstLast:
         return self._fold(run, self.gamma)
 
     def _is_worth_folding(self, count: int) -> bool:
-        """What a step of many envs gives beyond `count` is folded too, and serves later calls."""
+        """Whether to read `count` records as a block. A whole step is folded, for later calls."""
         return max(count, self._stepper.count) >= _FEWEST_RECORDS_A_FOLD
 
     def _advance(self) -> None:
@@ -209,7 +210,7 @@ class VectorExperienceSourceFirstLast(ExperienceSourceFirstLast):
 
     def __init__(
         self,
-        env: Any,
+        env: Envs,
         agent: BaseAgent,
         gamma: float,
         steps_count: int = 1,
@@ -223,7 +224,7 @@ class VectorExperienceSourceFirstLast(ExperienceSourceFirstLast):
         return super().__iter__() if self.unnest_data else self._lists()
 
     @resumable
-    def _lists(self) -> Iterator[list[Any]]:
+    def _lists(self) -> Iterator[list[ExperienceFirstLast]]:
         while True:
             while not self._ready:
                 self._advance()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest, _sizes
 from ptan2._util._resumable import resumable
@@ -17,12 +18,12 @@ from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player, Shaper
 from ptan2.collect._sources import ExperienceSource
 from ptan2.collect._step import Step, from_tuples, to_tuples
-from ptan2.collect._steppers import stack_steps
+from ptan2.collect._steppers import Envs, stack_steps
 from ptan2.collect._window import Window
 from ptan2.devices import Device, pick_device, to_tensors
 from ptan2.errors import InputError
 from ptan2.nets import TextEncoder
-from ptan2.records import Rollout
+from ptan2.records import Observation, Rollout
 
 
 class RolloutSource(Player):
@@ -43,7 +44,7 @@ class RolloutSource(Player):
 
     def __init__(
         self,
-        env: Any,
+        env: Envs,
         agent: BaseAgent,
         gamma: float,
         steps_count: int,
@@ -123,10 +124,10 @@ class RolloutSource(Player):
             self._held[i] = row._replace(ended=row.ended | uncut)
             uncut = uncut & np.logical_not(row.valid)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return super().state_dict() | {"held": pack(to_tuples(self._held))}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._held = from_tuples(unpack(state.get("held", [])))
         if not self.episodes_open:
@@ -181,7 +182,7 @@ class EpisodeSource(ExperienceSource):
 
     def __init__(
         self,
-        env: Any,
+        env: Envs,
         agent: BaseAgent,
         gamma: float,
         episodes: int,
@@ -207,7 +208,7 @@ class EpisodeSource(ExperienceSource):
             runs = [self._ready.popleft() for _ in range(self.episodes)]
             yield [_rollout_of(_stacked(run), self.gamma, self._device) for run in runs]
 
-    def _record(self, run: list[Step]) -> Any:
+    def _record(self, run: list[Step]) -> list[Step]:
         return [*run[:-1], run[-1]._replace(ended=True)]
 
     def _in_flight(self) -> tuple[list[Window], deque[Any]]:
@@ -228,7 +229,7 @@ def _stacked(rows: Sequence[Step], text_as_bytes: bool = False) -> Step:
     return steps
 
 
-def _encode_text(column: Any) -> Any:
+def _encode_text(column: Observation) -> Observation:
     """Stacking leaves text as a list for each time, with a string for each env."""
     is_table = isinstance(column, list) and isinstance(column[0], list)
     return TextEncoder.to_bytes(column) if is_table and isinstance(column[0][0], str) else column

@@ -8,16 +8,18 @@ from typing import Any, cast
 
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
 from ptan2._util import _checks, _nest
 from ptan2.agent import BaseAgent
 from ptan2.collect._env_data import BadData, DataCheck
 from ptan2.collect._step import Step, VectorStep
-from ptan2.collect._steppers import GymStepper, Stepper
+from ptan2.collect._steppers import Envs, GymStepper, Stepper
 from ptan2.collect._vector_steppers import stepper_for
 from ptan2.errors import DivergedError, InputError
+from ptan2.records import Action, Observation
 
-Shaper = Callable[[Any, Any, np.ndarray, Any], np.ndarray]
+Shaper = Callable[[Observation, Action, np.ndarray, Observation], np.ndarray]
 """A function for reward shaping, which a source takes as `shaper=`.
 
 It is given the (states, actions, rewards, next states) of B steps, and returns the B rewards that
@@ -33,21 +35,21 @@ class EpisodeLog:
     """
 
     def __init__(self) -> None:
-        self.total_rewards: list[Any] = []
+        self.total_rewards: list[float] = []
         self.total_steps: list[int] = []
 
-    def log_episodes(self, episodes: Iterable[tuple[Any, int]]) -> None:
+    def log_episodes(self, episodes: Iterable[tuple[float, int]]) -> None:
         """Report the (score, length) of some games that have finished."""
         for reward, steps in episodes:
             self.total_rewards.append(reward)
             self.total_steps.append(steps)
 
-    def pop_total_rewards(self) -> list[Any]:
+    def pop_total_rewards(self) -> list[float]:
         """The scores of the games that have finished since the last pop."""
         rewards, self.total_rewards, self.total_steps = self.total_rewards, [], []
         return rewards
 
-    def pop_rewards_steps(self) -> list[tuple[Any, int]]:
+    def pop_rewards_steps(self) -> list[tuple[float, int]]:
         """The (score, length) of each game that has finished since the last pop."""
         episodes = list(zip(self.total_rewards, self.total_steps, strict=True))
         self.total_rewards, self.total_steps = [], []
@@ -80,7 +82,7 @@ class Player(EpisodeLog):
     """
 
     def __init__(
-        self, env: Any, agent: BaseAgent, env_seed: int | None = None, shaper: Shaper | None = None
+        self, env: Envs, agent: BaseAgent, env_seed: int | None = None, shaper: Shaper | None = None
     ) -> None:
         super().__init__()
         self.env = env
@@ -110,7 +112,7 @@ class Player(EpisodeLog):
     def _drop_episodes(self, seed: int | None) -> None:
         count = self._stepper.count
         self.agent_states = [self.agent.initial_state() for _ in range(count)]
-        self.open_scores: list[Any] = [0.0] * count
+        self.open_scores: list[float] = [0.0] * count
         self.open_lengths = [0] * count
         self.episodes_open, self._seed = False, seed
 
@@ -177,7 +179,9 @@ class Player(EpisodeLog):
             elif not life_lost[env]:
                 self.finish_game(env)
 
-    def _shaped(self, states: Any, actions: Any, rewards: np.ndarray, reached: Any) -> np.ndarray:
+    def _shaped(
+        self, states: Observation, actions: Action, rewards: np.ndarray, reached: Observation
+    ) -> np.ndarray:
         shaped = np.asarray(cast(Shaper, self._shaper)(states, actions, rewards, reached))
         if shaped.shape != rewards.shape:
             raise InputError(
@@ -231,7 +235,7 @@ class Player(EpisodeLog):
             raise
         self.episodes_open, self._interrupted = True, False
 
-    def _act(self) -> Any:
+    def _act(self) -> Action:
         if not self.episodes_open:
             self._open_episodes()
         observations, waiting = self._stepper.observations, self._stepper.waiting
@@ -254,7 +258,7 @@ class Player(EpisodeLog):
         self.total_steps.append(self.open_lengths[env])
         self.open_scores[env], self.open_lengths[env] = 0.0, 0
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """The open games and the state of the agent, the shaper and, if possible, the envs."""
         stepper = self._stepper
         envs = stepper.state_dict() if self.episodes_open else None
@@ -272,7 +276,7 @@ class Player(EpisodeLog):
             "open": None if envs is None else pack((*acting, self.open_scores, self.open_lengths)),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("an env count of", state["env_count"], self._stepper.count)
         self._begin(state["seed"])
         restart = self._reason_to_restart(state)
@@ -291,7 +295,7 @@ class Player(EpisodeLog):
         restore(self.agent, state["agent"])
         restore(self._shaper, state.get("shaper"))
 
-    def _reason_to_restart(self, state: dict[str, Any]) -> str | None:
+    def _reason_to_restart(self, state: State) -> str | None:
         if state.get("interrupted"):
             return "This state was saved after an error in an env, so its open episodes restart."
         if state["envs"] is None:

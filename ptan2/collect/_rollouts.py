@@ -1,17 +1,19 @@
 """PTAN's rollouts for A2C, which come with their returns. `RolloutSource` is quicker."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest, _sizes
 from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player
 from ptan2.collect._step import Step, from_tuples, to_tuples
+from ptan2.collect._steppers import Envs
+from ptan2.records import Action, Observation
 from ptan2.returns import discounted
 
 
@@ -25,7 +27,7 @@ class ExperienceSourceRollouts(Player):
 
     def __init__(
         self,
-        env: Any,
+        env: Envs,
         agent: BaseAgent,
         gamma: float,
         steps_count: int = 5,
@@ -34,7 +36,7 @@ class ExperienceSourceRollouts(Player):
     ) -> None:
         self.gamma = _checks.fraction("gamma", gamma)
         self.steps_count = _sizes.limited("steps_count", steps_count, _sizes.ROLLOUT_STEPS)
-        self._values: list[Any] = []
+        self._values: list[float] = []
         super().__init__(env, agent, env_seed)
         self._require_fixed_shapes()
 
@@ -42,11 +44,11 @@ class ExperienceSourceRollouts(Player):
         super()._begin(seed)
         # The rollout so far, which outlasts an exception.
         self._steps: list[Step] = []
-        self._step_values: list[Any] = []
+        self._step_values: list[float] = []
         self._rounds = 0
 
     @resumable
-    def __iter__(self) -> Iterator[tuple[Any, np.ndarray, Any, np.ndarray]]:
+    def __iter__(self) -> Iterator[tuple[Observation, np.ndarray, Action, np.ndarray]]:
         while True:
             while self._rounds < self.steps_count:
                 self._add_round(self.step_envs())
@@ -60,7 +62,7 @@ class ExperienceSourceRollouts(Player):
         self._step_values += [self._values[step.env] for step in steps]
         self._rounds += 1
 
-    def _rollout(self) -> tuple[Any, np.ndarray, Any, np.ndarray]:
+    def _rollout(self) -> tuple[Observation, np.ndarray, Action, np.ndarray]:
         taken = sorted(zip(self._steps, self._step_values, strict=True), key=lambda p: p[0].env)
         steps, values = zip(*taken, strict=True)
         states = _nest.stack([step.state for step in steps])
@@ -74,18 +76,18 @@ class ExperienceSourceRollouts(Player):
         for i in latest.values():
             self._steps[i] = self._steps[i]._replace(ended=True)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         held = to_tuples(self._steps), self._step_values, self._rounds
         return super().state_dict() | {"held": pack(held)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         steps, self._step_values, self._rounds = unpack(state.get("held", ([], [], 0)))
         self._steps = from_tuples(steps)
         if not self.episodes_open:
             self._cut_episodes([])
 
-    def _act(self) -> Any:
+    def _act(self) -> Action:
         actions = super()._act()
         self._values = list(self.agent_states)  # Before an episode's end resets them.
         return actions

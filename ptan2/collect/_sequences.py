@@ -9,18 +9,22 @@ records. A dot is padding.
     3        4 5    .       Only 4 is a step here: 5 is the episode's last observation.
 """
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._util import _checks, _nest, _sizes
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Shaper
 from ptan2.collect._sources import ExperienceSource
 from ptan2.collect._step import Step
+from ptan2.collect._steppers import Envs
 from ptan2.collect._window import Window, first_last
 from ptan2.errors import InputError
-from ptan2.records import ExperienceSequence
+from ptan2.records import ExperienceSequence, Observation
+
+Item = TypeVar("Item")
 
 
 class SequenceSource(ExperienceSource):
@@ -37,7 +41,7 @@ class SequenceSource(ExperienceSource):
 
     def __init__(
         self,
-        env: Any,
+        env: Envs,
         agent: BaseAgent,
         gamma: float,
         length: int,
@@ -94,18 +98,18 @@ class SequenceSource(ExperienceSource):
             steps_ahead=np.array(_padded(list(map(len, windows)), length, 0)),
         )
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return super().state_dict() | {"sequence": [self.length, self.burn_in]}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("[length, burn_in]", state.get("sequence"), [self.length, self.burn_in])
         super().load_state_dict(state)
 
 
-def _observation(step: Step) -> Any:
+def _observation(step: Step) -> Observation:
     observation, _memory = step.state
     return observation
 
 
-def _padded(items: list[Any], size: int, padding: Any) -> list[Any]:
+def _padded(items: list[Item], size: int, padding: Item) -> list[Item]:
     return items + [padding] * (size - len(items))

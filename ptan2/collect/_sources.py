@@ -4,11 +4,13 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player, Shaper
 from ptan2.collect._step import Step, from_tuples, to_tuples
+from ptan2.collect._steppers import Envs
 from ptan2.collect._window import Window
 from ptan2.records import Experience
 
@@ -36,7 +38,7 @@ class ExperienceSource(Player):
 
     def __init__(
         self,
-        env: Any,
+        env: Envs,
         agent: BaseAgent,
         steps_count: int = 2,
         steps_delta: int = 1,
@@ -77,7 +79,7 @@ class ExperienceSource(Player):
     def _record(self, run: list[Step]) -> Any:
         return tuple(Experience(step.state, step.action, step.reward, step.ended) for step in run)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         windows, ready = self._in_flight()
         steps = [(to_tuples(window.steps), window.first) for window in windows]
         return super().state_dict() | {
@@ -85,7 +87,7 @@ class ExperienceSource(Player):
             "in_flight": pack((steps, ready)),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same(
             "[steps_count, steps_delta]", state["window"], [self.steps_count, self.steps_delta]
         )

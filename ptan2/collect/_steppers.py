@@ -3,7 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium.vector import VectorEnv
@@ -16,6 +16,7 @@ from ptan2.envs import LIFE_LOST, changed_settings, score_of, skip_first_checks
 from ptan2.envs import restore as restore_env
 from ptan2.envs import snapshot as snapshot_env
 from ptan2.errors import InputError
+from ptan2.records import Action, Observation
 
 _OLD_API = (
     "{} This is the old Gym API. In Gymnasium's, reset() returns (observation, info) and step() "
@@ -23,6 +24,14 @@ _OLD_API = (
     "shimmy's GymV21CompatibilityV0."
 )
 _INFO = (dict, Mapping, type(None))  # Asking for a dict first spares the slow test for a Mapping.
+
+
+class Env(Protocol):
+    """Anything with Gymnasium's `reset` and `step`, such as a `gym.Env` or a vector env."""
+
+    def reset(self) -> tuple[Observation, object]: ...
+
+    def step(self, action: Action, /) -> tuple[Observation, object, object, object, object]: ...
 
 
 class Stepper(ABC):
@@ -43,7 +52,7 @@ class Stepper(ABC):
 
     def __init__(self, count: int) -> None:
         self.count = _checks.count("The number of envs", count)
-        self.observations: Any = None
+        self.observations: Observation = None
         self.waiting: Sequence[int] = range(self.count)
         self.resetting: Any = None
 
@@ -52,10 +61,10 @@ class Stepper(ABC):
         """Start a new episode in every env. With a seed, the episodes must be repeatable."""
 
     @abstractmethod
-    def step(self, actions: Any) -> list[Step]:
+    def step(self, actions: Action) -> list[Step]:
         """Take one action in each waiting env, and reset the envs whose episodes have ended."""
 
-    def step_arrays(self, actions: Any) -> Step:
+    def step_arrays(self, actions: Action) -> Step:
         """Like `step`, but the result is one `Step` whose fields are arrays over all the envs.
 
         `RolloutSource` calls this instead of `step`. Override it if you have the arrays already.
@@ -78,6 +87,10 @@ class Stepper(ABC):
 
     def close(self) -> None:  # noqa: B027  (Most steppers have nothing to release.)
         """Release the simulator. A worker process calls this when it ends."""
+
+
+Envs = Env | Collection[Env] | Stepper
+"""What a source plays."""
 
 
 class GymStepper(Stepper):
@@ -138,7 +151,7 @@ class ListStepper(GymStepper):
         seeds = [None if seed is None else seed + i for i in range(self.count)]
         self.observations = list(map(_reset, self.envs, self.checks, seeds))
 
-    def step(self, actions: Any) -> list[Step]:
+    def step(self, actions: Action) -> list[Step]:
         if len(actions) != self.count:
             raise InputError(f"The agent gave {len(actions)} actions for {self.count} envs.")
         # What can be done for all the envs at once is kept out of the loop, for speed.
@@ -176,11 +189,11 @@ def stack_steps(steps: list[Step]) -> Step:
     return Step(*map(stack, zip(*steps, strict=True)))
 
 
-def _is_env(env: Any) -> bool:
+def _is_env(env: object) -> bool:
     return hasattr(env, "reset") and hasattr(env, "step")
 
 
-def _reset(env: Any, check: DataCheck, seed: int | None) -> Any:
+def _reset(env: Any, check: DataCheck, seed: int | None) -> Observation:
     if seed is not None and not _takes_seed(env):
         raise InputError(_OLD_API.format("env_seed is set, but reset() takes no seed."))
     result = env.reset() if seed is None else env.reset(seed=seed)
@@ -189,6 +202,6 @@ def _reset(env: Any, check: DataCheck, seed: int | None) -> Any:
     return check.observation(result[0])
 
 
-def _takes_seed(env: Any) -> bool:
+def _takes_seed(env: Env) -> bool:
     parameters = inspect.signature(env.reset).parameters.values()
     return any(p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
@@ -10,6 +10,7 @@ from typing import Any
 
 from gymnasium import Space
 
+from ptan2._data._protocols import State
 from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
 from ptan2._util import _checks, _nest, _sizes
 from ptan2._util._resumable import resumable
@@ -19,10 +20,10 @@ from ptan2.collect._player import EpisodeLog
 from ptan2.collect._step import Step, as_step
 from ptan2.collect._window import Window, first_last
 from ptan2.errors import InputError
-from ptan2.records import ExperienceOfTeam
+from ptan2.records import Action, ExperienceOfTeam, Observation
 
 
-def _before_the_number(name: Any) -> str:
+def _before_the_number(name: Hashable) -> str:
     return str(name).rpartition("_")[0] or str(name)
 
 
@@ -31,8 +32,8 @@ class _Member:
     """One of the env's agents, while it lives."""
 
     team: str
-    observation: Any
-    agent_state: Any
+    observation: Observation
+    agent_state: object
     window: Window
 
 
@@ -77,10 +78,10 @@ class MultiAgentSource(EpisodeLog):
         self._team_of, self._seed = team_of, self.env_seed
         self.env_steps, self._length = 0, 0
         self.team_scores: dict[str, float] = {}
-        self._members: dict[Any, _Member] = {}
-        self._returns: dict[Any, float] = {}
+        self._members: dict[Hashable, _Member] = {}
+        self._returns: dict[Hashable, float] = {}
         self._ready: deque[ExperienceOfTeam] = deque()
-        self._checks: dict[Any, DataCheck] = {}
+        self._checks: dict[Hashable, DataCheck] = {}
 
     @resumable
     def __iter__(self) -> Iterator[ExperienceOfTeam]:
@@ -147,7 +148,7 @@ class MultiAgentSource(EpisodeLog):
         if not self._members:
             self._game_over()
 
-    def _admit(self, observations: Mapping[Any, Any]) -> None:
+    def _admit(self, observations: Mapping[Hashable, Observation]) -> None:
         """A member that has just joined has not acted yet, so it has no step."""
         for name in self.env.agents:
             if name not in self._members:
@@ -160,7 +161,7 @@ class MultiAgentSource(EpisodeLog):
                 self._members[name] = _Member(team, seen, state, Window(self.steps_count))
                 self._returns.setdefault(name, 0.0)
 
-    def _check(self, name: Any) -> DataCheck:
+    def _check(self, name: Hashable) -> DataCheck:
         if name not in self._checks:
             space = None
             # PettingZoo's default method warns, and then reads a dict that the env may not have.
@@ -170,11 +171,11 @@ class MultiAgentSource(EpisodeLog):
             self._checks[name] = DataCheck(who, space if isinstance(space, Space) else None)
         return self._checks[name]
 
-    def _act(self) -> dict[Any, Any]:
-        teams: dict[str, dict[Any, _Member]] = {}
+    def _act(self) -> dict[Hashable, Action]:
+        teams: dict[str, dict[Hashable, _Member]] = {}
         for name, member in self._members.items():
             teams.setdefault(member.team, {})[name] = member
-        actions: dict[Any, Any] = {}
+        actions: dict[Hashable, Action] = {}
         for team, members in teams.items():
             chosen, states = self._agent_of(team)(
                 [member.observation for member in members.values()],
@@ -197,9 +198,9 @@ class MultiAgentSource(EpisodeLog):
     def _records(self, team: str) -> bool:
         return self._teams is None or team in self._teams
 
-    def _fold(self, name: Any, runs: Collection[list[Step]]) -> list[ExperienceOfTeam]:
-        whose = {"team": self._members[name].team, "agent": name}
-        return [ExperienceOfTeam(**vars(first_last(run, self.gamma)) | whose) for run in runs]
+    def _fold(self, name: Hashable, runs: Collection[list[Step]]) -> list[ExperienceOfTeam]:
+        team, folded = self._members[name].team, (first_last(run, self.gamma) for run in runs)
+        return [ExperienceOfTeam(**vars(record), team=team, agent=name) for record in folded]
 
     def _game_over(self) -> None:
         teams: dict[str, list[float]] = {}
@@ -211,7 +212,7 @@ class MultiAgentSource(EpisodeLog):
             raise InputError(f"No member of {self._teams} has played. The teams are {list(teams)}.")
         self.log_episodes([(fmean(recorded), self._length)])
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """The env's state is not in it, so after a load the open episode restarts."""
         ready = list(self._ready)
         for name, member in self._members.items():  # Keep their steps, as if truncated.
@@ -224,7 +225,7 @@ class MultiAgentSource(EpisodeLog):
             "ready": pack(ready),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("an agent count of", len(state["agents"]), len(self._agents()))
         if state["open"]:
             warnings.warn(RESTART_WARNING, stacklevel=2)

@@ -24,12 +24,13 @@ from ptan2._data._spaces import bytes_of, is_made_of_arrays
 from ptan2._util._nest import map_leaves, snapshot, stack
 from ptan2.collect._env_data import DataCheck, declared_space, name_of
 from ptan2.collect._step import Step, VectorStep, as_step
-from ptan2.collect._steppers import GymStepper, ListStepper
+from ptan2.collect._steppers import Env, Envs, GymStepper, ListStepper
 from ptan2.envs import LIFE_LOST, RAW_REWARD, SENT_ACTION, SHAPED_REWARD, score_of
 from ptan2.errors import InputError
+from ptan2.records import Action, Observation
 
 
-def stepper_for(env: Any) -> GymStepper:
+def stepper_for(env: Envs) -> GymStepper:
     if not isinstance(env, VectorEnv):
         return ListStepper(env)
     partial = getattr(env.unwrapped, "batch_size", env.num_envs) < env.num_envs
@@ -37,8 +38,8 @@ def stepper_for(env: Any) -> GymStepper:
 
 
 class _Outcome(NamedTuple):
-    reached: Any
-    finals: dict[int, Any]
+    reached: Observation
+    finals: dict[int, Observation]
     """The last observations of the envs whose place in `reached` is their next episode's."""
     rewards: np.ndarray
     terminated: np.ndarray
@@ -65,8 +66,8 @@ class VectorStepper(GymStepper):
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
         self.resetting = np.zeros(self.count, bool)
         # `observations`, in dicts and tuples that the agent cannot change.
-        self._states: Any = None
-        self._latest_rows: tuple[Any, list[Any]] = None, []
+        self._states: Observation = None
+        self._latest_rows: tuple[Observation, list[Observation]] = None, []
 
     @property
     def observation_bytes(self) -> float:
@@ -81,15 +82,15 @@ class VectorStepper(GymStepper):
         self._observe(observations)
         self.resetting = np.zeros(self.count, bool)
 
-    def step(self, actions: Any) -> list[Step]:
+    def step(self, actions: Action) -> list[Step]:
         return self.split(self.step_all(actions))
 
-    def begin_step(self, actions: Any) -> None:
+    def begin_step(self, actions: Action) -> None:
         """Give the next step's actions early to an env that can work on them in the background."""
         if hasattr(self._env, "begin_step"):
             self._env.begin_step(self._keep_actions(actions)[0])
 
-    def step_all(self, actions: Any) -> VectorStep:
+    def step_all(self, actions: Action) -> VectorStep:
         """Like `step`, but the values stay in the batches in which they came."""
         states, valid = self._states, ~self.resetting
         actions, kept_actions = self._keep_actions(actions)
@@ -108,7 +109,7 @@ class VectorStepper(GymStepper):
         rows = zip(*columns, self.waiting, step.valid.tolist(), scores, life_lost, strict=True)
         return list(map(as_step, rows))
 
-    def step_arrays(self, actions: Any) -> Step:
+    def step_arrays(self, actions: Action) -> Step:
         states, valid = self.observations, ~self.resetting
         actions = stack(actions) if isinstance(actions, list) else actions
         kept_actions = snapshot(actions)
@@ -128,16 +129,16 @@ class VectorStepper(GymStepper):
         super().load_state_dict(state)
         self._observe(self.observations)
 
-    def _as_sent(self, actions: Any, info: Mapping[str, Any]) -> Any:
+    def _as_sent(self, actions: Action, info: Mapping[str, Any]) -> Action:
         """The actions that the env took, unless a wrapper numbers them differently from it."""
-        env: Any = self._env
+        env = self._env
         while isinstance(env, VectorWrapper):
             if isinstance(env, VectorActionWrapper):
                 return actions
             env = env.env
         return np.where(info[f"_{SENT_ACTION}"], info[SENT_ACTION], actions)
 
-    def _move(self, actions: Any) -> _Outcome:
+    def _move(self, actions: Action) -> _Outcome:
         observations, rewards, terminated, truncated, info = self._step_env(actions)
         reached = self.observations = self._check.observation(observations)
         rewards, terminated = self._check.reward(np.asarray(rewards)), np.array(terminated, bool)
@@ -154,7 +155,9 @@ class VectorStepper(GymStepper):
         scores = _scores(rewards, info)
         return _Outcome(reached, finals, rewards, terminated, ended, scores, life_lost, info)
 
-    def _vector_step(self, states: Any, actions: Any, valid: Any, outcome: _Outcome) -> VectorStep:
+    def _vector_step(
+        self, states: Observation, actions: Action, valid: Any, outcome: _Outcome
+    ) -> VectorStep:
         """Put the step together, and keep the new observations as the next step's states."""
         batch, finals, rewards, terminated, ended, scores, life_lost, _ = outcome
         reached = self._states = _own_containers(self._space, self.observations)
@@ -174,13 +177,13 @@ class VectorStepper(GymStepper):
         flags = (step.terminated.tolist(), step.ended.tolist())
         return rewards, reached, *flags, scores, step.life_lost.tolist()
 
-    def _rows_of(self, batch: Any) -> list[Any]:
+    def _rows_of(self, batch: Observation) -> list[Observation]:
         """One step's next states are the following step's states, and stay the same objects."""
         if batch is not self._latest_rows[0]:
             self._latest_rows = batch, _rows(self._space, batch)
         return self._latest_rows[1]
 
-    def _step_env(self, actions: Any) -> Any:
+    def _step_env(self, actions: Action) -> Any:
         core: Any = self._env.unwrapped
         if self._mode is not AutoresetMode.SAME_STEP or not isinstance(core, SyncVectorEnv):
             return self._env.step(actions)
@@ -191,11 +194,11 @@ class VectorStepper(GymStepper):
         finally:
             core.envs = envs
 
-    def _observe(self, observations: Any) -> None:
+    def _observe(self, observations: Observation) -> None:
         self.observations = self._check.observation(observations)
         self._states = _own_containers(self._space, self.observations)
 
-    def _keep_actions(self, actions: Any) -> tuple[Any, Any]:
+    def _keep_actions(self, actions: Action) -> tuple[Action, Action]:
         """The actions as the env takes them, and a copy that has a row for each env."""
         kept = snapshot(actions)
         if type(kept) is not np.ndarray:
@@ -214,7 +217,7 @@ class _PartialStepper(VectorStepper):
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         super().__init__(env)
-        self._sent: dict[int, tuple[Any, Any]] = {}
+        self._sent: dict[int, tuple[Observation, Action]] = {}
 
     def reset(self, seed: int | None) -> None:
         if self.observations is not None:
@@ -223,7 +226,7 @@ class _PartialStepper(VectorStepper):
         self._observe(observations)
         self.waiting = info["env_id"].tolist()
 
-    def step(self, actions: Any) -> list[Step]:
+    def step(self, actions: Action) -> list[Step]:
         actions, kept_actions = self._keep_actions(actions)
         sent = zip(self._rows_of(self._states), kept_actions, strict=True)
         self._sent.update(zip(self.waiting, sent, strict=True))
@@ -243,20 +246,20 @@ class _PartialStepper(VectorStepper):
             )
         return steps
 
-    def step_arrays(self, actions: Any) -> Step:
+    def step_arrays(self, actions: Action) -> Step:
         raise InputError("Rollouts need every env to step at once. Leave ALE's batch_size out.")
 
 
 class _CopiesLastObservation:
     """Wraps an env so that the last observation of each episode is a copy."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env) -> None:
         self._env = env
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._env, name)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Action) -> tuple[object, ...]:
         result = self._env.step(action)
         return (snapshot(result[0]), *result[1:]) if result[2] or result[3] else result
 
@@ -265,7 +268,7 @@ def _rows(space: Any, batch: Any) -> list[Any]:
     return list(batch if isinstance(batch, np.ndarray | list) else iterate(space, batch))
 
 
-def _own_containers(space: Any, batch: Any) -> Any:
+def _own_containers(space: object, batch: Observation) -> Observation:
     """The same arrays in new dicts and tuples, whose keys are in the order of `_rows`."""
     if isinstance(batch, np.ndarray):
         return batch
@@ -287,7 +290,7 @@ def _scores(rewards: np.ndarray, info: Mapping[str, Any]) -> np.ndarray:
     return np.array([score_of(now, {RAW_REWARD: a, SHAPED_REWARD: b}) for now, a, b in rows])
 
 
-def _info_column(info: Mapping[str, Any], key: str, default: Any) -> Any:
+def _info_column(info: Mapping[str, Any], key: str, default: np.ndarray) -> np.ndarray:
     """A column of a vector env's info. Rows that were reset at once have theirs in `final_info`."""
     column = default
     for part in (info, info.get("final_info", {})):

@@ -12,6 +12,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
 from ptan2.collect._step import Step, from_tuples, to_tuples
@@ -64,10 +65,10 @@ class Window:
         self.steps, self.first = [None] * self._lead, 0
         return runs
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"steps": pack(to_tuples(self.steps)), "first": self.first}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.steps, self.first = from_tuples(unpack(state["steps"])), state["first"]
 
 

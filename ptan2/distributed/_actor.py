@@ -8,27 +8,31 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ptan2._data._protocols import Source, State
 from ptan2._data._random import GlobalGenerators, seed_globals
+from ptan2.agent import BaseAgent
 from ptan2.collect import ExperienceSourceFirstLast
+from ptan2.collect._steppers import Envs
 from ptan2.distributed._copies import reseed
 from ptan2.distributed._frames import FrameSender, Message
 from ptan2.errors import InputError
-from ptan2.records import Batch
+from ptan2.records import Batch, ExperienceFirstLast
 
 Priority = Callable[[Batch], Tensor]
 
 
-def acting_core(agent: Any) -> Any:
+def acting_core(agent: object) -> Any:
     """The agent that holds the model, inside any wrappers such as `RandomWarmup`."""
     while not hasattr(agent, "model") and hasattr(agent, "agent"):
         agent = agent.agent
     return agent
 
 
-def weights_of(net: nn.Module) -> dict[str, Any]:
+def weights_of(net: nn.Module) -> dict[str, np.ndarray]:
     """As arrays, which are quicker to send than tensors."""
     return {name: _as_array(value) for name, value in net.state_dict().items()}
 
@@ -38,7 +42,7 @@ def numpy_lacks(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point and dtype not in (torch.float16, torch.float32, torch.float64)
 
 
-def _as_array(tensor: Tensor) -> Any:
+def _as_array(tensor: Tensor) -> np.ndarray:
     """float32 holds the smaller floats exactly, and loading turns them back."""
     return (tensor.float() if numpy_lacks(tensor.dtype) else tensor).numpy(force=True)
 
@@ -46,17 +50,17 @@ def _as_array(tensor: Tensor) -> Any:
 class RemotePlayer:
     """A worker's source, and the copy of the nets that plays it."""
 
-    def __init__(self, source: Any, nets: nn.Module) -> None:
+    def __init__(self, source: Source[Any], nets: nn.Module) -> None:
         self._source, self._nets = source, nets
         self.pool = getattr(source, "pool", ())
 
-    def _load_weights(self, weights: dict[str, Any]) -> None:
+    def _load_weights(self, weights: dict[str, np.ndarray]) -> None:
         self._nets.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"source": self._source.state_dict(), "generators": GlobalGenerators().state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         with warnings.catch_warnings(action="ignore"):  # The learner has given the warning.
             self._source.load_state_dict(state["source"])
         GlobalGenerators().load_state_dict(state["generators"])
@@ -66,8 +70,8 @@ class RemotePlayer:
 class ActorSetup:
     """Everything that an actor is made from. It is pickled whole, so `nets` stay the agent's."""
 
-    make_env: Callable[[], Any]
-    agent: Any
+    make_env: Callable[[], Envs]
+    agent: BaseAgent
     priority: Priority | None
     nets: nn.Module
     options: dict[str, Any]
@@ -82,7 +86,7 @@ class Actor(RemotePlayer):
             that each explores differently.
     """
 
-    def __init__(self, setup: ActorSetup, seed: int, first: bool, saved: Any) -> None:
+    def __init__(self, setup: ActorSetup, seed: int, first: bool, saved: State | None) -> None:
         seed_globals(seed)
         if not first:
             reseed(setup.agent, seed)
@@ -111,7 +115,7 @@ class Actor(RemotePlayer):
 
 
 @torch.no_grad()
-def _set_priorities(records: list[Any], priority: Priority) -> None:
+def _set_priorities(records: list[ExperienceFirstLast], priority: Priority) -> None:
     values = priority(Batch.from_records(records))
     if values.shape != (len(records),):
         raise InputError(f"priority must give a value for each record, not {list(values.shape)}.")

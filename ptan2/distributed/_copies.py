@@ -17,7 +17,7 @@ _GENERATORS = np.random.Generator | np.random.RandomState | random.Random | torc
 
 
 class _ToCpu(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, item: Any) -> Any:
+    def reducer_override(self, item: object) -> object:
         if type(item) is torch.device:
             return torch.device, ("cpu",)
         if type(item) is torch.Tensor and not item.is_cpu:  # A parameter's data comes here too.
@@ -25,7 +25,7 @@ class _ToCpu(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(item)
 
 
-def pickled(value: Any) -> bytes:
+def pickled(value: object) -> bytes:
     """A copy for the CPU, with its lambdas and whatever the script has defined.
 
     Only a worker may load it. Here, that would rebind the script's classes to the copy's globals.
@@ -34,12 +34,12 @@ def pickled(value: Any) -> bytes:
     return file.getvalue()
 
 
-def _parts_of(value: Any, kind: Any) -> list[Any]:
+def _parts_of(value: object, kind: Any) -> list[Any]:
     """Every object of that kind which would be sent along with `value`, even inside a lambda."""
     found: dict[int, Any] = {}
 
     class Finder(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, item: Any) -> int | None:
+        def persistent_id(self, item: object) -> int | None:
             if isinstance(item, kind):
                 found[id(item)] = item
             return 0 if isinstance(item, kind | torch.Tensor) else None  # 0: look no further.
@@ -48,7 +48,7 @@ def _parts_of(value: Any, kind: Any) -> list[Any]:
     return list(found.values())
 
 
-def nets_of(*values: Any) -> nn.ModuleList:
+def nets_of(*values: object) -> nn.ModuleList:
     """The nets that a copy of `values` would hold. One that it would import anew is refused."""
     nets = _parts_of(values, nn.Module)
     for function in filter(inspect.isfunction, values):
@@ -62,7 +62,7 @@ def nets_of(*values: Any) -> nn.ModuleList:
     return nn.ModuleList(nets)
 
 
-def reseed(value: Any, seed: int) -> None:
+def reseed(value: object, seed: int) -> None:
     """Give each generator in `value` a stream of its own, and none that `seed` gives an env."""
     generators = _parts_of(value, _GENERATORS)
     for own, child in zip(

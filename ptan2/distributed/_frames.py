@@ -31,7 +31,7 @@ class FrameSender:
         self._sent = 0
         self._new: dict[int, bytes] = {}
 
-    def encode(self, value: Any) -> Message:
+    def encode(self, value: object) -> Message:
         self._sent, self._new = self._sent + 1, {}
         file = io.BytesIO()
         _Pickler(file, self._layout).dump(value)
@@ -39,9 +39,9 @@ class FrameSender:
         stale = [frame for frame, (_, seen) in self._known.items() if seen <= oldest]
         return file.getvalue(), self._new, [self._known.pop(frame)[0] for frame in stale]
 
-    def _layout(self, item: Any) -> tuple[Any, ...] | None:
+    def _layout(self, item: np.ndarray | bytes) -> tuple[object, ...] | None:
         """(dtype, shape, frame numbers), or None for what is pickled as it is."""
-        if type(item) is bytes:
+        if isinstance(item, bytes):
             return (None, None, [self._number(item)]) if len(item) >= _FRAME_BYTES else None
         if item.nbytes < _FRAME_BYTES or item.dtype.kind not in "biuf":
             return None
@@ -71,26 +71,26 @@ class FrameReceiver:
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO, layout: Callable[[Any], Any]) -> None:
+    def __init__(self, file: io.BytesIO, layout: Callable[[np.ndarray | bytes], object]) -> None:
         super().__init__(file, protocol=5)
         self._layout = layout
-        self._layouts: dict[int, tuple[Any, Any]] = {}
+        self._layouts: dict[int, tuple[object, object]] = {}
 
-    def persistent_id(self, item: Any) -> Any:
+    def persistent_id(self, item: object) -> object:
         if type(item) is not np.ndarray and type(item) is not bytes:
             return None
         if id(item) not in self._layouts:  # The item is kept, so that no other gets its id.
             self._layouts[id(item)] = item, self._layout(item)
         return self._layouts[id(item)][1]
 
-    def reducer_override(self, item: Any) -> Any:
+    def reducer_override(self, item: object) -> Any:
         """A class from the script, such as a named tuple, is here a copy that pickle refuses."""
         if isinstance(item, type) and item.__module__ == "__main__":
             return _from_the_script, (item.__qualname__,)
         return NotImplemented
 
 
-def _from_the_script(name: str) -> Any:
+def _from_the_script(name: str) -> object:
     return operator.attrgetter(name)(sys.modules["__main__"])
 
 
@@ -98,9 +98,9 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, data: bytes, frames: dict[int, bytes]) -> None:
         super().__init__(io.BytesIO(data))
         self._frames = frames
-        self._arrays: dict[int, tuple[Any, np.ndarray]] = {}
+        self._arrays: dict[int, tuple[object, np.ndarray]] = {}
 
-    def persistent_load(self, layout: Any) -> Any:
+    def persistent_load(self, layout: Any) -> np.ndarray | bytes:
         dtype, shape, numbers = layout
         if dtype is None:
             return self._frames[numbers[0]]

@@ -25,7 +25,7 @@ class Host:
 
     def __init__(self) -> None:
         torch.set_num_threads(1)  # The other cores are for the learner and the other workers.
-        self._target: Any = None
+        self._target: object = None
 
     def call(self, method: str | None, *args: Any) -> bytes:
         """With no method, make the object anew from a pickled function."""
@@ -51,7 +51,7 @@ class Host:
                 env.close()
 
 
-def _packed(outcome: str, value: Any, seconds: float = 0.0) -> bytes:
+def _packed(outcome: str, value: object, seconds: float = 0.0) -> bytes:
     data: bytes = lz4.block.compress(pickle.dumps((outcome, value, seconds), protocol=5))
     return data
 

@@ -3,16 +3,18 @@
 from collections import deque
 from typing import Any, NamedTuple
 
+from ptan2._data._protocols import State
 from ptan2.distributed._frames import FrameReceiver
 from ptan2.distributed._patience import wait_to_save
+from ptan2.records import ExperienceFirstLast
 
 # Chunks that an actor may be ahead by. It works on one while the learner uses the other.
 AHEAD = 2
 
 
 class Chunk(NamedTuple):
-    records: list[Any]
-    episodes: list[tuple[Any, int]]
+    records: list[ExperienceFirstLast]
+    episodes: list[tuple[float, int]]
     env_steps: int
     weights_at: int
     """The learner's env step count when the weights that played it were copied."""
@@ -21,7 +23,7 @@ class Chunk(NamedTuple):
 class Weights(NamedTuple):
     copied_at: int
     pickled: bytes
-    shared: Any
+    shared: object
     """`pickled`, as it is passed to a worker."""
 
 
@@ -37,7 +39,7 @@ class Link:
     def __init__(self) -> None:
         self.worker: Any = None
         self.pid: int | None = None
-        self.saved: dict[str, Any] | None = None
+        self.saved: State | None = None
         self.chunks: deque[Chunk] = deque()
         self.failures = 0
         self.raised = self.has_sent = False
@@ -74,7 +76,7 @@ class Link:
             self.failures, self.raised = 0, False
         return True
 
-    def actor_state(self) -> dict[str, Any] | None:
+    def actor_state(self) -> State | None:
         """It waits for the chunks that are under way, which the state has left behind."""
         if self.pid is None:
             return self.saved
@@ -84,6 +86,6 @@ class Link:
         self.worker.call("state_dict")
         self._unanswered.append(None)
         wait_to_save(self.worker)
-        state: dict[str, Any] = self.worker.answer()
+        state: State = self.worker.answer()
         self._unanswered.pop()
         return state

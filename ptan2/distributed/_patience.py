@@ -4,7 +4,7 @@ import math
 import signal
 import time
 import warnings
-from typing import Any
+from typing import Protocol
 
 from ptan2._util import _checks
 from ptan2.distributed._host import Died
@@ -67,7 +67,18 @@ class Timer:
         )
 
 
-def wait_to_save(worker: Any) -> None:
+class TimedWorker(Protocol):
+    """A local worker, or one on Ray."""
+
+    timer: Timer
+
+    @property
+    def who(self) -> str: ...
+
+    def answers_soon(self) -> bool: ...
+
+
+def wait_to_save(worker: TimedWorker) -> None:
     """Wait for its next answer. If that is late, warn and raise, but let the worker go on."""
     if not worker.answers_soon():
         late = f"The worker {worker.who} has given no answer for {worker.timer.waited:.0f} s"

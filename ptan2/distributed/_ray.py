@@ -8,6 +8,7 @@ import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 from ptan2._util import _checks
@@ -38,7 +39,7 @@ class Cluster:
             )
 
     def start(
-        self, name: str, make: Callable[[], Any], old: "RayWorker | None", patience: float
+        self, name: str, make: Callable[[], object], old: "RayWorker | None", patience: float
     ) -> "RayWorker":
         """Ray restarts the process of `old`, on another node if need be. It comes back empty."""
         _ray()
@@ -49,7 +50,7 @@ class Cluster:
         old.begin(make)
         return old
 
-    def share(self, data: bytes) -> Any:
+    def share(self, data: bytes) -> object:
         """Put `data` in the object store, from where each node fetches it once."""
         return _ray().put(data)
 
@@ -75,7 +76,7 @@ class RayWorker:
         self.timer = Timer(patience)
         self._hang: Died | None = None
         self.pid: int | None = None
-        self.pending: deque[Any] = deque()
+        self.pending: deque[object] = deque()
         self._pickled_make: bytes | None = None  # Until the process is up.
         self._end = weakref.finalize(self, _end, handle)
 
@@ -85,7 +86,7 @@ class RayWorker:
                 _ray().wait([self._handle.close.remote()], timeout=CLOSING_SECONDS)
         self._end()
 
-    def begin(self, make: Callable[[], Any]) -> None:
+    def begin(self, make: Callable[[], object]) -> None:
         self.pid, self._pickled_make = None, pickled(make)
         self.timer = Timer(self._patience)  # It stands still while Ray looks for a free CPU.
         self._ping()
@@ -114,7 +115,7 @@ class RayWorker:
         self.timer.note_call()
         return False
 
-    def call(self, method: str, *args: Any) -> None:
+    def call(self, method: str, *args: object) -> None:
         _ray()
         self.pending.append(self._handle.call.remote(method, *args))
         self.timer.note_call()
@@ -158,7 +159,7 @@ class RayWorker:
         _ray().kill(self._handle, no_restart=False)
 
 
-def join_cluster(address: str) -> Any:
+def join_cluster(address: str) -> ModuleType:
     """Connect to the Ray cluster at HOST:PORT, or at "auto", and return the `ray` module.
 
     It never starts a cluster. If this process has joined one already, that one is used.
@@ -169,7 +170,7 @@ def join_cluster(address: str) -> Any:
     return ray
 
 
-def _connect(ray: Any, address: str) -> None:
+def _connect(ray: ModuleType, address: str) -> None:
     """Ray reads some addresses as "start a cluster here", and waits minutes for a wrong one."""
     if address == "auto":
         address = os.environ.get("RAY_ADDRESS") or address

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
 from ptan2._util import _checks, _sizes
 from ptan2.agent import BaseAgent
 from ptan2.collect import EpisodeLog
+from ptan2.collect._steppers import Envs
 from ptan2.distributed._actor import Actor, ActorSetup, Priority, acting_core, weights_of
 from ptan2.distributed._copies import nets_of
 from ptan2.distributed._host import Died
@@ -21,6 +23,7 @@ from ptan2.distributed._patience import PATIENCE, checked_patience
 from ptan2.distributed._ray import Cluster
 from ptan2.distributed._worker import Closing, Processes
 from ptan2.errors import InputError, WorkerError
+from ptan2.records import ExperienceFirstLast
 
 if TYPE_CHECKING:
     from ignite.engine import Engine
@@ -65,7 +68,7 @@ class ActorSource(EpisodeLog, Closing):
 
     def __init__(
         self,
-        make_env: Callable[[], Any],
+        make_env: Callable[[], Envs],
         agent: BaseAgent,
         gamma: float,
         steps_count: int = 1,
@@ -74,7 +77,7 @@ class ActorSource(EpisodeLog, Closing):
         one_step: bool = False,
         actors: int = 1,
         ray: str | None = None,
-        ray_options: Mapping[str, Any] | None = None,
+        ray_options: Mapping[str, object] | None = None,
         epsilons: Sequence[float] | None = None,
         priority: Priority | None = None,
         chunk_size: int = 64,
@@ -105,7 +108,7 @@ class ActorSource(EpisodeLog, Closing):
         self._patience = checked_patience(patience)
         self._hosts: Any = Processes if ray is None else Cluster(ray, ray_options or {}, actors)
         self._links = [Link() for _ in range(actors)]
-        self._ready: deque[Any] = deque()
+        self._ready: deque[ExperienceFirstLast] = deque()
         self._weights: Weights | None = None
         self._launched = self._requested = self._turn = 0
         self._closed = False
@@ -139,7 +142,7 @@ class ActorSource(EpisodeLog, Closing):
                 self._closed = True
             link.connect(None)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[ExperienceFirstLast]:
         while True:
             if not self._ready:
                 chunk = self._next_chunk()
@@ -209,14 +212,14 @@ class ActorSource(EpisodeLog, Closing):
         self._requested += 1
         return self._weights
 
-    def _share(self, copied_at: int, arrays: dict[str, Any]) -> Weights:
+    def _share(self, copied_at: int, arrays: dict[str, np.ndarray]) -> Weights:
         pickled = pickle.dumps(arrays, protocol=5)
         return Weights(copied_at, pickled, self._hosts.share(pickled))
 
     def _epsilon(self, i: int) -> float | None:
         return _epsilon_of(self.agent) if self._epsilons is None else self._epsilons[i]
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """It waits for the chunks that are under way. A dead or late actor is left out."""
         if self._closed:
             warnings.warn("The actors' open episodes are lost. Save before close().", stacklevel=2)
@@ -232,13 +235,13 @@ class ActorSource(EpisodeLog, Closing):
             "in_flight": pack((chunks, self._ready, self.total_rewards, self.total_steps)),
         }
 
-    def _actor_state(self, link: Link) -> dict[str, Any] | None:
+    def _actor_state(self, link: Link) -> State | None:
         try:
             return link.actor_state()
         except WorkerError:  # If it has failed, it is replaced when it is next asked.
             return None
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         """The number of actors may differ from the saved one."""
         self.close()
         self._closed = False
@@ -263,11 +266,11 @@ class ActorSource(EpisodeLog, Closing):
 _COUNTS = ("env_steps", "weight_lag", "replaced_actors", "_launched", "_requested", "_turn")
 
 
-def _epsilon_of(agent: Any) -> float | None:
+def _epsilon_of(agent: BaseAgent) -> float | None:
     return getattr(getattr(acting_core(agent), "action_selector", None), "epsilon", None)
 
 
-def _checked(epsilons: Sequence[float], actors: int, agent: Any) -> list[float]:
+def _checked(epsilons: Sequence[float], actors: int, agent: BaseAgent) -> list[float]:
     if len(epsilons) != actors:
         raise InputError(f"There are {actors} actors, but {len(epsilons)} epsilons.")
     if _epsilon_of(agent) is None:

@@ -11,10 +11,12 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn.utils import vector_to_parameters
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
 from ptan2.agent import GreedyAgent
 from ptan2.collect import EpisodeLog, Player
+from ptan2.collect._steppers import Envs
 from ptan2.distributed._copies import pickled
 from ptan2.distributed._patience import PATIENCE, checked_patience
 from ptan2.distributed._worker import Closing, Worker
@@ -43,7 +45,7 @@ class Trials(EpisodeLog, Closing):
 
     def __init__(
         self,
-        make_env: Callable[[], Any],
+        make_env: Callable[[], Envs],
         net: nn.Module,
         workers: int = 0,
         *,
@@ -63,7 +65,7 @@ class Trials(EpisodeLog, Closing):
         self._workers: list[Worker] = []
 
     def scores(
-        self, candidates: Sequence[Any] | Tensor, decode: Decode = torch.as_tensor
+        self, candidates: Sequence[object] | Tensor, decode: Decode = torch.as_tensor
     ) -> Tensor:
         """A score for each candidate. `decode` turns one into a vector of all the net's weights.
 
@@ -81,7 +83,7 @@ class Trials(EpisodeLog, Closing):
         self.log_episodes(episodes)
         return torch.tensor([score for score, _ in episodes])
 
-    def _share(self, candidates: list[Any], decode: Decode) -> list[tuple[float, int]]:
+    def _share(self, candidates: list[object], decode: Decode) -> list[tuple[float, int]]:
         count = self._count
         if not self._workers:
             self._workers = Worker.start_all("ptan2-trials", [self._make] * count, self._patience)
@@ -106,17 +108,17 @@ class Trials(EpisodeLog, Closing):
             part.close()
         self._workers, self._scorer = [], None
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         finished = pack((self.total_rewards, self.total_steps))
         return {"seed": self._seed, "env_steps": self.env_steps, "finished": finished}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._seed, self.env_steps = state["seed"], state["env_steps"]
         self.total_rewards, self.total_steps = unpack(state["finished"])
 
 
 class _Scorer(Player):
-    def __init__(self, make_env: Callable[[], Any], net: nn.Module, max_steps: int) -> None:
+    def __init__(self, make_env: Callable[[], Envs], net: nn.Module, max_steps: int) -> None:
         self._net, self._max_steps = net.eval(), max_steps
         self._size = sum(parameter.numel() for parameter in net.parameters())
         super().__init__(make_env(), agent := GreedyAgent(net))
@@ -124,7 +126,7 @@ class _Scorer(Player):
             raise InputError(f"A trial is played on one env, not on {len(self.agent_states)}.")
         agent.continuous = isinstance(getattr(self.pool[0], "action_space", None), spaces.Box)
 
-    def play(self, candidates: list[Any], decode: Decode, seed: int) -> list[tuple[float, int]]:
+    def play(self, candidates: list[object], decode: Decode, seed: int) -> list[tuple[float, int]]:
         for candidate in candidates:
             weights = decode(candidate).detach().cpu()
             if weights.shape != (self._size,):

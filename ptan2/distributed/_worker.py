@@ -16,7 +16,8 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from multiprocessing import resource_tracker
-from multiprocessing.connection import wait
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from typing import Any, Self
 
 from ptan2.distributed._copies import pickled
@@ -49,7 +50,7 @@ class Worker:
     answer for longer than `patience` seconds is ended.
     """
 
-    def __init__(self, name: str, make: Callable[[], Any], patience: float = PATIENCE) -> None:
+    def __init__(self, name: str, make: Callable[[], object], patience: float = PATIENCE) -> None:
         pickled_make = pickled(make)
         context = multiprocessing.get_context("spawn")
         pipe, theirs = context.Pipe()
@@ -70,7 +71,7 @@ class Worker:
 
     @classmethod
     def start_all(
-        cls, name: str, makers: Iterable[Callable[[], Any]], patience: float
+        cls, name: str, makers: Iterable[Callable[[], object]], patience: float
     ) -> list[Self]:
         """They start side by side, and are ready for calls when this returns."""
         workers = [cls(f"{name}-{i}", make, patience) for i, make in enumerate(makers)]
@@ -83,7 +84,7 @@ class Worker:
             raise
         return workers
 
-    def call(self, method: str | None, *args: Any) -> None:
+    def call(self, method: str | None, *args: object) -> None:
         """Ask, without waiting for the answer."""
         self._calls.put(pickle.dumps((method, *args), protocol=5))
         self.timer.note_call()
@@ -137,11 +138,11 @@ class Processes:
     """Workers on this machine. `_ray.Cluster` has the same methods."""
 
     @staticmethod
-    def start(name: str, make: Callable[[], Any], old: Worker | None, patience: float) -> Worker:
+    def start(name: str, make: Callable[[], object], old: Worker | None, patience: float) -> Worker:
         return Worker(name, make, patience)
 
     @staticmethod
-    def share(data: bytes) -> Any:
+    def share(data: bytes) -> bytes:
         """Make `data` cheap to pass to many workers."""
         return data
 
@@ -152,7 +153,7 @@ class Processes:
             return _ARRIVAL.wait_for(lambda: [w for w in workers if w._is_ready()], timeout=0.5)
 
 
-def _start_ignoring_ctrl_c(process: Any) -> None:
+def _start_ignoring_ctrl_c(process: BaseProcess) -> None:
     """Until it has imported torch and left our process group, Ctrl-C would reach it too."""
     if not hasattr(signal, "pthread_sigmask"):
         process.start()
@@ -165,13 +166,13 @@ def _start_ignoring_ctrl_c(process: Any) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _send(calls: queue.SimpleQueue[bytes | None], pipe: Any) -> None:
+def _send(calls: queue.SimpleQueue[bytes | None], pipe: Connection) -> None:
     while (data := calls.get()) is not None:
         with contextlib.suppress(OSError):  # Reading will tell that the other end is gone.
             pipe.send_bytes(data)
 
 
-def _receive(pipe: Any, answers: deque[bytes]) -> None:
+def _receive(pipe: Connection, answers: deque[bytes]) -> None:
     """The pipe closes itself once this thread and the sending one have both let go of it."""
     with contextlib.suppress(EOFError, OSError):
         while True:
@@ -181,10 +182,11 @@ def _receive(pipe: Any, answers: deque[bytes]) -> None:
                 _ARRIVAL.notify_all()
 
 
-def _end(process: Any, calls: queue.SimpleQueue[bytes | None]) -> None:
+def _end(process: BaseProcess, calls: queue.SimpleQueue[bytes | None]) -> None:
     calls.put(_STOP)
     wait([process.sentinel], CLOSING_SECONDS)
-    _kill_group(process.pid)
+    if process.pid is not None:
+        _kill_group(process.pid)
     process.kill()
     process.join(CLOSING_SECONDS)  # One that is stuck in a driver outlasts even a kill.
     calls.put(None)
@@ -197,7 +199,7 @@ def _kill_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
-def _serve(pipe: Any) -> None:
+def _serve(pipe: Connection) -> None:
     _leave_the_learners_group()
     multiprocessing.current_process().daemon = False  # An AsyncVectorEnv has children.
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()

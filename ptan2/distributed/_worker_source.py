@@ -4,12 +4,14 @@ import contextlib
 import copy
 import functools
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ptan2._data._protocols import Source, State
 from ptan2._data._random import seed_globals
 from ptan2._data._state import RESTART_WARNING, pack, unpack
 from ptan2._util import _checks, _nest, _sizes
@@ -19,13 +21,14 @@ from ptan2.distributed._patience import PATIENCE, checked_patience, wait_to_save
 from ptan2.distributed._worker import Closing, Worker
 from ptan2.errors import WorkerError
 
-MakeSource = Callable[[Any, int], Any]
-Work = Callable[[Any, Any], Any]
+Net = TypeVar("Net", bound=nn.Module)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 # What `work` returned, the (score, length) of each finished game, and the env steps taken.
-Report = tuple[Any, list[tuple[Any, int]], int]
+Report = tuple[Result, Sequence[tuple[float, int]], int]
 
 
-class WorkerSource(EpisodeLog, Closing):
+class WorkerSource(EpisodeLog, Closing, Generic[Result]):
     """Yields what `work(local_net, batch)` returns in worker processes, as A3C needs.
 
     Each worker has a CPU copy of `net` and a source of its own, and calls `work` on each batch
@@ -46,9 +49,9 @@ class WorkerSource(EpisodeLog, Closing):
 
     def __init__(
         self,
-        make_source: MakeSource,
-        net: nn.Module,
-        work: Work,
+        make_source: Callable[[Net, int], Source[Item]],
+        net: Net,
+        work: Callable[[Net, Item], Result],
         workers: int,
         *,
         seed: int = 0,
@@ -56,20 +59,21 @@ class WorkerSource(EpisodeLog, Closing):
     ) -> None:
         super().__init__()
         self.env_steps = 0
-        self._make_source, self._net, self._work = make_source, net, work
+        self._net: nn.Module = net
+        self._make_player = functools.partial(_WorkingPlayer, make_source, work)
         self._count, self._seed = (
             _sizes.limited("workers", workers, _sizes.PROCESSES),
             _checks.count("seed", seed, 0),
         )
         self._patience = checked_patience(patience)
         self._workers: list[Worker] = []
-        self._saved: list[Any] = [None] * self._count
-        self._reports: dict[int, Any] = {}
+        self._saved: list[State | None] = [None] * self._count
+        self._reports: dict[int, Report[Result]] = {}
         self._busy: set[int] = set()
         self._owing_state: set[int] = set()
         self._turn = 0
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Result]:
         while True:
             if not self._workers:
                 self._start()
@@ -91,7 +95,7 @@ class WorkerSource(EpisodeLog, Closing):
 
     def _start(self) -> None:
         net = copy.deepcopy(self._net).cpu()
-        player = functools.partial(_WorkingPlayer, self._make_source, net, self._work)
+        player = functools.partial(self._make_player, net)
         first = self._seed + self.env_steps  # A worker's envs take the seeds after its own.
         makers = (
             functools.partial(player, first + 10_000 * i, saved)
@@ -127,7 +131,7 @@ class WorkerSource(EpisodeLog, Closing):
         self._owing_state.remove(i)
         return worker.answer()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """It waits for the results that are under way. A dead or late worker is left out."""
         states = list(self._saved)
         for i in range(len(self._workers)):
@@ -141,7 +145,7 @@ class WorkerSource(EpisodeLog, Closing):
             "in_flight": pack((reports, self.total_rewards, self.total_steps)),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("a worker count of", len(state["workers"]), self._count)
         self.close()
         self._saved, self._turn, self.env_steps = (
@@ -161,7 +165,12 @@ class _WorkingPlayer(RemotePlayer):
     """The part that lives in a worker."""
 
     def __init__(
-        self, make_source: MakeSource, net: nn.Module, work: Work, seed: int, saved: Any
+        self,
+        make_source: Callable[[Any, int], Source[Item]],
+        work: Callable[[Any, Item], object],
+        net: nn.Module,
+        seed: int,
+        saved: State | None,
     ) -> None:
         seed_globals(seed)
         super().__init__(make_source(net, seed), net)
@@ -169,7 +178,7 @@ class _WorkingPlayer(RemotePlayer):
         if saved is not None:
             self.load_state_dict(saved)
 
-    def report(self, weights: dict[str, Any]) -> Report:
+    def report(self, weights: dict[str, np.ndarray]) -> Report[object]:
         self._load_weights(weights)
         before = self._source.env_steps
         result = _map_tensors(_for_sending, self._work(self._nets, next(self._batches)))
@@ -182,19 +191,19 @@ class _SentAsArray:
     def __init__(self, tensor: Tensor) -> None:
         self._array = tensor.numpy()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return torch.from_numpy, (self._array,)
 
 
-def _for_sending(tensor: Tensor) -> Any:
+def _for_sending(tensor: Tensor) -> Tensor | _SentAsArray:
     # Autograd may return transposed, expanded or shared tensors. Clipping and fused optimizers
     # need each gradient to have contiguous memory of its own.
     own = tensor.detach().to_dense().to("cpu", copy=True).contiguous()
     return own if numpy_lacks(own.dtype) else _SentAsArray(own)
 
 
-def _map_tensors(function: Callable[[Tensor], Any], result: Any) -> Any:
-    def convert(leaf: Any) -> Any:
+def _map_tensors(function: Callable[[Tensor], object], result: object) -> Any:
+    def convert(leaf: object) -> object:
         if type(leaf) is list:
             return [_map_tensors(function, item) for item in leaf]
         return function(leaf) if isinstance(leaf, Tensor) else leaf

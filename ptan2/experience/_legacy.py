@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.replay import PrioritizedReplayBuffer
+from ptan2.replay._buffers import Numbers
 
 
 def discount_with_dones(rewards: Sequence[Any], dones: Sequence[Any], gamma: float) -> list[Any]:
@@ -48,10 +50,10 @@ class ExperienceSourceBuffer:
             yield episode[start : start + self.steps_count]
         raise InputError(f"No episode in the buffer has {self.steps_count} steps.")
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return self._random.state_dict()
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._random.load_state_dict(state)
 
 
@@ -60,7 +62,7 @@ class PrioReplayBufferNaive(PrioritizedReplayBuffer):
 
     def __init__(
         self,
-        exp_source: Iterable[Any] | None,
+        exp_source: Iterable[object] | None,
         buf_size: int,
         prob_alpha: float = 0.6,
         *,
@@ -77,5 +79,5 @@ class PrioReplayBufferNaive(PrioritizedReplayBuffer):
         records, indices, weights = super().sample(batch_size, beta)
         return records, np.array(indices), weights
 
-    def update_priorities(self, batch_indices: Any, batch_priorities: Any) -> None:
+    def update_priorities(self, batch_indices: Numbers, batch_priorities: Numbers) -> None:
         super().update_priorities(batch_indices, batch_priorities)

@@ -1,9 +1,10 @@
 """Choosing a measure of novelty that fits an env."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from gymnasium import spaces
+from torch import nn
 
 from ptan2 import masks
 from ptan2._data._random import separate_globals
@@ -14,6 +15,7 @@ from ptan2.exploration._counts import Counts, Grid, SimHash
 from ptan2.exploration._curiosity import Curiosity, Novelty
 from ptan2.exploration._models import ICM, RND
 from ptan2.exploration._surprise import Surprise
+from ptan2.records import Observation
 from ptan2.replay import FrameStorage
 
 # Past this many dimensions, nearly every state would have a grid's cell to itself.
@@ -22,10 +24,10 @@ _GRID_LIMIT = 4
 
 def curiosity_for(
     bonus: Literal["none", "counts", "rnd", "icm"],
-    observation_space: spaces.Space[Any],
-    action_space: spaces.Space[Any],
-    make_encoder: Callable[[], Any],
-    sample_states: Callable[[], Sequence[Any]],
+    observation_space: spaces.Space[object],
+    action_space: spaces.Space[object],
+    make_encoder: Callable[[], nn.Module],
+    sample_states: Callable[[], Sequence[Observation]],
     *,
     scale: float = 1.0,
     learn_from: Literal["task", "both", "curiosity"] = "both",
@@ -78,9 +80,9 @@ def curiosity_for(
     return Curiosity(novelty, scale, learn_from, masked=masked)
 
 
-def _rnd(make_encoder: Callable[[], Any]) -> RND:
+def _rnd(make_encoder: Callable[[], nn.Module]) -> RND:
     predictor, target = make_encoder(), make_encoder()
     for layer in target.modules():  # Patch encoders all start as copies of one.
-        if hasattr(layer, "reset_parameters"):
-            layer.reset_parameters()
+        if reset := getattr(layer, "reset_parameters", None):
+            reset()
     return RND(predictor, target)

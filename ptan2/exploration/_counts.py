@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, restore, state_of, unpack
 from ptan2._util import _checks, _nest
 from ptan2.devices import to_tensors
 from ptan2.errors import InputError
+from ptan2.exploration._models import projected
+from ptan2.records import Action, Observation
 
 
 class Counts:
@@ -23,7 +25,7 @@ class Counts:
             Without it only equal states do, which suits discrete ones.
     """
 
-    def __init__(self, cells: Callable[[Any], Any] | None = None) -> None:
+    def __init__(self, cells: Callable[[Observation], object] | None = None) -> None:
         self._cells = cells
         self._visits: Counter[bytes] = Counter()
 
@@ -31,7 +33,9 @@ class Counts:
         """How many cells have been visited."""
         return len(self._visits)
 
-    def __call__(self, states: Any, actions: Any, next_states: Any) -> np.ndarray:
+    def __call__(
+        self, states: Observation, actions: Action, next_states: Observation
+    ) -> np.ndarray:
         cells = next_states if self._cells is None else self._cells(next_states)
         visits = []
         for parts in zip(*_nest.leaves(cells), strict=True):
@@ -40,10 +44,10 @@ class Counts:
             visits.append(self._visits[key])
         return np.power(visits, -0.5)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"visits": pack(dict(self._visits)), "cells": state_of(self._cells)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._visits = Counter(unpack(state["visits"]))
         restore(self._cells, state["cells"])
 
@@ -51,7 +55,7 @@ class Counts:
 class Grid:
     """Cuts each dimension of a bounded Box into `bins` equal parts. It suits few dimensions."""
 
-    def __init__(self, space: spaces.Space[Any], bins: int = 20) -> None:
+    def __init__(self, space: spaces.Space[object], bins: int = 20) -> None:
         if not (isinstance(space, spaces.Box) and space.is_bounded()):
             raise InputError(f"A grid needs a Box with bounds, not {space}. Use SimHash.")
         self._bins = _checks.count("bins", bins)
@@ -72,14 +76,14 @@ class SimHash(nn.Module):
 
     thresholds: Tensor
 
-    def __init__(self, encoder: Any, examples: Any, bits: int = 32) -> None:
+    def __init__(self, encoder: nn.Module, examples: Observation, bits: int = 32) -> None:
         super().__init__()
-        planes = nn.Linear(encoder.out_features, _checks.count("bits", bits), bias=False)
-        self.project = nn.Sequential(encoder, planes).requires_grad_(False)
+        self.project = projected(encoder, _checks.count("bits", bits), bias=False)
+        self.project.requires_grad_(False)
         heights = self.project(to_tensors(examples))
         chosen = torch.randint(len(heights), (1, bits))
         self.register_buffer("thresholds", heights.gather(0, chosen)[0])
 
-    def forward(self, states: Any) -> np.ndarray:
+    def forward(self, states: Observation) -> np.ndarray:
         heights = self.project(to_tensors(states, self.thresholds.device))
         return np.packbits((heights > self.thresholds).numpy(force=True), axis=1)

@@ -1,15 +1,17 @@
 """Turns the novelty of a step into an intrinsic reward for the learner."""
 
 from collections.abc import Callable
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._data._state import restore, state_of
 from ptan2._util import _checks
 from ptan2.errors import DivergedError, InputError
+from ptan2.records import Action, Observation
 
-Novelty = Callable[[Any, Any, Any], np.ndarray]
+Novelty = Callable[[Observation, Action, Observation], np.ndarray]
 """B steps' (states, actions, next states) as arrays → how new each is. It then knows them."""
 Mode = Literal["task", "both", "curiosity"]
 
@@ -38,7 +40,9 @@ class Curiosity:
         self.scale = _checks.non_negative("scale", scale)
         self.mean_bonus, self._steps = 0.0, 0
 
-    def __call__(self, states: Any, actions: Any, rewards: np.ndarray, reached: Any) -> np.ndarray:
+    def __call__(
+        self, states: Observation, actions: Action, rewards: np.ndarray, reached: Observation
+    ) -> np.ndarray:
         if self._masked:
             states, reached = states["observation"], reached["observation"]
         bonuses = self.scale * self.novelty(states, actions, reached)
@@ -51,9 +55,9 @@ class Curiosity:
             return rewards
         return bonuses if self.mode == "curiosity" else rewards + bonuses
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"novelty": state_of(self.novelty), "mean": self.mean_bonus, "steps": self._steps}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         restore(self.novelty, state["novelty"])
         self.mean_bonus, self._steps = state["mean"], state["steps"]

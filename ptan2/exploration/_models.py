@@ -4,8 +4,6 @@ Calling one on (states, actions, next states) gives each step's error, [B], and 
 to minimise. An encoder is any module with `out_features`, such as `nets.encoder_for` makes.
 """
 
-from typing import Any
-
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
@@ -14,6 +12,15 @@ from torch.nn import functional as F
 from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.nets import MLP, Normalizer
+from ptan2.records import Action, Observation
+
+
+def projected(encoder: nn.Module, features: int, bias: bool = True) -> nn.Sequential:
+    """The encoder, and then a linear layer with this many outputs."""
+    width = getattr(encoder, "out_features", None)
+    if width is None:
+        raise InputError(f"An encoder needs out_features, which {type(encoder).__name__} lacks.")
+    return nn.Sequential(encoder, nn.Linear(width, features, bias))
 
 
 class RND(nn.Module):
@@ -23,24 +30,24 @@ class RND(nn.Module):
     net's outputs are standardised, since they barely vary as they come. Burda et al. 2019.
     """
 
-    def __init__(self, predictor: Any, target: Any, features: int = 32) -> None:
+    def __init__(self, predictor: nn.Module, target: nn.Module, features: int = 32) -> None:
         super().__init__()
         if predictor is target:
             raise InputError("RND needs two encoders: one to train, and one to leave random.")
-        self.predictor = nn.Sequential(predictor, nn.Linear(predictor.out_features, features))
-        self.target = nn.Sequential(target, nn.Linear(target.out_features, features))
+        self.predictor = projected(predictor, features)
+        self.target = projected(target, features)
         self.target.requires_grad_(False)
         self.normalizer = Normalizer(features)
 
-    def forward(self, states: Any, actions: Any, next_states: Any) -> Tensor:
+    def forward(self, states: Observation, actions: Action, next_states: Observation) -> Tensor:
         return self._errors(next_states, self.target(next_states))
 
-    def loss(self, states: Any, actions: Any, next_states: Any) -> Tensor:
+    def loss(self, states: Observation, actions: Action, next_states: Observation) -> Tensor:
         targets = self.target(next_states)
         self.normalizer.update(targets)
         return self._errors(next_states, targets)
 
-    def _errors(self, states: Any, targets: Tensor) -> Tensor:
+    def _errors(self, states: Observation, targets: Tensor) -> Tensor:
         errors: Tensor = self.predictor(states) - self.normalizer(targets)
         return errors.square().mean(dim=1)
 
@@ -56,7 +63,11 @@ class ICM(nn.Module):
     """
 
     def __init__(
-        self, encoder: Any, action_space: spaces.Space[Any], features: int = 32, beta: float = 0.2
+        self,
+        encoder: nn.Module,
+        action_space: spaces.Space[object],
+        features: int = 32,
+        beta: float = 0.2,
     ) -> None:
         super().__init__()
         self._discrete = isinstance(action_space, spaces.Discrete)
@@ -65,15 +76,15 @@ class ICM(nn.Module):
         self._width = spaces.flatdim(action_space)
         self._start = int(getattr(action_space, "start", 0))
         self._beta = _checks.fraction("beta", beta)
-        self.features = nn.Sequential(encoder, nn.Linear(encoder.out_features, features))
+        self.features = projected(encoder, features)
         self.inverse_model = MLP(2 * features, (128,), self._width)
         self.forward_model = MLP(features + self._width, (128,), features)
 
-    def forward(self, states: Any, actions: Tensor, next_states: Any) -> Tensor:
+    def forward(self, states: Observation, actions: Tensor, next_states: Observation) -> Tensor:
         before, after = self.features(states), self.features(next_states)
         return self._errors(before, self._encoded(actions), after)
 
-    def loss(self, states: Any, actions: Tensor, next_states: Any) -> Tensor:
+    def loss(self, states: Observation, actions: Tensor, next_states: Observation) -> Tensor:
         before, after = self.features(states), self.features(next_states)
         guess, taken = self.inverse_model(torch.cat([before, after], dim=1)), self._encoded(actions)
         if self._discrete:

@@ -1,13 +1,13 @@
 """Novelty from the error of a model that keeps learning."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
+from ptan2._data._protocols import State, Stateful
 from ptan2._util import _checks, _nest
 from ptan2.devices import Device, pick_device, to_tensors
-from ptan2.records import ExperienceFirstLast
+from ptan2.exploration._models import ICM, RND
+from ptan2.records import Action, ExperienceFirstLast, Observation
 from ptan2.replay import ArrayStorage, ExperienceReplayBuffer, Storage
 
 # A model's error has no bound, and one huge reward would swamp the task's.
@@ -28,7 +28,7 @@ class Surprise:
 
     def __init__(
         self,
-        model: Any,
+        model: RND | ICM,
         *,
         lr: float = 1e-3,
         batch_size: int = 64,
@@ -48,7 +48,9 @@ class Surprise:
         self._buffer = ExperienceReplayBuffer(None, buffer_size, storage=storage, seed=seed)
         self._steps, self._error_sum = 0, 0.0
 
-    def __call__(self, states: Any, actions: Any, next_states: Any) -> np.ndarray:
+    def __call__(
+        self, states: Observation, actions: Action, next_states: Observation
+    ) -> np.ndarray:
         steps = states, actions, next_states
         with torch.no_grad():
             errors: np.ndarray = self.model(*to_tensors(steps, self._device)).numpy(force=True)
@@ -69,14 +71,14 @@ class Surprise:
         self.model.loss(batch.states, batch.actions, batch.next_states).mean().backward()
         self._optimizer.step()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
         return parts | {"steps": self._steps, "error_sum": self._error_sum}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         self._steps, self._error_sum = state["steps"], state["error_sum"]
 
-    def _parts(self) -> dict[str, Any]:
+    def _parts(self) -> dict[str, Stateful]:
         return {"model": self.model, "optimizer": self._optimizer, "buffer": self._buffer}

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from ptan2._data._columns import Block, record_from_row
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, record_type, unpack
 from ptan2._util import _checks, _nest
 from ptan2.errors import InputError
-from ptan2.records import row_of
+from ptan2.records import ExperienceFirstLast, row_of
 from ptan2.replay._memory import check_fits
 from ptan2.replay._storage import Storage
 
@@ -17,7 +18,7 @@ from ptan2.replay._storage import Storage
 class Column:
     """One leaf of every record. `check` may refuse a value; `write` then cannot fail."""
 
-    def __init__(self, name: str, example: Any) -> None:
+    def __init__(self, name: str, example: object) -> None:
         array = _as_array(example)
         self.name, self.shape, self.dtype = name, array.shape, array.dtype
         self.values = np.empty(0)
@@ -25,7 +26,7 @@ class Column:
         plain = isinstance(example, float | np.number) and not self.dtype.hasobject
         self._scalar_type = type(example) if plain else None
 
-    def example(self) -> Any:
+    def example(self) -> object:
         """A value from which this column can be made again."""
         return None if self.dtype.hasobject else np.zeros(self.shape, self.dtype)
 
@@ -67,7 +68,7 @@ class Column:
             self._widen(value.dtype)
         self.values[slot] = value
 
-    def takes_rows(self, rows: Any) -> bool:
+    def takes_rows(self, rows: object) -> bool:
         """Whether `write_rows` gives what `check` and `write` would for each of these."""
         if type(rows) is not np.ndarray or rows.shape[1:] != self.shape or self.dtype.hasobject:
             return False
@@ -78,12 +79,12 @@ class Column:
             self._widen(rows.dtype)
         self.values[slot : slot + len(rows)] = rows
 
-    def _widen(self, dtype: np.dtype[Any]) -> None:
+    def _widen(self, dtype: np.dtype[np.generic]) -> None:
         """A first reward of 0 must not make a later 0.5 into 0."""
         self.dtype = np.promote_types(self.dtype, dtype)
         self.values = self.values.astype(self.dtype, copy=False)
 
-    def read(self, slots: np.ndarray) -> Any:
+    def read(self, slots: np.ndarray) -> np.ndarray | list[Any]:
         values = self.values.take(slots, 0)
         return list(values) if self.dtype.hasobject else values
 
@@ -105,14 +106,14 @@ class ArrayStorage(Storage):
     def __len__(self) -> int:
         return self._size
 
-    def append(self, record: Any) -> None:
+    def append(self, record: ExperienceFirstLast) -> None:
         self._write(self._size, record)
         self._size += 1
 
-    def __setitem__(self, slot: int, record: Any) -> None:
+    def __setitem__(self, slot: int, record: ExperienceFirstLast) -> None:
         self._write(range(self._size)[slot], record)
 
-    def __getitem__(self, slot: int) -> Any:
+    def __getitem__(self, slot: int) -> ExperienceFirstLast:
         slot = range(self._size)[slot]
         row = _nest.map_leaves(lambda column: column[0], self.gather(np.array([slot])))
         return record_from_row(self._kind, row, self._ended[slot])
@@ -125,7 +126,7 @@ class ArrayStorage(Storage):
             for name, nest in self._layout.items()
         }
 
-    def _write(self, slot: int, record: Any) -> None:
+    def _write(self, slot: int, record: ExperienceFirstLast) -> None:
         row = row_of(record)
         if not self._layout:
             self._lay_out(type(record), row)
@@ -175,10 +176,10 @@ class ArrayStorage(Storage):
         self._ended = np.zeros(self.capacity, bool)
         self._kind, self._layout, self._columns = kind, layout, columns
 
-    def _column(self, name: str, example: Any) -> Column:
+    def _column(self, name: str, example: object) -> Column:
         return Column(name, example)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "record": self._kind.__qualname__,
             "example": pack(_nest.map_leaves(lambda column: column.example(), self._layout)),
@@ -186,7 +187,7 @@ class ArrayStorage(Storage):
             "ended": pack(self._ended[: self._size]),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         example, ended = unpack(state["example"]), unpack(state["ended"])
         if self._layout and example:
             shapes = [np.shape(leaf) for leaf in _nest.leaves(example)]
@@ -201,7 +202,7 @@ class ArrayStorage(Storage):
         self._size = len(ended)
 
 
-def _as_array(value: Any) -> np.ndarray:
+def _as_array(value: object) -> np.ndarray:
     """Numbers as an array. Anything else is marked by an array of dtype object."""
     if isinstance(value, str | bytes):
         return np.array(None)

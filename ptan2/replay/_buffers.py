@@ -1,13 +1,15 @@
 """Replay buffers: a ring of slots over a storage, sampled uniformly or by priority."""
 
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from ptan2._data._columns import Block, block_of
+from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
@@ -23,6 +25,9 @@ from ptan2.replay._sum_tree import SumTree
 
 # A priority of 0 would mean that a record is never seen again, however wrong it becomes.
 _MIN_PRIORITY = 1e-6
+
+Numbers = np.ndarray | torch.Tensor | Sequence[float] | Sequence[torch.Tensor]
+"""Indices or priorities, one for each record of a batch."""
 
 
 class ExperienceReplayBuffer(FedBuffer):
@@ -42,7 +47,7 @@ class ExperienceReplayBuffer(FedBuffer):
 
     def __init__(
         self,
-        experience_source: Iterable[Any] | None,
+        experience_source: Iterable[object] | None,
         buffer_size: int,
         *,
         storage: Storage | None = None,
@@ -69,7 +74,7 @@ class ExperienceReplayBuffer(FedBuffer):
         records: Iterable[Any] = self.buffer
         return iter(records)
 
-    def add(self, record: Any) -> None:
+    def add(self, record: object) -> None:
         """Store a record in the next slot, over the oldest one if the buffer is full."""
         self._add(record)
 
@@ -82,7 +87,11 @@ class ExperienceReplayBuffer(FedBuffer):
         self._writes += 1
 
     def extend(
-        self, columns: Mapping[str, Any], *, ended: Any = None, kind: type | None = None
+        self,
+        columns: Mapping[str, Any],
+        *,
+        ended: ArrayLike | None = None,
+        kind: type[ExperienceFirstLast] | None = None,
     ) -> None:
         """Store many records, as `add` would one after another. An `ArrayStorage` does it at once.
 
@@ -163,7 +172,7 @@ class ExperienceReplayBuffer(FedBuffer):
             raise InputError(f"batch_size must be at least 1, not {batch_size}.")
         return size
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """The records and the random state, but not the source, which is a part of its own."""
         saves_itself = isinstance(self.buffer, Storage)
         return {
@@ -176,7 +185,7 @@ class ExperienceReplayBuffer(FedBuffer):
             **({} if self._hindsight is None else {"hindsight": self._hindsight.state_dict()}),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("a buffer of kind", state["kind"], self._kind())
         _checks.same("a capacity of", state["capacity"], self.capacity)
         _checks.same("hindsight", "hindsight" in state, self._hindsight is not None)
@@ -199,10 +208,10 @@ class _Draw(np.ndarray):
 
     writes: int | None
 
-    def __array_finalize__(self, parent: Any) -> None:
+    def __array_finalize__(self, parent: object) -> None:
         self.writes = getattr(parent, "writes", None)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return _draw, (np.asarray(self), self.writes)
 
 
@@ -221,7 +230,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
 
     def __init__(
         self,
-        experience_source: Iterable[Any] | None,
+        experience_source: Iterable[object] | None,
         buffer_size: int,
         alpha: float,
         *,
@@ -264,7 +273,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
         values.flags.writeable = False
         return values
 
-    def sample(self, batch_size: int, beta: float = 0.4) -> Any:
+    def sample(self, batch_size: int, beta: float = 0.4) -> tuple[list[Any], list[int], np.ndarray]:
         """(records, indices, importance weights) of `batch_size` independent draws."""
         slots, weights = self._pick(batch_size, beta)
         records = [self.buffer[slot] for slot in slots.tolist()]
@@ -282,7 +291,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
         columns, indices = self._gather(slots), _draw(slots, self._writes)
         return Batch.from_columns(columns, device, gamma, indices=indices, weights=weights)
 
-    def update_priorities(self, idxes: Any, priorities: Any) -> None:
+    def update_priorities(self, idxes: Numbers, priorities: Numbers) -> None:
         """Set all of the priorities or, if one is not a finite number ≥ 0, none of them.
 
         Given the indices of a draw, it skips the slots that have been overwritten since. Given
@@ -337,7 +346,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
                 )
             self._writes_in_tree = self._writes
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         self._enter_new_records()
         return super().state_dict() | {
             "alpha": self._alpha,
@@ -345,7 +354,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
             "max_priority": self._max_priority,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("alpha", state.get("alpha"), self._alpha)
         super().load_state_dict(state)
         self._tree, self._first_priorities = SumTree(self.capacity), {}
@@ -372,7 +381,7 @@ def _check_draws(batch_size: int) -> None:
         raise InputError(f"batch_size can be at most {_sizes.BATCH_RECORDS:,}, not {batch_size:,}.")
 
 
-def _flat(values: Any) -> np.ndarray:
+def _flat(values: Numbers) -> np.ndarray:
     if not isinstance(values, np.ndarray):
         if isinstance(values, list | tuple) and values and isinstance(values[0], torch.Tensor):
             values = torch.stack(list(values))
@@ -381,7 +390,7 @@ def _flat(values: Any) -> np.ndarray:
     return np.asarray(values).ravel()
 
 
-def _extremes(values: np.ndarray) -> tuple[Any, Any]:
+def _extremes(values: np.ndarray) -> tuple[float, float]:
     # argmin and argmax stop at a NaN, and are much quicker than min and max on short arrays.
     return values.item(values.argmin()), values.item(values.argmax())
 

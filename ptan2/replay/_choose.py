@@ -1,6 +1,6 @@
 """Choosing a storage and a size for an env's buffer."""
 
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from gymnasium import spaces
 
@@ -27,7 +27,7 @@ def storage_for(env_id: str, ram: bool = False, store: Store = "frames") -> Arra
     return ArrayStorage()
 
 
-def size_for(observation_space: spaces.Space[Any]) -> int:
+def size_for(observation_space: spaces.Space[object]) -> int:
     """A million records, or fewer if their observations would fill over 2 GB of an `ArrayStorage`.
 
     It does not depend on the machine, so a run gives the same result anywhere.

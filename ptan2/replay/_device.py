@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from ptan2._data._columns import Block
+from ptan2._data._protocols import State
 from ptan2._data._state import unpack
 from ptan2._util import _checks, _sizes
 from ptan2.devices import Device, pick_device, to_numpy, to_tensors
 from ptan2.errors import InputError
 from ptan2.records import Batch, ExperienceFirstLast, stack_records
-from ptan2.replay._buffers import _refusal
+from ptan2.replay._buffers import Numbers, _refusal
 from ptan2.replay._device_columns import DeviceColumns, as_arrays
 from ptan2.replay._device_priorities import DevicePriorities, widest_float
 from ptan2.replay._feeding import FedBuffer
@@ -47,7 +48,7 @@ class DeviceBuffer(FedBuffer):
 
     def __init__(
         self,
-        experience_source: Iterable[Any] | None,
+        experience_source: Iterable[ExperienceFirstLast] | None,
         buffer_size: int,
         alpha: float | None = None,
         *,
@@ -106,7 +107,7 @@ class DeviceBuffer(FedBuffer):
     def _written(self) -> int:
         return min(self._writes, self.capacity)
 
-    def add(self, record: Any) -> None:
+    def add(self, record: ExperienceFirstLast) -> None:
         """Store one record, over the oldest if the buffer is full. `extend` is far quicker."""
         self._add_records([record])
 
@@ -134,7 +135,7 @@ class DeviceBuffer(FedBuffer):
         finally:
             write_taken()
 
-    def _add_records(self, records: Sequence[Any]) -> None:
+    def _add_records(self, records: Sequence[ExperienceFirstLast]) -> None:
         self.extend(stack_records(records), priorities=[record.priority for record in records])
 
     def extend(
@@ -231,7 +232,7 @@ class DeviceBuffer(FedBuffer):
                 "Some records have no discount, as they were made from four values. "
                 "Pass gamma= (γ^n for n-step records), or give each record discount=."
             )
-        indices: Any = self._draw_indices(batch_size)
+        indices = self._draw_indices(batch_size)
         slots = indices % self.capacity
         if self._priorities is None:
             weights = torch.ones(batch_size, dtype=torch.float32, device=self.device)
@@ -256,7 +257,7 @@ class DeviceBuffer(FedBuffer):
         # Rounding must not lead past the newest record.
         return self._device_oldest + torch.minimum(places, self._device_size - 1)
 
-    def update_priorities(self, idxes: Any, priorities: Any) -> None:
+    def update_priorities(self, idxes: Numbers, priorities: Numbers) -> None:
         """Set the priorities of a batch's `indices`, skipping records that have left the buffer.
 
         If one is not a finite number ≥ 0, none is set. To raise an error here would mean waiting
@@ -277,14 +278,14 @@ class DeviceBuffer(FedBuffer):
         held = indices >= self._device_oldest
         self._priorities.update(indices % self.capacity, values, held, known)
 
-    def _flat(self, values: Any) -> Tensor:
+    def _flat(self, values: Numbers) -> Tensor:
         if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
             values = torch.stack(list(values))
         tensor = values.detach() if isinstance(values, Tensor) else np.array(values)
         flat: Tensor = to_tensors(tensor, self.device).reshape(-1)
         return flat
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """The records and their priorities, but not the source, which is a part of its own."""
         columns, priorities = self._columns, self._priorities
         return self._settings() | {
@@ -296,7 +297,7 @@ class DeviceBuffer(FedBuffer):
             "priorities": None if priorities is None else priorities.state_dict(self._written),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         """Copy a state into the tensors that there are. It may come from another device."""
         for name, ours in self._settings().items():
             _checks.same(name, state.get(name), ours)
@@ -311,7 +312,7 @@ class DeviceBuffer(FedBuffer):
         self._set_range(oldest, writes)
         self.beta, self._unknown_discounts = state["beta"], state["unknown_discounts"]
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> State:
         return {
             "kind": "DeviceBuffer",
             "version": _FORMAT_VERSION,

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest
 from ptan2.devices import to_numpy, to_tensors
@@ -37,7 +38,7 @@ def as_arrays(columns: Mapping[str, Any]) -> dict[str, Any]:
     return arrays
 
 
-def _as_array(name: str, leaf: Any) -> np.ndarray:
+def _as_array(name: str, leaf: object) -> np.ndarray:
     array = to_numpy(leaf) if isinstance(leaf, Tensor) else leaf
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf" or not array.ndim:
         raise InputError(
@@ -60,7 +61,7 @@ class _Column:
         self.pool: int | None = None  # Which pool has its frames.
 
     @property
-    def frame_kind(self) -> tuple[Any, ...] | None:
+    def frame_kind(self) -> tuple[object, ...] | None:
         stack = len(self.shape) >= 2 and all(self.shape)
         return (self.shape[1:], self.dtype) if stack else None
 
@@ -205,7 +206,7 @@ class DeviceColumns:
 
         return {name: _nest.map_leaves(read, nest) for name, nest in self._layout.items()}
 
-    def state_dict(self, written: int) -> dict[str, Any]:
+    def state_dict(self, written: int) -> State:
         """`written` is the number of slots that have ever held a record."""
         example = _nest.map_leaves(lambda c: np.zeros((0, *c.shape), c.dtype), self._layout)
         return {
@@ -214,7 +215,7 @@ class DeviceColumns:
             "frames": [pool.pieces() for pool in self.pools],
         }
 
-    def load_state_dict(self, state: dict[str, Any], held: np.ndarray) -> None:
+    def load_state_dict(self, state: State, held: np.ndarray) -> None:
         """`held` lists the slots whose records count."""
         theirs = _nest.map_leaves(lambda x: f"{x.dtype}{x.shape[1:]}", unpack(state["example"]))
         ours = _nest.map_leaves(lambda column: f"{column.dtype}{column.shape}", self._layout)

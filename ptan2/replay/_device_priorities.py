@@ -1,12 +1,12 @@
 """Priorities as a tensor, which is drawn from by a running sum and a sorted search."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ptan2._data._protocols import State
 from ptan2.devices import to_tensors
 from ptan2.errors import InputError
 from ptan2.replay._buffers import _MIN_PRIORITY, _refusal
@@ -96,11 +96,11 @@ class DevicePriorities:
         self._fault.zero_()
         self._fault_on_host.zero_()
 
-    def state_dict(self, written: int) -> dict[str, Any]:
+    def state_dict(self, written: int) -> State:
         self.check()
         return {"weights": self.weights[:written], "highest": self._highest}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.weights.zero_()[: len(state["weights"])].copy_(state["weights"])
         self._highest.copy_(state["highest"])
         self._forget_fault()

@@ -7,9 +7,11 @@ from typing import Any
 import lz4.block
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks
 from ptan2.errors import InputError
+from ptan2.records import ExperienceFirstLast
 from ptan2.replay._arrays import ArrayStorage, Column
 from ptan2.replay._frame_ids import FREE, FrameIds
 from ptan2.replay._memory import check_fits
@@ -41,7 +43,7 @@ class FrameStorage(ArrayStorage):
         """How many distinct frames are held."""
         return len(self._pool.ids)
 
-    def append(self, record: Any) -> None:
+    def append(self, record: ExperienceFirstLast) -> None:
         if len(self) == _RECORDS_TO_JUDGE and self._pool.ids:
             frame_bytes = (
                 float(np.median(list(map(len, self._pool.ids.by_key)))) + _BOOKKEEPING_BYTES
@@ -50,17 +52,17 @@ class FrameStorage(ArrayStorage):
             check_fits(self.capacity, columns + frame_bytes * min(self.frame_count / len(self), 1))
         super().append(record)
 
-    def _column(self, name: str, example: Any) -> Column:
+    def _column(self, name: str, example: object) -> Column:
         if isinstance(example, bytes):
             return _BytesColumn(name, example, self._pool)
         column = Column(name, example)
         stack = len(column.shape) >= 2 and all(column.shape)
         return _FrameColumn(name, example, self._pool) if stack else column
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return super().state_dict() | {"pool": self._pool.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("compress", state["pool"]["compress"], self._pool.compress)
         super().load_state_dict(state)
         self._pool.load_state_dict(state["pool"])
@@ -80,21 +82,21 @@ class _FramePool:
         frames = map(self.ids.keys.__getitem__, ids.ravel().tolist())
         return map(lz4.block.decompress, frames) if self.compress else frames
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "compress": self.compress,
             "frames": pack(self.ids.keys),
             "uses": pack(np.array(self.ids.uses, np.int64)),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.ids = FrameIds(unpack(state["frames"]), unpack(state["uses"]).tolist())
 
 
 class _FrameColumn(Column):
     """Its `values` are frame ids, [capacity, frames in a stack]."""
 
-    def __init__(self, name: str, example: Any, pool: _FramePool) -> None:
+    def __init__(self, name: str, example: object, pool: _FramePool) -> None:
         super().__init__(name, example)
         self._pool = pool
         # A sequence of stacks has two axes of frames.
@@ -122,7 +124,7 @@ class _FrameColumn(Column):
         frames = value.astype(self.dtype, copy=False).reshape(self._frames, -1)
         return [frame.tobytes() for frame in frames]
 
-    def read(self, slots: np.ndarray) -> Any:
+    def read(self, slots: np.ndarray) -> np.ndarray | list[bytes]:
         data = bytearray().join(self._pool.read(self.values.take(slots, 0)))
         return np.frombuffer(data, self.dtype).reshape(len(slots), *self.shape)
 
@@ -134,7 +136,7 @@ class _BytesColumn(_FrameColumn):
     def bytes_per_record(self) -> float:
         return 4
 
-    def check(self, value: Any) -> bytes:
+    def check(self, value: object) -> bytes:
         if not isinstance(value, bytes):
             raise InputError(f"This record's {self.name} is not bytes, which the buffer holds.")
         return value

@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util._nest import snapshot
 from ptan2.errors import InputError
+from ptan2.records import Action, Observation
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 # An episode is kept until it ends, so one that goes on for longer is handed over in pieces.
@@ -18,42 +20,46 @@ _LONGEST_PIECE = 1000
 
 
 class GoalStep(NamedTuple):
-    state: Any
-    action: Any
+    state: Observation
+    action: Action
     reward: Any
-    next_state: Any
+    next_state: Observation
     terminated: bool
     ended: bool
     info: dict[str, Any]
 
 
-def goals_in(state: Any) -> Any:
+def goals_in(state: Observation) -> Observation:
     """The dict that holds the goals. An action mask's wrapper puts it one level down."""
     return state if DESIRED in state else state["observation"]
 
 
-def with_goal(state: Any, goal: Any) -> dict[str, Any]:
+def with_goal(state: Observation, goal: Observation) -> dict[str, Any]:
     if DESIRED in state:
         return {**state, DESIRED: goal}
     return {**state, "observation": with_goal(state["observation"], goal)}
 
 
-class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+class Recorder(gym.Wrapper[Observation, Action, Observation, Action]):
     """Gives `hand_over` each episode as it ends. One that a reset cuts short is dropped."""
 
-    def __init__(self, env: Any, hand_over: Callable[[list[GoalStep]], None]) -> None:
+    def __init__(
+        self, env: gym.Env[Observation, Action], hand_over: Callable[[list[GoalStep]], None]
+    ) -> None:
         _require_goals(env)
         super().__init__(env)
         self._hand_over = hand_over
-        self._state: Any = None
+        self._state: Observation = None
         self._steps: list[GoalStep] = []
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
         state, info = self.env.reset(seed=seed, options=options)
         self._state, self._steps = snapshot(state), []
         return state, info
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[Observation, SupportsFloat, bool, bool, dict[str, Any]]:
         chosen = snapshot(action)
         reached, reward, terminated, truncated, info = self.env.step(action)
         state, self._state = self._state, snapshot(reached)
@@ -65,10 +71,10 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
             self._steps = []
         return reached, reward, terminated, truncated, info
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"open": pack((self._state, [tuple(step) for step in self._steps]))}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._state, steps = unpack(state["open"])
         self._steps = [GoalStep(*values) for values in steps]
 
@@ -82,7 +88,7 @@ class Judge:
         goals_end: Whether reaching a goal ends an episode, or None while that is unknown.
     """
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, env: gym.Env[Observation, Action]) -> None:
         self._compute_reward = env.get_wrapper_attr("compute_reward")
         known = env.has_wrapper_attr("compute_terminated")
         self._compute_terminated = env.get_wrapper_attr("compute_terminated") if known else None
@@ -100,15 +106,15 @@ class Judge:
             self.goals_end = step.terminated
         return step.terminated and not success
 
-    def reward(self, step: GoalStep, goal: Any) -> float:
+    def reward(self, step: GoalStep, goal: Observation) -> float:
         return self._reward(goals_in(step.next_state)[ACHIEVED], goal, step.info)
 
-    def ends_at(self, step: GoalStep, goal: Any) -> bool:
+    def ends_at(self, step: GoalStep, goal: Observation) -> bool:
         """Whether this goal would have ended the episode at this step."""
         declared = self.goals_end is None and self._compute_terminated is not None
         return bool(self.goals_end or declared) and self._reaches(step, goal)
 
-    def _reaches(self, step: GoalStep, goal: Any) -> bool:
+    def _reaches(self, step: GoalStep, goal: Observation) -> bool:
         """By `compute_terminated`, or else by earning what being right at the goal would."""
         if self._compute_terminated is not None:
             achieved = goals_in(step.next_state)[ACHIEVED]
@@ -118,13 +124,13 @@ class Judge:
                 self._compute_terminated = None
         return self.reward(step, goal) >= self._reward(goal, goal, step.info)
 
-    def _reward(self, achieved: Any, goal: Any, info: dict[str, Any]) -> float:
+    def _reward(self, achieved: Observation, goal: Observation, info: dict[str, Any]) -> float:
         reward = np.asarray(self._compute_reward(achieved, goal, info), float)
         if reward.size != 1 or not np.isfinite(reward).all():
             raise InputError(f"The env's compute_reward gave {reward}, not one finite number.")
         return float(reward.item())
 
-    def _check_reward(self, real: Any, computed: float) -> None:
+    def _check_reward(self, real: float, computed: float) -> None:
         if not self._warned and abs(real - computed) > 1e-4 * (1 + abs(computed)):
             self._warned = True
             warnings.warn(
@@ -135,7 +141,7 @@ class Judge:
             )
 
 
-def _require_goals(env: Any) -> None:
+def _require_goals(env: object) -> None:
     if not isinstance(env, gym.Env):
         raise InputError(
             f"Hindsight replay needs a goal env or a list of them, not a {type(env).__name__}."

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
+
+from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._util import _checks, _sizes
 from ptan2.errors import InputError
-from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep
+from ptan2.records import Action, ExperienceFirstLast, ExperienceWithOneStep, Observation
 from ptan2.replay._goals import ACHIEVED, GoalStep, Judge, Recorder, goals_in, with_goal
 
 _MOST_GOALS = 1000
@@ -55,12 +58,12 @@ class Hindsight:
         self._one_step, self._random = one_step, Random(seed)
         self._episodes: list[tuple[int, list[GoalStep]]] = []
         many = env if isinstance(env, list | tuple) else [env]
-        self.envs: list[Any] = [
+        self.envs: list[gym.Env[Observation, Action]] = [
             Recorder(one, partial(self._note_episode, index)) for index, one in enumerate(many)
         ]
         self._judges = [Judge(one) for one in many]
 
-    def check_source(self, source: Any) -> None:
+    def check_source(self, source: object) -> None:
         """Raise an `InputError` if this source's episodes would go unseen, or not match ours."""
         if getattr(source, "pool", self.envs) != self.envs:
             raise InputError("The source must play hindsight.envs, which record their episodes.")
@@ -90,7 +93,7 @@ class Hindsight:
                 goal = goals_in(steps[later].next_state)[ACHIEVED]
                 yield self._record(_rejudge(judge, steps[run], failed[run], goal), goal)
 
-    def _record(self, run: list[GoalStep], goal: Any) -> ExperienceFirstLast:
+    def _record(self, run: list[GoalStep], goal: Observation) -> ExperienceFirstLast:
         first, last, gamma = run[0], run[-1], self._gamma
         next_state = with_goal(last.next_state, goal)
         values: dict[str, Any] = dict(
@@ -110,7 +113,7 @@ class Hindsight:
             one_step_discount=0.0 if first.terminated else gamma,
         )
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """Open episodes are part of the envs' state, which the source saves. Pop before saving."""
         return {
             "settings": [self._steps_count, self._goals, len(self.envs)],
@@ -118,7 +121,7 @@ class Hindsight:
             "random": self._random.state_dict(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         settings = [self._steps_count, self._goals, len(self.envs)]
         _checks.same("[steps_count, goals, envs]", state["settings"], settings)
         for judge, goals_end in zip(self._judges, state["goals_end"], strict=True):
@@ -127,7 +130,9 @@ class Hindsight:
         self.clear()
 
 
-def _rejudge(judge: Judge, steps: list[GoalStep], failed: list[bool], goal: Any) -> list[GoalStep]:
+def _rejudge(
+    judge: Judge, steps: list[GoalStep], failed: list[bool], goal: Observation
+) -> list[GoalStep]:
     """The steps with the rewards and endings of `goal`, up to the first that terminates."""
     run = []
     for step, failure in zip(steps, failed, strict=True):

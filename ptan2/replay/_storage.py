@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2.errors import InputError
 from ptan2.records import stack_records
@@ -56,11 +57,11 @@ class Storage(ABC):
         """
         return stack_records([self[slot] for slot in slots.tolist()])
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """By default this is every record. Override both methods to save a more compact form."""
         return {"records": pack(list(self))}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         records = unpack(state["records"])
         if len(records) < len(self):
             raise InputError(

@@ -1,8 +1,8 @@
 """Off-policy training alternates between collecting records and learning from batches."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from ptan2._data._protocols import ActsAhead, State
 from ptan2._util import _checks, _sizes
 from ptan2._util._resumable import resumable
 from ptan2.devices import Device, pick_device
@@ -56,11 +56,13 @@ class BatchStream:
         self._device = pick_device(device)
         if buffer.experience_source_iter is None:
             raise InputError("A BatchStream needs a buffer that has a source.")
-        self._source_ahead: Any = buffer._endless_source if act_ahead else None
-        if act_ahead and not hasattr(self._source_ahead, "act_ahead"):
-            raise InputError(
-                "act_ahead needs a buffer whose source is an ExperienceSourceFirstLast."
-            )
+        self._source_ahead: ActsAhead | None = None
+        if act_ahead:
+            if not isinstance(buffer._endless_source, ActsAhead):
+                raise InputError(
+                    "act_ahead needs a buffer whose source is an ExperienceSourceFirstLast."
+                )
+            self._source_ahead = buffer._endless_source
         self._collected = 0
         self._batches = 0
 
@@ -115,10 +117,10 @@ class BatchStream:
         self._collected += count
         return True
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"collected": self._collected, "batches": self._batches}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._collected, self._batches = state["collected"], state["batches"]
 
 

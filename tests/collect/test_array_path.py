@@ -250,6 +250,18 @@ def test_a_failure_leaves_the_same_on_both_paths(mode, columns, fault, agent_fai
     assert eager
 
 
+@pytest.mark.parametrize("envs_count", [3, 4])
+def test_both_kinds_of_buffer_store_the_records_from_before_a_failure(envs_count):
+    stored = []
+    for make_buffer in (into_arrays, lambda source: replay.DeviceBuffer(source, 70)):
+        env = many("NEXT_STEP", [lambda: Tagged({})] * envs_count)
+        buffer = make_buffer(ExperienceSourceFirstLast(env, Steady(3), 1.0))
+        with pytest.raises(Crash):
+            buffer.populate(60)
+        stored.append(len(buffer))
+    assert stored == [2 * envs_count] * 2
+
+
 def test_records_from_before_a_failure_keep_their_gamma(eager):
     pairs = twins(lambda: many("NEXT_STEP", [lambda: Tagged({})] * 3), lambda: Steady(9))
     columns = []

@@ -168,3 +168,8 @@ def test_bad_parts_say_so():
         take(collect.ExperienceSource(Toy(), Always(), shaper=lambda *step: 0.0), 1)
     with pytest.raises(DivergedError, match="bonus is nan"):
         Curiosity(tens)(None, None, np.zeros(1), np.array([np.nan]))
+
+
+def test_an_encoder_without_out_features_is_named():
+    with pytest.raises(InputError, match="needs out_features, which Flatten lacks"):
+        ICM(torch.nn.Flatten(), spaces.Discrete(2))
