@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ptan2._data._protocols import State
 from ptan2._data._state import restore, state_of
 from ptan2._util import _nest
 from ptan2.actions import (
@@ -17,7 +18,6 @@ from ptan2.actions import (
     ProbabilityActionSelector,
 )
 from ptan2.agent._base import (
-    CPU_DEVICE,
     AgentStates,
     ModelAgent,
     Preprocessor,
@@ -37,8 +37,8 @@ class NNAgent(ModelAgent):
         self,
         model: Callable[[Any], Any],
         action_selector: ActionSelector,
-        device: Device,
-        preprocessor: Preprocessor | None,
+        device: Device | None = None,
+        preprocessor: Preprocessor | None = default_states_preprocessor,
     ) -> None:
         super().__init__(model, device, preprocessor)
         self.action_selector = action_selector
@@ -63,26 +63,17 @@ class NNAgent(ModelAgent):
             selector = selector.selector
         return isinstance(selector, ArgmaxActionSelector)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"selector": state_of(self.action_selector)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         restore(self.action_selector, state["selector"])
 
 
 class DQNAgent(NNAgent):
     """For a model that returns Q-values, [B, A]."""
 
-    def __init__(
-        self,
-        model: Callable[[Any], Any],
-        action_selector: ActionSelector,
-        device: Device = CPU_DEVICE,
-        preprocessor: Preprocessor | None = default_states_preprocessor,
-    ) -> None:
-        super().__init__(model, action_selector, device, preprocessor)
-
-    def _net_filter(self, net_out: Any, agent_states: AgentStates) -> tuple[Tensor, AgentStates]:
+    def _net_filter(self, net_out: Tensor, agent_states: AgentStates) -> tuple[Tensor, AgentStates]:
         return net_out, agent_states
 
 
@@ -93,7 +84,7 @@ class PolicyAgent(NNAgent):
         self,
         model: Callable[[Any], Any],
         action_selector: ActionSelector | None = None,
-        device: Device = CPU_DEVICE,
+        device: Device | None = None,
         apply_softmax: bool = False,
         preprocessor: Preprocessor | None = default_states_preprocessor,
     ) -> None:

@@ -4,11 +4,13 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player, Shaper
 from ptan2.collect._step import Step, from_tuples, to_tuples
+from ptan2.collect._steppers import Envs
 from ptan2.collect._window import Window
 from ptan2.records import Experience
 
@@ -36,7 +38,7 @@ class ExperienceSource(Player):
 
     def __init__(
         self,
-        env: Any,
+        env: Envs,
         agent: BaseAgent,
         steps_count: int = 2,
         steps_delta: int = 1,
@@ -77,7 +79,7 @@ class ExperienceSource(Player):
     def _record(self, run: list[Step]) -> Any:
         return tuple(Experience(step.state, step.action, step.reward, step.ended) for step in run)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         windows, ready = self._in_flight()
         steps = [(to_tuples(window.steps), window.first) for window in windows]
         return super().state_dict() | {
@@ -85,32 +87,30 @@ class ExperienceSource(Player):
             "in_flight": pack((steps, ready)),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same(
             "[steps_count, steps_delta]", state["window"], [self.steps_count, self.steps_delta]
         )
         super().load_state_dict(state)
-        windows, ready = unpack(state["in_flight"])
-        self._load_ready(ready)
-        for window, (steps, first) in zip(self._windows, windows, strict=True):
+        saved, ready = unpack(state["in_flight"])
+        for window, (steps, first) in zip(self._windows, saved, strict=True):
             window.steps, window.first = from_tuples(steps), first
+        self._load_in_flight(self._windows, ready)
         if not self.episodes_open:
             self._cut_episodes([])
 
     def _in_flight(self) -> tuple[list[Window], deque[Any]]:
-        return self._windows, self._ready_to_save()
+        """The windows and the records that are ready, in the form that a checkpoint holds."""
+        return self._windows, self._ready
 
-    def _ready_to_save(self) -> deque[Any]:
-        return self._ready
-
-    def _load_ready(self, saved: deque[Any]) -> None:
-        self._ready = saved
+    def _load_in_flight(self, windows: list[Window], ready: deque[Any]) -> None:
+        self._windows, self._ready = windows, ready
 
 
 class Records(Iterator[Any]):
     """Its place is kept in the source, so it goes on after an exception, unlike a generator."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: ExperienceSource) -> None:
         self._source = source
 
     def __next__(self) -> Any:

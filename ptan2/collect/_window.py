@@ -12,6 +12,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
 from ptan2.collect._step import Step, from_tuples, to_tuples
@@ -64,14 +65,14 @@ class Window:
         self.steps, self.first = [None] * self._lead, 0
         return runs
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"steps": pack(to_tuples(self.steps)), "first": self.first}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.steps, self.first = from_tuples(unpack(state["steps"])), state["first"]
 
 
-def first_last(run: list[Step], gamma: float) -> ExperienceFirstLast:
+def first_last(run: Sequence[Step], gamma: float) -> ExperienceFirstLast:
     """The n-step transition for a run of steps, with their discounted sum as its reward."""
     reward: Any = 0.0
     for step in reversed(run):
@@ -89,7 +90,7 @@ def first_last(run: list[Step], gamma: float) -> ExperienceFirstLast:
     return record
 
 
-def with_one_step(run: list[Step], gamma: float) -> ExperienceWithOneStep:
+def with_one_step(run: Sequence[Step], gamma: float) -> ExperienceWithOneStep:
     """Like `first_last`, and the record also holds the 1-step transition of the first step."""
     one = first_last(run[:1], gamma)
     return ExperienceWithOneStep(

@@ -1,14 +1,15 @@
 """Replay buffers: a ring of slots over a storage, sampled uniformly or by priority."""
 
 import random
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
-from ptan2._data._columns import Block, BlockIterator, block_of
+from ptan2._data._columns import Block, block_of
+from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
@@ -16,6 +17,7 @@ from ptan2.devices import Device, to_numpy
 from ptan2.errors import DivergedError, InputError
 from ptan2.records import Batch, ExperienceFirstLast, stack_records
 from ptan2.replay._arrays import ArrayStorage
+from ptan2.replay._feeding import FedBuffer
 from ptan2.replay._hindsight import Hindsight
 from ptan2.replay._memory import check_fits
 from ptan2.replay._storage import Storage
@@ -24,8 +26,11 @@ from ptan2.replay._sum_tree import SumTree
 # A priority of 0 would mean that a record is never seen again, however wrong it becomes.
 _MIN_PRIORITY = 1e-6
 
+Numbers = np.ndarray | torch.Tensor | Sequence[float] | Sequence[torch.Tensor]
+"""Indices or priorities, one for each record of a batch."""
 
-class ExperienceReplayBuffer:
+
+class ExperienceReplayBuffer(FedBuffer):
     """The latest `buffer_size` records, sampled uniformly.
 
     Args:
@@ -38,12 +43,11 @@ class ExperienceReplayBuffer:
     # For PTAN subclasses, which often set their attributes without calling __init__.
     _random = Random()
     _writes = 0
-    _endless_source: Iterable[Any] | None = None
     _hindsight: Hindsight | None = None
 
     def __init__(
         self,
-        experience_source: Iterable[Any] | None,
+        experience_source: Iterable[object] | None,
         buffer_size: int,
         *,
         storage: Storage | None = None,
@@ -51,10 +55,7 @@ class ExperienceReplayBuffer:
         hindsight: Hindsight | None = None,
     ) -> None:
         self.capacity = _sizes.limited("buffer_size", buffer_size, _sizes.BUFFER_RECORDS)
-        self.experience_source_iter = None if experience_source is None else iter(experience_source)
-        # A second loop over a source goes on from where it is. Over a list it would start again.
-        if hasattr(experience_source, "pop_total_rewards"):
-            self._endless_source = experience_source
+        super().__init__(experience_source)
         self._random, self._hindsight = Random(seed), hindsight
         if hindsight is not None:
             hindsight.check_source(experience_source)
@@ -73,7 +74,7 @@ class ExperienceReplayBuffer:
         records: Iterable[Any] = self.buffer
         return iter(records)
 
-    def add(self, record: Any) -> None:
+    def add(self, record: object) -> None:
         """Store a record in the next slot, over the oldest one if the buffer is full."""
         self._add(record)
 
@@ -86,7 +87,11 @@ class ExperienceReplayBuffer:
         self._writes += 1
 
     def extend(
-        self, columns: Mapping[str, Any], *, ended: Any = None, kind: type | None = None
+        self,
+        columns: Mapping[str, Any],
+        *,
+        ended: ArrayLike | None = None,
+        kind: type[ExperienceFirstLast] | None = None,
     ) -> None:
         """Store many records, as `add` would one after another. An `ArrayStorage` does it at once.
 
@@ -128,31 +133,12 @@ class ExperienceReplayBuffer:
 
     def populate(self, samples: int) -> None:
         """Add the source's next `samples` records."""
-        records = self.experience_source_iter
-        if records is None:
-            raise InputError("This buffer has no source to populate from. Use add(record).")
-        many = isinstance(samples, int | np.integer) and samples > 1
-        if many and isinstance(records, BlockIterator) and self._takes_blocks():
-            items = records.take(int(samples))
-        else:
-            items = islice(records, samples)
-        added = 0
         try:
-            for item in items:
-                if type(item) is Block:
-                    self._add_block(item)
-                    added += len(item)
-                else:
-                    self._add(item)
-                    added += 1
+            self._feed(samples, self._add, self._add_block if self._takes_blocks() else None)
         except BaseException:
-            if self._endless_source is not None:  # A generator is finished by an exception.
-                self.experience_source_iter = iter(self._endless_source)
             if self._hindsight is not None:
                 self._hindsight.clear()
             raise
-        if added < samples:
-            raise _SourceEnded(f"The source ended after {added} of {samples} records.")
         if self._hindsight is not None:
             for record in self._hindsight.pop_records():
                 self._add(record)
@@ -186,7 +172,7 @@ class ExperienceReplayBuffer:
             raise InputError(f"batch_size must be at least 1, not {batch_size}.")
         return size
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """The records and the random state, but not the source, which is a part of its own."""
         saves_itself = isinstance(self.buffer, Storage)
         return {
@@ -199,7 +185,7 @@ class ExperienceReplayBuffer:
             **({} if self._hindsight is None else {"hindsight": self._hindsight.state_dict()}),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("a buffer of kind", state["kind"], self._kind())
         _checks.same("a capacity of", state["capacity"], self.capacity)
         _checks.same("hindsight", "hindsight" in state, self._hindsight is not None)
@@ -217,19 +203,15 @@ class ExperienceReplayBuffer:
         return f"uniform {type(self.buffer).__name__}"
 
 
-class _SourceEnded(InputError, StopIteration):
-    """PTAN lets the source's StopIteration through, and programs catch that."""
-
-
 class _Draw(np.ndarray):
     """Slots that remember how many writes their buffer had seen when they were drawn."""
 
     writes: int | None
 
-    def __array_finalize__(self, parent: Any) -> None:
+    def __array_finalize__(self, parent: object) -> None:
         self.writes = getattr(parent, "writes", None)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return _draw, (np.asarray(self), self.writes)
 
 
@@ -248,7 +230,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
 
     def __init__(
         self,
-        experience_source: Iterable[Any] | None,
+        experience_source: Iterable[object] | None,
         buffer_size: int,
         alpha: float,
         *,
@@ -291,7 +273,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
         values.flags.writeable = False
         return values
 
-    def sample(self, batch_size: int, beta: float = 0.4) -> Any:
+    def sample(self, batch_size: int, beta: float = 0.4) -> tuple[list[Any], list[int], np.ndarray]:
         """(records, indices, importance weights) of `batch_size` independent draws."""
         slots, weights = self._pick(batch_size, beta)
         records = [self.buffer[slot] for slot in slots.tolist()]
@@ -309,7 +291,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
         columns, indices = self._gather(slots), _draw(slots, self._writes)
         return Batch.from_columns(columns, device, gamma, indices=indices, weights=weights)
 
-    def update_priorities(self, idxes: Any, priorities: Any) -> None:
+    def update_priorities(self, idxes: Numbers, priorities: Numbers) -> None:
         """Set all of the priorities or, if one is not a finite number ≥ 0, none of them.
 
         Given the indices of a draw, it skips the slots that have been overwritten since. Given
@@ -364,7 +346,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
                 )
             self._writes_in_tree = self._writes
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         self._enter_new_records()
         return super().state_dict() | {
             "alpha": self._alpha,
@@ -372,7 +354,7 @@ class PrioritizedReplayBuffer(ExperienceReplayBuffer):
             "max_priority": self._max_priority,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("alpha", state.get("alpha"), self._alpha)
         super().load_state_dict(state)
         self._tree, self._first_priorities = SumTree(self.capacity), {}
@@ -399,7 +381,7 @@ def _check_draws(batch_size: int) -> None:
         raise InputError(f"batch_size can be at most {_sizes.BATCH_RECORDS:,}, not {batch_size:,}.")
 
 
-def _flat(values: Any) -> np.ndarray:
+def _flat(values: Numbers) -> np.ndarray:
     if not isinstance(values, np.ndarray):
         if isinstance(values, list | tuple) and values and isinstance(values[0], torch.Tensor):
             values = torch.stack(list(values))
@@ -408,7 +390,7 @@ def _flat(values: Any) -> np.ndarray:
     return np.asarray(values).ravel()
 
 
-def _extremes(values: np.ndarray) -> tuple[Any, Any]:
+def _extremes(values: np.ndarray) -> tuple[float, float]:
     # argmin and argmax stop at a NaN, and are much quicker than min and max on short arrays.
     return values.item(values.argmin()), values.item(values.argmax())
 

@@ -2,29 +2,30 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ptan2._data._columns import BlockIterator
+from ptan2._data._columns import Block
+from ptan2._data._protocols import State
 from ptan2._data._state import unpack
 from ptan2._util import _checks, _sizes
 from ptan2.devices import Device, pick_device, to_numpy, to_tensors
 from ptan2.errors import InputError
-from ptan2.records import Batch, stack_records
-from ptan2.replay._buffers import _refusal, _SourceEnded
+from ptan2.records import Batch, ExperienceFirstLast, stack_records
+from ptan2.replay._buffers import Numbers, _refusal
 from ptan2.replay._device_columns import DeviceColumns, as_arrays
 from ptan2.replay._device_priorities import DevicePriorities, widest_float
+from ptan2.replay._feeding import FedBuffer
 
 _FORMAT_VERSION = 1
 # `populate` stacks no more records than this at a time, however many it is asked for.
 _RECORDS_AT_ONCE = 1024
 
 
-class DeviceBuffer:
+class DeviceBuffer(FedBuffer):
     """The latest `buffer_size` records as tensors on `device`, drawn uniformly or by priority.
 
     `sample_batch` and `update_priorities` never wait for the device, and no tensor that they use
@@ -47,7 +48,7 @@ class DeviceBuffer:
 
     def __init__(
         self,
-        experience_source: Iterable[Any] | None,
+        experience_source: Iterable[ExperienceFirstLast] | None,
         buffer_size: int,
         alpha: float | None = None,
         *,
@@ -60,10 +61,7 @@ class DeviceBuffer:
         self._alpha = None if alpha is None else _checks.non_negative("alpha", alpha)
         room = _checks.positive("frames_per_record", frames_per_record)
         self._frames_per_record = room if stacked_frames else None
-        self.experience_source_iter = None if experience_source is None else iter(experience_source)
-        # A second loop over a source goes on from where it is. Over a list it would start again.
-        endless = hasattr(experience_source, "pop_total_rewards")
-        self._endless_source: Any = experience_source if endless else None
+        super().__init__(experience_source)
         self._columns: DeviceColumns | None = None
         self._priorities: DevicePriorities | None = None
         self._unknown_discounts = self._warned = False
@@ -93,7 +91,7 @@ class DeviceBuffer:
     @property
     def frame_count(self) -> int:
         """How many distinct frames are held."""
-        return 0 if self._columns is None else sum(map(len, self._columns.pools))
+        return 0 if self._columns is None else sum(len(pool.ids) for pool in self._columns.pools)
 
     @property
     def priorities(self) -> np.ndarray:
@@ -109,39 +107,35 @@ class DeviceBuffer:
     def _written(self) -> int:
         return min(self._writes, self.capacity)
 
-    def add(self, record: Any) -> None:
+    def add(self, record: ExperienceFirstLast) -> None:
         """Store one record, over the oldest if the buffer is full. `extend` is far quicker."""
         self._add_records([record])
 
     def populate(self, samples: int) -> None:
         """Add the source's next `samples` records."""
-        source, records = self._endless_source, self.experience_source_iter
-        if records is None:
-            raise InputError("This buffer has no source to populate from. Use add(record).")
-        # Other sources may give records with priorities, which columns do not hold.
-        as_columns = isinstance(records, BlockIterator) and hasattr(source, "next_columns")
-        for added in range(0, samples, _RECORDS_AT_ONCE):
-            count = min(samples - added, _RECORDS_AT_ONCE)
-            if as_columns:
-                self.extend(source.next_columns(count))
-            elif (taken := self._add_from(records, count)) < count:
-                raise _SourceEnded(f"The source ended after {added + taken} of {samples} records.")
+        taken: list[ExperienceFirstLast] = []
 
-    def _add_from(self, records: Iterable[Any], count: int) -> int:
-        taken: list[Any] = []
+        def write_taken() -> None:
+            records = taken.copy()
+            taken.clear()
+            if records:
+                self._add_records(records)
+
+        def add_record(record: ExperienceFirstLast) -> None:
+            taken.append(record)
+            if len(taken) == _RECORDS_AT_ONCE:
+                write_taken()
+
+        def add_block(block: Block) -> None:
+            write_taken()
+            self.extend(block.columns)
+
         try:
-            for record in islice(records, count):
-                taken.append(record)
-        except BaseException:
-            if self._endless_source is not None:  # A generator is finished by an exception.
-                self.experience_source_iter = iter(self._endless_source)
-            raise
+            self._feed(samples, add_record, add_block)
         finally:
-            if taken:
-                self._add_records(taken)
-        return len(taken)
+            write_taken()
 
-    def _add_records(self, records: Sequence[Any]) -> None:
+    def _add_records(self, records: Sequence[ExperienceFirstLast]) -> None:
         self.extend(stack_records(records), priorities=[record.priority for record in records])
 
     def extend(
@@ -238,7 +232,7 @@ class DeviceBuffer:
                 "Some records have no discount, as they were made from four values. "
                 "Pass gamma= (γ^n for n-step records), or give each record discount=."
             )
-        indices: Any = self._draw_indices(batch_size)
+        indices = self._draw_indices(batch_size)
         slots = indices % self.capacity
         if self._priorities is None:
             weights = torch.ones(batch_size, dtype=torch.float32, device=self.device)
@@ -263,7 +257,7 @@ class DeviceBuffer:
         # Rounding must not lead past the newest record.
         return self._device_oldest + torch.minimum(places, self._device_size - 1)
 
-    def update_priorities(self, idxes: Any, priorities: Any) -> None:
+    def update_priorities(self, idxes: Numbers, priorities: Numbers) -> None:
         """Set the priorities of a batch's `indices`, skipping records that have left the buffer.
 
         If one is not a finite number ≥ 0, none is set. To raise an error here would mean waiting
@@ -284,14 +278,14 @@ class DeviceBuffer:
         held = indices >= self._device_oldest
         self._priorities.update(indices % self.capacity, values, held, known)
 
-    def _flat(self, values: Any) -> Tensor:
+    def _flat(self, values: Numbers) -> Tensor:
         if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
             values = torch.stack(list(values))
         tensor = values.detach() if isinstance(values, Tensor) else np.array(values)
         flat: Tensor = to_tensors(tensor, self.device).reshape(-1)
         return flat
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """The records and their priorities, but not the source, which is a part of its own."""
         columns, priorities = self._columns, self._priorities
         return self._settings() | {
@@ -303,7 +297,7 @@ class DeviceBuffer:
             "priorities": None if priorities is None else priorities.state_dict(self._written),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         """Copy a state into the tensors that there are. It may come from another device."""
         for name, ours in self._settings().items():
             _checks.same(name, state.get(name), ours)
@@ -318,7 +312,7 @@ class DeviceBuffer:
         self._set_range(oldest, writes)
         self.beta, self._unknown_discounts = state["beta"], state["unknown_discounts"]
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> State:
         return {
             "kind": "DeviceBuffer",
             "version": _FORMAT_VERSION,

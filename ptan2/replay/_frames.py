@@ -1,16 +1,19 @@
 """Storage for stacked frames, which keeps each frame once however many records show it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import lz4.block
 import numpy as np
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks
 from ptan2.errors import InputError
+from ptan2.records import ExperienceFirstLast
 from ptan2.replay._arrays import ArrayStorage, Column
+from ptan2.replay._frame_ids import FREE, FrameIds
 from ptan2.replay._memory import check_fits
 
 # The size of a packed or compressed frame is judged from this many records. The first few mislead.
@@ -40,83 +43,60 @@ class FrameStorage(ArrayStorage):
         """How many distinct frames are held."""
         return len(self._pool.ids)
 
-    def append(self, record: Any) -> None:
+    def append(self, record: ExperienceFirstLast) -> None:
         if len(self) == _RECORDS_TO_JUDGE and self._pool.ids:
-            frame_bytes = float(np.median(list(map(len, self._pool.ids)))) + _BOOKKEEPING_BYTES
+            frame_bytes = (
+                float(np.median(list(map(len, self._pool.ids.by_key)))) + _BOOKKEEPING_BYTES
+            )
             columns = sum(column.values[:1].nbytes for column in self._columns)
             check_fits(self.capacity, columns + frame_bytes * min(self.frame_count / len(self), 1))
         super().append(record)
 
-    def _column(self, name: str, example: Any) -> Column:
+    def _column(self, name: str, example: object) -> Column:
         if isinstance(example, bytes):
             return _BytesColumn(name, example, self._pool)
         column = Column(name, example)
         stack = len(column.shape) >= 2 and all(column.shape)
         return _FrameColumn(name, example, self._pool) if stack else column
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return super().state_dict() | {"pool": self._pool.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("compress", state["pool"]["compress"], self._pool.compress)
         super().load_state_dict(state)
         self._pool.load_state_dict(state["pool"])
 
 
 class _FramePool:
-    """Distinct frames as bytes, with a count of their uses. A dict hashes and compares them."""
-
-    FREE = b"-"
+    """Distinct frames as bytes. Each is its own key, so a dict hashes and compares them."""
 
     def __init__(self, compress: bool) -> None:
         self.compress = compress
-        self.ids: dict[bytes, int] = {}
-        self._frames: list[bytes] = []
-        self._uses: list[int] = []
-        self._free: list[int] = []
+        self.ids = FrameIds()
 
-    def acquire(self, data: bytes) -> int:
-        if self.compress:
-            data = lz4.block.compress(data)
-        index = self.ids.get(data)
-        if index is None:
-            if not self._free:
-                self._free.append(len(self._frames))
-                self._frames.append(self.FREE)
-                self._uses.append(0)
-            index = self.ids[data] = self._free.pop()
-            self._frames[index] = data
-        self._uses[index] += 1
-        return index
-
-    def release(self, index: int) -> None:
-        self._uses[index] -= 1
-        if not self._uses[index]:
-            del self.ids[self._frames[index]]
-            self._frames[index] = self.FREE
-            self._free.append(index)
+    def acquire(self, frames: Iterable[bytes]) -> list[int]:
+        return self.ids.acquire(map(lz4.block.compress, frames) if self.compress else frames)
 
     def read(self, ids: np.ndarray) -> Iterator[bytes]:
-        frames = map(self._frames.__getitem__, ids.ravel().tolist())
+        frames = map(self.ids.keys.__getitem__, ids.ravel().tolist())
         return map(lz4.block.decompress, frames) if self.compress else frames
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "compress": self.compress,
-            "frames": pack(self._frames),
-            "uses": pack(np.array(self._uses, np.int64)),
+            "frames": pack(self.ids.keys),
+            "uses": pack(np.array(self.ids.uses, np.int64)),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._frames, self._uses = unpack(state["frames"]), unpack(state["uses"]).tolist()
-        self.ids = {frame: i for i, frame in enumerate(self._frames) if self._uses[i]}
-        self._free = [i for i, uses in enumerate(self._uses) if not uses]
+    def load_state_dict(self, state: State) -> None:
+        self.ids = FrameIds(unpack(state["frames"]), unpack(state["uses"]).tolist())
 
 
 class _FrameColumn(Column):
     """Its `values` are frame ids, [capacity, frames in a stack]."""
 
-    def __init__(self, name: str, example: Any, pool: _FramePool) -> None:
+    def __init__(self, name: str, example: object, pool: _FramePool) -> None:
         super().__init__(name, example)
         self._pool = pool
         # A sequence of stacks has two axes of frames.
@@ -135,29 +115,28 @@ class _FrameColumn(Column):
         return False
 
     def write(self, slot: int, value: Any, overwrite: bool) -> None:
-        ids = [self._pool.acquire(frame) for frame in self._split(value)]
+        ids = self._pool.acquire(self._split(value))
         if overwrite:
-            for index in self.values[slot].tolist():
-                self._pool.release(index)
+            self._pool.ids.release(self.values[slot].tolist())
         self.values[slot] = ids
 
     def _split(self, value: Any) -> list[bytes]:
         frames = value.astype(self.dtype, copy=False).reshape(self._frames, -1)
         return [frame.tobytes() for frame in frames]
 
-    def read(self, slots: np.ndarray) -> Any:
+    def read(self, slots: np.ndarray) -> np.ndarray | list[bytes]:
         data = bytearray().join(self._pool.read(self.values.take(slots, 0)))
         return np.frombuffer(data, self.dtype).reshape(len(slots), *self.shape)
 
 
 class _BytesColumn(_FrameColumn):
     def example(self) -> bytes:
-        return _FramePool.FREE
+        return FREE
 
     def bytes_per_record(self) -> float:
         return 4
 
-    def check(self, value: Any) -> bytes:
+    def check(self, value: object) -> bytes:
         if not isinstance(value, bytes):
             raise InputError(f"This record's {self.name} is not bytes, which the buffer holds.")
         return value
