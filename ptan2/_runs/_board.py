@@ -1,15 +1,25 @@
 """TensorBoard's files: writing them so that a full disk cannot end a run, and reading them."""
 
-import io
 import os
+import sys
 import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-from ptan2._util._files import Appender
+from ptan2._util._files import PathLike
+
+
+class Writer(Protocol):
+    """What is asked of a `SummaryWriter`, whether it is torch's or tensorboardX's."""
+
+    def add_scalar(self, tag: str, value: float, step: int, /) -> object: ...
+
+    def flush(self) -> object: ...
+
+    def close(self) -> object: ...
 
 
 def read_logged(folder: Path) -> dict[str, list[tuple[int, float]]]:
@@ -24,74 +34,73 @@ def read_logged(folder: Path) -> dict[str, list[tuple[int, float]]]:
     }
 
 
-class EventFile:
-    """A new event file in `folder`.
-
-    `SummaryWriter`'s thread ends for good at its first error, and may leave half a record.
+class GuardedWriter:
+    """A `SummaryWriter` whose first failure becomes a warning. Later points are dropped.
 
     Args:
-        purge_step: TensorBoard will hide what older files hold from this step on.
+        target: A writer, or a folder in which to open one at the first point.
+
+    Attributes:
+        purge_step: TensorBoard will hide what the folder's older files hold from this step on.
     """
 
-    def __init__(self, folder: Path, purge_step: int | None) -> None:
-        # Files are read in the order of their names: by second, and then by process id. Were
-        # this one read before an older one, that one's purge would hide all of it.
-        while any(folder.glob(f"*.tfevents.{(second := int(time.time()))}.*")):
-            time.sleep(0.05)
-        self._file = Appender(folder / f"events.out.tfevents.{second}.ptan2.{os.getpid()}")
-        self._write(file_version="brain.Event:2")
-        if purge_step is not None:
-            self._write(step=purge_step, session_log={"status": "START"})
+    def __init__(self, target: Writer | PathLike) -> None:
+        self.target = target
+        self.purge_step: int | None = None
+        self._writer = None if isinstance(target, str | os.PathLike) else target
+        self._failed = False
 
     def add(self, values: Mapping[str, float], step: int) -> None:
-        scalars = [{"tag": tag, "simple_value": value} for tag, value in values.items()]
-        self._write(step=int(step), summary={"value": scalars})
-
-    def flush(self) -> None:
-        self._file.flush()
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _write(self, **fields: Any) -> None:
-        from tensorboard.compat.proto.event_pb2 import Event  # Slow to import.
-        from tensorboard.summary.writer.record_writer import RecordWriter
-
-        event = Event(wall_time=time.time(), **fields)
-        RecordWriter(record := io.BytesIO()).write(event.SerializeToString())
-        self._file.append(record.getvalue())
-
-
-class GuardedWriter:
-    """`EventFile`'s methods on a `SummaryWriter`, whose failure becomes one warning."""
-
-    def __init__(self, writer: Any) -> None:
-        self.writer = writer
-        self._warned = False
-
-    def add(self, values: Mapping[str, Any], step: int) -> None:
+        if self._failed:  # The writer's thread has ended for good.
+            return
         with self._guard():
+            writer = self._opened()
             for tag, value in values.items():
-                self.writer.add_scalar(tag, value, step)
+                writer.add_scalar(tag, value, step)
 
     def flush(self) -> None:
-        with self._guard():
-            self.writer.flush()
+        if self._writer is not None:
+            with self._guard():
+                self._writer.flush()
 
     def close(self) -> None:
-        with self._guard():
-            self.writer.close()
+        """A later point begins a new file."""
+        if self._writer is not None:
+            with self._guard():
+                self._writer.close()
+            self._writer = None
+
+    def _opened(self) -> Writer:
+        if not isinstance(self.target, str | os.PathLike):
+            self._writer = self.target
+        elif self._writer is None:
+            self._writer = _open(os.fspath(self.target), self.purge_step)
+            self.purge_step = None  # Given again, it would hide this writer's own points.
+        return self._writer
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
+        from tensorboard.compat import tf  # If TensorFlow is installed, it does the writing.
+
         try:
             yield
-        except OSError as error:
-            if not self._warned:
-                self._warned = True
-                folder = getattr(self.writer, "log_dir", "its folder")
+        except (OSError, tf.errors.OpError) as error:
+            if not self._failed:
+                self._failed = True
+                folder = getattr(self.target, "log_dir", self.target)
                 warnings.warn(
-                    f"The SummaryWriter could not write to {folder}, so TensorBoard will lack "
-                    f"the later points: {error}",
+                    f"Could not write to {folder}, so TensorBoard will lack the later points: "
+                    f"{error}",
                     stacklevel=1,
                 )
+
+
+def _open(folder: str, purge_step: int | None) -> Writer:
+    from torch.utils.tensorboard import SummaryWriter  # Slow to import.
+
+    # Files are read in the order of their names, which go by the second. Were this one read
+    # before an older one, that one's purge would hide all of it.
+    while any(Path(folder).glob(f"*.tfevents.{int(time.time())}.*")):
+        time.sleep(0.05)
+    # TensorBoard's server passes over a run's first purge, so each file has one, if only in name.
+    return SummaryWriter(folder or ".", purge_step=purge_step or sys.maxsize)

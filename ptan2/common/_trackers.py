@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ptan2._data._state import pack, unpack
-from ptan2._runs._board import GuardedWriter
+from ptan2._runs._board import GuardedWriter, Writer
 from ptan2._util import _checks
 
 
@@ -96,12 +96,12 @@ class SpeedMonitor(_Saved):
 
 
 class _WriterOwner(_Saved):
-    writer: Any
+    writer: Writer
     _guard: GuardedWriter | None = None
 
     @property
     def _guarded(self) -> GuardedWriter:
-        if self._guard is None or self._guard.writer is not self.writer:
+        if self._guard is None or self._guard.target is not self.writer:
             self._guard = GuardedWriter(self.writer)
         return self._guard
 
@@ -117,7 +117,7 @@ class TBMeanTracker(_WriterOwner):
 
     _SAVED = ("_pending",)
 
-    def __init__(self, writer: Any, batch_size: int) -> None:
+    def __init__(self, writer: Writer, batch_size: int) -> None:
         self.writer = writer
         self.batch_size = _checks.count("batch_size", batch_size)
         self._pending: dict[str, list[float]] = {}
@@ -128,7 +128,9 @@ class TBMeanTracker(_WriterOwner):
         values = self._pending.setdefault(param_name, [])
         values.append(float(mean))
         if len(values) == self.batch_size:
-            self._guarded.add({param_name: np.mean(self._pending.pop(param_name))}, iter_index)
+            self._guarded.add(
+                {param_name: float(np.mean(self._pending.pop(param_name)))}, iter_index
+            )
 
 
 class RewardTracker(_WriterOwner):
@@ -139,7 +141,7 @@ class RewardTracker(_WriterOwner):
 
     _SAVED = ("total_rewards", "ts_frame")
 
-    def __init__(self, writer: Any, min_ts_diff: float = 1.0) -> None:
+    def __init__(self, writer: Writer, min_ts_diff: float = 1.0) -> None:
         self.writer = writer
         self.min_ts_diff = min_ts_diff
         self.total_rewards: list[Any] = []

@@ -4,13 +4,12 @@ import os
 import threading
 from collections.abc import Callable
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from ptan2._runs._board import EventFile, GuardedWriter
+from ptan2._runs._board import GuardedWriter, Writer
 from ptan2._util import _checks
 from ptan2._util._files import PathLike
 from ptan2.ignite._events import EpisodeEvents, EvaluationEvents, clock, loss_of, on_exit, register
@@ -84,18 +83,15 @@ class TensorBoard:
 
     def __init__(
         self,
-        writer: PathLike | Any,
+        writer: PathLike | Writer,
         source: Any = None,
         every: int = 100,
         every_steps: int | None = None,
         also: Callable[[dict[str, float], int], None] | None = None,
     ) -> None:
         self._also = also
-        self._folder = os.fspath(writer) if isinstance(writer, str | os.PathLike) else None
-        self._purge_step: int | None = None
-        self._writer: EventFile | GuardedWriter | None = None
-        if self._folder is None:
-            self._writer = GuardedWriter(writer)
+        self._writer = GuardedWriter(writer)
+        self._owns_writer = isinstance(writer, str | os.PathLike)
         self._episodes = _EpisodesAtStep(-1)
         self._clock = clock(source)
         self._every = _checks.count("every", every)
@@ -121,18 +117,16 @@ class TensorBoard:
 
     def flush(self) -> None:
         self._write_episodes()
-        if self._writer is not None:
-            self._writer.flush()
+        self._writer.flush()
 
     def close(self) -> None:
         self.flush()
-        if self._folder is not None and self._writer is not None:
+        if self._owns_writer:
             self._writer.close()
-            self._writer = None
 
     def _note_resume(self, engine: Engine) -> None:
         """A crashed run may have logged steps past its checkpoint. TensorBoard will hide them."""
-        self._purge_step = self._clock(engine) + 1 if engine.state.iteration else None
+        self._writer.purge_step = self._clock(engine) + 1 if engine.state.iteration else None
         self._periods = self._clock(engine) // self._every_steps
         self._episodes = _EpisodesAtStep(-1)
 
@@ -162,18 +156,10 @@ class TensorBoard:
             self._log("train", values, self._clock(engine))
 
     def _log(self, group: str, values: dict[str, Any], step: int) -> None:
-        self._writer = self._writer or self._open(self._folder or ".")
         point = {f"{group}/{name}": value for name, value in _numbers(values).items()}
         self._writer.add(point, step)
         if self._also is not None:
             self._also(point, step)
-
-    def _open(self, folder: str) -> EventFile | GuardedWriter:
-        if "://" not in folder:
-            return EventFile(Path(folder), self._purge_step)
-        from torch.utils.tensorboard import SummaryWriter  # It can write to s3:// and the like.
-
-        return GuardedWriter(SummaryWriter(folder, purge_step=self._purge_step))
 
 
 class _EpisodesAtStep:

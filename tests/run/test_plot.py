@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ptan2._runs._board import EventFile
+from ptan2._runs._board import GuardedWriter
 from ptan2.errors import InputError
 from ptan2.run import plot, plot_logged, read_episodes
 from tests.commands import ptan2
@@ -123,7 +123,8 @@ def test_one_absurd_reward_is_named_and_harms_no_later_point(tmp_path, odd):
 
 
 def logging(run, points, resumed_at=None):
-    events = EventFile(run, resumed_at)
+    events = GuardedWriter(run)
+    events.purge_step = resumed_at
     for step, values in points.items():
         events.add({f"train/{name}": value for name, value in values.items()}, step)
     events.close()
