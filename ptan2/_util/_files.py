@@ -4,15 +4,15 @@ import contextlib
 import errno
 import json
 import locale
-import math
 import os
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-import charset_normalizer
+import chardet
 
 from ptan2._util import _checks
 from ptan2.errors import InputError
@@ -24,9 +24,10 @@ FULL_DISK_SECONDS = 10.0
 """How long a write that cannot be put off waits for room on the disk."""
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# Our files are nearly all ASCII, which is too little to tell a hundred code pages apart by.
-_ENCODINGS = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")
-_CODE_PAGES = (locale.getencoding(), "cp1252", "latin_1")
+# Our files are nearly all ASCII, which is too little to tell one code page from another. So the
+# only one is that in which this machine's editors save, or else the Western one.
+_CODE_PAGE = locale.getencoding() if sys.platform == "win32" else "cp1252"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _CODE_PAGE)
 # A real config.json has about 2 kB, and three levels.
 _JSON_BYTES = 2**24
 _JSON_LEVELS = 32
@@ -34,14 +35,12 @@ _JSON_LEVELS = 32
 
 def read_text(path: Path) -> str:
     """The text of a file that a person may have saved again, in another encoding."""
-    matches = charset_normalizer.from_bytes(
-        path.read_bytes(),
-        cp_isolation=[*_ENCODINGS, *_CODE_PAGES],
-        threshold=math.inf,  # An odd name is no reason to refuse a file.
-        preemptive_behaviour=False,  # A setting called "encoding" is not about this file.
-    )
-    # In a short file, a rare sign in UTF-8 can rank below two common ones from a code page.
-    return str(min(matches, key=lambda match: match.encoding != "utf_8" or 0 in match.raw[:4]))
+    data = path.read_bytes()
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    try:
+        return data.decode(found["encoding"] or "utf-8")
+    except UnicodeError as error:
+        raise InputError(f"{path} is damaged, or must be saved as UTF-8 ({error}).") from None
 
 
 @contextlib.contextmanager

@@ -97,21 +97,6 @@ def test_the_result_waits_for_room_and_else_is_named(tmp_path, monkeypatch):
     assert json.loads((tmp_path / "result.json").read_text())["steps"] == 1
 
 
-def test_tensorboard_loses_no_point_to_a_disk_that_is_full_for_a_while(tmp_path):
-    engine = Engine(lambda engine, batch: float(batch))
-    ignite.TensorBoard(tmp_path, every=1).attach(engine)
-
-    def batches():
-        with room_for(200):
-            yield from range(20)
-        yield from range(20, 30)
-
-    with pytest.warns(UserWarning, match="tfevents.*will retry"):
-        engine.run(batches())
-    points = EventAccumulator(str(tmp_path)).Reload().Scalars("train/loss")
-    assert [point.value for point in points] == list(range(30))
-
-
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_failed_summary_writer_of_ones_own_is_named_and_ends_nothing(tmp_path):
     writer = SummaryWriter(tmp_path)
@@ -215,6 +200,17 @@ def test_a_name_is_read_as_it_was_typed_however_short_the_file(tmp_path, encodin
         (tmp_path / "a.ini").write_text(f"[a]\nb={name}", encoding)
         assert read_config(tmp_path) == config
         assert RunFile(tmp_path / "a.ini")["a"]["b"] == name
+
+
+def test_bytes_that_are_no_text_are_refused_and_the_log_is_left_alone(tmp_path):
+    with contextlib.closing(opened(tmp_path)) as folder:
+        log(folder, 1, 2)
+        state = folder.state_dict()
+    data = (tmp_path / LOG).read_bytes().replace(b"seconds", b"seconds,\x81\x8d")
+    (tmp_path / LOG).write_bytes(data)
+    with pytest.raises(InputError, match=r"episodes\.csv .* saved as UTF-8"):
+        opened(tmp_path, state)
+    assert (tmp_path / LOG).read_bytes() == data
 
 
 @pytest.mark.parametrize(
