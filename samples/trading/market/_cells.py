@@ -10,10 +10,13 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import clevercsv
 import pandas as pd
 
 from market.options import FileError
 
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " ", "spaces": "  "}
+_SAMPLE_LETTERS = 20_000
 _ROW_INSIDE = re.compile(r"\n(.*?\d[,;\t|]){2}|\n\d[-/.\d]{5,9}[,;\t|]")
 # Full-width forms and invisible marks. NFKC would also turn a footnote's ¹ into a digit.
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -34,6 +37,12 @@ class Row(NamedTuple):
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
+
+
+def find_separator(text: str) -> str:
+    """`csv.Sniffer` would give up at a title, and would cut numbers at their decimal commas."""
+    dialect = clevercsv.Detector().detect(text[:_SAMPLE_LETTERS], delimiters=list(",;\t| "))
+    return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
 def rows(text: str, separator: str) -> Iterator[Row]:

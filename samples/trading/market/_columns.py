@@ -1,6 +1,5 @@
 """Which column is which: by the header, by --columns, or by the customary order."""
 
-import contextlib
 import re
 import statistics
 from collections.abc import Callable
@@ -10,12 +9,11 @@ from itertools import islice
 from market import _names
 from market._cells import Row, rows
 from market._dates import is_clock, is_date
-from market._names import COLUMNS_FLAG, MISSING, PRICES, listing
+from market._names import COLUMNS_FLAG, MISSING, PRICES, SEPARATOR_FLAG, listing
 from market._numbers import is_number
 from market.options import FileError
 
-_SEPARATORS = (",", ";", "\t", "|", "  ", " ")
-_TOP_ROWS, _TOP_LETTERS = 100, 2_000_000
+_TOP_ROWS = 100
 _BINANCE_WIDTH = 12
 
 
@@ -34,24 +32,49 @@ class Layout:
     """Nothing but custom says that the columns are in this order."""
 
 
-def find(text: str, columns: str | None, ticker: str | None) -> tuple[str, Layout]:
-    """The separator under which a header, or else the bars, are best understood, and the layout."""
-    tops: dict[str, list[Row]] = {separator: [] for separator in _SEPARATORS}
-    for separator, top in tops.items():
-        # Under the wrong separator an error means nothing. Under the right one it will come again.
-        with contextlib.suppress(FileError):
-            top.extend(islice(rows(text[:_TOP_LETTERS], separator), _TOP_ROWS))
-    scores = {
-        s: 0 if columns else max(map(header_score, top), default=0) for s, top in tops.items()
-    }
-    separator = max(tops, key=lambda s: (scores[s], scores[s] or sum(map(_is_bar, tops[s]))))
-    if not (top := tops[separator]):
+def find(
+    text: str, separator: str, columns: str | None, ticker: str | None, guessed: bool
+) -> Layout:
+    """`guessed` says that the text's code page was a guess."""
+    if not (top := list(islice(rows(text, separator), _TOP_ROWS))):
         raise FileError("It has no rows.")
     if columns is not None:
-        return separator, _as_told(columns, top)
+        return _as_told(columns, top)
     if ticker and (layout := _closes_by_ticker(top[0], ticker)):
-        return separator, layout
-    return separator, _by_header(top, ticker) if scores[separator] else _by_custom(top)
+        return layout
+    if not any(map(header_score, top)):
+        return _by_custom(top)
+    header = max(top, key=header_score)
+    if not (bars := [row for row in top if row.line > header.line and _is_bar(row)]):
+        raise FileError(
+            f"No row with a date and a price follows the header on line {header.line}. "
+            f"{SEPARATOR_FLAG}"
+        )
+    if separator == " ":
+        _check_whole_names(header, bars)
+    if guessed:
+        _check_legible_names(header, bars)
+    return _by_header(header, bars, top, ticker)
+
+
+def _check_whole_names(header: Row, bars: list[Row]) -> None:
+    """Cut at its space, `Adj Close` would move each later name over the wrong column."""
+    if header.filled > max(row.filled for row in bars):
+        raise FileError(
+            f"The header on line {header.line} has more words than the rows have cells. If the "
+            f"columns are two or more spaces apart, give --separator spaces. {COLUMNS_FLAG}"
+        )
+
+
+def _check_legible_names(header: Row, bars: list[Row]) -> None:
+    """A garbled name may hide a price or the volume, for which something else would stand in."""
+    for index, name in enumerate(header.cells):
+        known = name.isascii() or _names.field(name)
+        if not known and any(is_number(row.cell(index)) for row in bars):
+            raise FileError(
+                f"The column {name[:40]!r} is unknown, and may be a garbled price. If that name "
+                "is right, give --encoding cp1252."
+            )
 
 
 def header_score(row: Row) -> int:
@@ -87,7 +110,9 @@ def _as_told(flag: str, top: list[Row]) -> Layout:
         raise FileError("--columns needs a date and a close.")
     dated = [row for row in top if is_date(row.cell(columns["date"]))]
     if not (widths := [len(row.cells) for row in dated if is_number(row.cell(columns["close"]))]):
-        raise FileError("No row has a date and a close where --columns puts them.")
+        raise FileError(
+            f"No row has a date and a close where --columns puts them. {SEPARATOR_FLAG}"
+        )
     return Layout(columns, max(statistics.mode(widths), len(names)))
 
 
@@ -104,7 +129,9 @@ def _closes_by_ticker(header: Row, ticker: str) -> Layout | None:
 def _by_custom(top: list[Row]) -> Layout:
     """[ticker, period,] date, [time,] open, high, low, close[, volume], or Binance's twelve."""
     if not (bars := list(filter(_is_bar, top))):
-        raise FileError("It has no header with a close, and no rows with a date and prices.")
+        raise FileError(
+            f"It has no header with a close, and no rows with a date and prices. {SEPARATOR_FLAG}"
+        )
     width = statistics.mode(len(row.cells) for row in bars)
     bars = [row for row in bars if len(row.cells) == width]
     first, above = bars[0], top[: top.index(bars[0])]
@@ -121,15 +148,14 @@ def _by_custom(top: list[Row]) -> Layout:
         fields.append("time")
         left -= 1
     if left not in (4, 5) and (date, left + 1) != (0, _BINANCE_WIDTH):
-        raise FileError(f"It has no header, and {len(fields) + left} columns. {COLUMNS_FLAG}")
+        raise FileError(
+            f"It has no header, and {len(fields) + left} columns. {COLUMNS_FLAG} {SEPARATOR_FLAG}"
+        )
     fields += [*PRICES, "volume"][:left]
     return Layout({name: i for i, name in enumerate(fields) if name}, width, assumed=True)
 
 
-def _by_header(top: list[Row], wanted: str | None) -> Layout:
-    header = max(top, key=header_score)
-    if not (bars := [row for row in top if row.line > header.line and _is_bar(row)]):
-        raise FileError(f"No row with a date and a price follows the header on line {header.line}.")
+def _by_header(header: Row, bars: list[Row], top: list[Row], wanted: str | None) -> Layout:
     names = ["", *header.cells] if _has_row_names(header.cells, bars) else header.cells
     names, tickers, heading = _with_tickers(Row(header.line, names), top, top.index(header))
     closes = [t for t, n in zip(tickers, names, strict=True) if "close" in (_names.field(n) or "")]

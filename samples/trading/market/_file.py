@@ -1,95 +1,97 @@
 """From a file, plain or packed, to its text."""
 
-import bz2
-import gzip
 import io
-import lzma
-import math
 import re
 import tarfile
 import zipfile
-import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple
 
-import charset_normalizer
+import chardet
+from xopen import xopen
 
-from market._names import count_known_words, listing
+from market._names import listing
 from market.options import FileError, FileOptions
 
 _LARGEST = 500_000_000
-_PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 _NOT_A_TABLE = re.compile(r"(?i)/$|(^|/)(\.[^/.]|readme|licen[sc]e)|\.(checksum|pdf|md|html|json)$")
-_WORKBOOK = "It is a spreadsheet's own format. Save it as CSV."
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_ENCODINGS += ["cp1252", "cp1250", "cp1254", "cp1251", "gb18030", "cp932", "cp949", "latin_1"]
+# A few words above columns of digits are too little to tell one code page from another.
+_CODE_PAGE = "cp1252"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _CODE_PAGE)
+_NOT_TEXT = (
+    "It is not a text file or a whole archive, or else it needs --encoding. A workbook must be "
+    "saved as CSV"
+)
 
 
-def read_text(path: Path, options: FileOptions) -> tuple[str, str | None]:
-    """The text, and the name of its file in the archive if --ticker picked it from several."""
+class Contents(NamedTuple):
+    text: str
+    member: str | None
+    """The name of its file in the archive, if --ticker picked it from several."""
+    guessed: bool
+    """It is not Unicode and no --encoding was given, so its letters may be the wrong ones."""
+
+
+def read_text(path: Path, options: FileOptions) -> Contents:
     try:
         with path.open("rb") as file:
             data, member = _unpack(_read(file), options.ticker)
-    except (OSError, *_DAMAGE) as error:
-        cause = getattr(error, "strerror", None) or f"It is truncated or damaged ({error})"
+    except FileError:
+        raise
+    except Exception as error:  # Each way of packing has errors of its own.
+        cause = (
+            getattr(error, "strerror", None)
+            or f"It is truncated or damaged, or cannot be unpacked ({error})"
+        )
         raise FileError(f"{cause}.") from error
-    except RuntimeError as error:  # A password, or a method of packing that Python lacks.
-        raise FileError(f"It cannot be unpacked: {error}.") from error
+    encoding = options.encoding or _detect(data)
     try:
-        text = data.decode(options.encoding) if options.encoding else _decode(data)
+        text = data.decode(encoding)
     except (LookupError, UnicodeError) as error:
-        raise FileError(f"It cannot be read with --encoding {options.encoding}: {error}") from error
+        raise FileError(
+            f"It cannot be read as {encoding} ({error}). Give --encoding with the right one."
+        ) from error
     if "\0" in text:
-        raise FileError("It is not a text file, or else it needs --encoding.")
-    return text.replace("\ufeff", "").rstrip("\x1a"), member
+        raise FileError(f"{_NOT_TEXT}.")
+    guessed = not options.encoding and encoding == _CODE_PAGE
+    return Contents(text.replace("\ufeff", "").rstrip("\x1a"), member, guessed)
 
 
-def _decode(data: bytes) -> str:
-    """A few words above columns of digits tell no language, so no match is dropped as unlikely."""
-    matches = charset_normalizer.from_bytes(
-        data, steps=1, cp_isolation=_ENCODINGS, threshold=math.inf, language_threshold=math.inf
+def _detect(data: bytes) -> str:
+    found = chardet.detect(
+        data, include_encodings=_ENCODINGS, max_bytes=_LARGEST, compat_names=False
     )
-    return str(max(matches, key=_legibility))
+    if found["encoding"] is None:
+        raise FileError(f"{_NOT_TEXT}. It looks like {found['mime_type']}.")
+    return found["encoding"]
 
 
-def _legibility(match: charset_normalizer.CharsetMatch) -> tuple[float, ...]:
-    """Valid UTF-8 is UTF-8. Of the code pages, the right one spells the words that we know."""
-    ends = (match.raw[:20_000] + match.raw[-2000:]).decode(match.encoding, "ignore")
-    utf_8 = match.encoding == "utf_8" and "\0" not in ends
-    russian = bool(re.search("[А-я]{4}", ends))  # Finam names its tickers in Russian.
-    return utf_8, count_known_words(ends), russian, -match.chaos, -_ENCODINGS.index(match.encoding)
-
-
-def _read(file: IO[bytes], unpack: bool = True) -> bytes:
-    data = file.read(_LARGEST + 1)
+def _read(file: IO[bytes]) -> bytes:
+    with xopen(file, "rb", threads=0) as unpacked:
+        data: bytes = unpacked.read(_LARGEST + 1)
     if len(data) > _LARGEST:
         raise FileError(f"It holds over {_LARGEST // 10**6} MB. Export fewer bars.")
-    for magic, packer in _PACKERS.items():
-        if unpack and data.startswith(magic):
-            return _read(packer.open(io.BytesIO(data)), unpack=False)
     return data
 
 
 def _unpack(data: bytes, ticker: str | None) -> tuple[bytes, str | None]:
-    open_member: Any
-    if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        zipped = zipfile.ZipFile(io.BytesIO(data))
-        names, open_member = zipped.namelist(), zipped.open
-    elif data[257:262] == b"ustar":
+    open_member: Callable[[str], IO[bytes] | None]
+    if tarfile.is_tarfile(io.BytesIO(data)):
         tar = tarfile.TarFile(fileobj=io.BytesIO(data))
         names, open_member = [entry.name for entry in tar if entry.isfile()], tar.extractfile
-    elif data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise FileError(_WORKBOOK)
+    elif zipfile.is_zipfile(io.BytesIO(data)):
+        zipped = zipfile.ZipFile(io.BytesIO(data))
+        names, open_member = zipped.namelist(), zipped.open
     else:
         return data, None
     if {"[Content_Types].xml", "content.xml"} & set(names):
-        raise FileError(_WORKBOOK)
+        raise FileError("It is a spreadsheet's own format. Save it as CSV.")
     tables = [name for name in names if not _NOT_A_TABLE.search(name)]
-    if not tables:
-        raise FileError("The archive has no table in it.")
     member = _pick(tables, ticker) if len(tables) > 1 else None
-    return _read(open_member(member or tables[0])), member
+    if not tables or (file := open_member(member or tables[0])) is None:
+        raise FileError("The archive has no table in it.")
+    return _read(file), member
 
 
 def _pick(names: list[str], ticker: str | None) -> str:

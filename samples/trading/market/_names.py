@@ -8,6 +8,7 @@ from market.options import FileError
 
 PRICES = ("open", "high", "low", "close")
 COLUMNS_FLAG = "Say what each column holds, as in --columns date,open,high,low,close,-,volume."
+SEPARATOR_FLAG = "If the cells were cut in the wrong places, give --separator."
 
 # Names after a semicolon count only where a file has none of those before it.
 _NAMES = {
@@ -131,15 +132,6 @@ def meaning(name: str) -> tuple[str, int] | None:
 
 def field(name: str) -> str | None:
     return found[0] if (found := meaning(name)) else None
-
-
-def count_known_words(text: str) -> int:
-    """How many different words of a text name a column, a month, a unit or a total."""
-    return sum(
-        bool(field(word) or re.fullmatch(f"{CURRENCY}|[年月日년월일]", word))
-        or bool(plain(word) in MONTHS or plain(word) in POWERS or SUMMARY.match(plain(word)))
-        for word in set(re.split(r'[\d\s,;|"]+', text))
-    )
 
 
 def split_ticker(name: str) -> tuple[str, str] | None:

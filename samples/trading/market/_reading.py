@@ -7,20 +7,35 @@ from pathlib import Path
 import pandas as pd
 
 from market import _checks, _columns, _dates, _file, _names, _numbers, _rows
-from market._cells import note, rows
+from market._cells import SEPARATORS, find_separator, note, rows
 from market._columns import Layout
 from market._names import PRICES
 from market.bars import Bars, Prices
 from market.options import FileError, FileOptions
 
+_GUESSED = (
+    "The file is not Unicode, so it was read as Western European text. If it is another kind, "
+    "give --encoding, such as cp1251 or gb18030."
+)
 _QUOTED_NUMBER = re.compile(r'"[^"\n]{0,4}\d[.,]\d{3}[^"\n\d,]{0,5}"')
 
 
 def read(path: Path, options: FileOptions) -> Prices:
+    contents = _file.read_text(path, options)
+    try:
+        return _prices(path, contents, options)
+    except FileError as error:
+        if contents.guessed:
+            raise FileError(f"{error} {_GUESSED}") from error
+        raise
+
+
+def _prices(path: Path, contents: _file.Contents, options: FileOptions) -> Prices:
     notes: list[str] = []
-    text, member = _file.read_text(path, options)
+    text, member, guessed = contents
     wanted = None if member else options.ticker
-    separator, layout = _columns.find(text, options.columns, wanted)
+    separator = SEPARATORS[options.separator] if options.separator else find_separator(text)
+    layout = _columns.find(text, separator, options.columns, wanted, guessed)
     table, ticker = _of_ticker(_rows.bar_table(text, separator, layout, notes), wanted)
     ticker = ticker or layout.ticker
     if wanted and not ticker and f" {_names.plain(wanted)} " not in f" {_names.plain(path.name)} ":
@@ -43,6 +58,8 @@ def read(path: Path, options: FileOptions) -> Prices:
     places = sorted(layout.columns.items(), key=lambda item: item[1])
     columns = {field: names.get(index) or f"column {index + 1}" for field, index in places}
     name = ticker or Path(member or path).name
+    if guessed and ticker and not ticker.isascii():
+        notes.append(f"Its ticker may be garbled. {_GUESSED}")
     return Prices(name, bars, bars.scaled(factors.to_numpy()), columns, notes)
 
 

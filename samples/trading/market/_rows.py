@@ -33,7 +33,7 @@ def bar_table(text: str, separator: str, layout: Layout, notes: list[str]) -> pd
         elif row.filled > layout.width:
             raise FileError(
                 f"Line {row.line} has {row.filled} cells, not {layout.width}. A number or text "
-                f"with {separator!r} in it must be in quotes."
+                f"with {separator!r} in it must be in quotes. {_names.SEPARATOR_FLAG}"
             )
         else:
             bars.append(row)

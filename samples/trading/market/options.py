@@ -23,4 +23,6 @@ class FileOptions:
     keep: Literal["first", "last"] | None = None
     """Which row counts, if two have the same time and other values."""
     encoding: str | None = None
-    """The file's encoding, such as cp866, if the guess is wrong."""
+    """The file's encoding, such as cp1251, if it is neither Unicode nor Western European."""
+    separator: Literal["comma", "semicolon", "tab", "bar", "space", "spaces"] | None = None
+    """What is between cells, if the guess is wrong. `spaces` is two or more in a row."""

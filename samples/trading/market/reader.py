@@ -12,11 +12,11 @@ __all__ = ["Prices", "read_prices"]
 
 def read_prices(path: str | os.PathLike[str], options: FileOptions | None = None) -> Prices:
     """Raises `FileError` for a file that is damaged, or that could mean two things."""
-    require("pandas", "Reading prices")
+    for package in ("pandas", "clevercsv", "xopen"):
+        require(package, "Reading prices")
     from market import _reading  # Only now, since made-up prices need no pandas.
 
     try:
         return _reading.read(Path(path), options or FileOptions())
     except FileError as error:
-        hint = "" if str(error).isascii() else " If that text is garbled, give --encoding."
-        raise FileError(f"{path}: {error}{hint}") from error
+        raise FileError(f"{path}: {error}") from error

@@ -92,6 +92,16 @@ def read(tmp_path):
     return read
 
 
+def read_in(code_page, read, text):
+    """The Western code page needs no flag. Any other must be asked for."""
+    data = text.encode(code_page)
+    if code_page == "cp1252":
+        return read(data)
+    with pytest.raises(FileError, match="--encoding"):
+        read(data)
+    return read(data, encoding=code_page)
+
+
 def rows_of(prices):
     return list(zip(*(column.tolist() for column in vars(prices.bars).values()), strict=True))
 
@@ -206,14 +216,15 @@ SHAPES = {
     "notes": export(HEADER + ",Note", ROW + ',"two, ""quoted""\nlines"'),
     "padded": export(HEADER.replace(",", " , "), ROW.replace(",", " ,\u00a0")),
     "pipes": CLEAN.replace(",", "|"),
-    "lined up": export(HEADER.replace(",", "    "), ROW.replace(",", "   ").replace("d}", "d %T}")),
+    "lined up": export(HEADER.replace(",", "    "), ROW.replace(",", "   ")),
+    "decimal commas without a header": semicolons(header=""),
     "each line in one cell": "".join(f'"{line.strip()}"\n' for line in LINES),
     "kept as text": export(row='="{d:%Y-%m-%d}",\'{o},{h},{l},="{c}",{v}'),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.strip(),
     "euros": semicolons(price=grouped(".", ",", "{} €")).encode("cp1252"),
-    "roubles": semicolons(price=grouped("\u00a0", ",", "{} руб.")).encode("cp1251"),
+    "roubles": semicolons(price=grouped("\u00a0", ",", "{} руб.")),
     **{
         f"{sign} in {encoding}": semicolons(price=grouped(",", ".", sign + "{}")).encode(encoding)
         for sign, encoding in [("£", "cp1252"), *((sign, "utf-8") for sign in "£€¥₹₩₽")]
@@ -262,8 +273,9 @@ def test_every_shape_gives_the_same_bars(read, shape):
     ],
 )
 def test_a_header_in_another_language_is_read_in_any_of_its_encodings(read, header, code_page):
-    for encoding in ("utf-8", "utf-16", code_page):
+    for encoding in ("utf-8", "utf-16"):
         assert rows_of(read(semicolons(header).encode(encoding))) == BARS
+    assert rows_of(read_in(code_page, read, semicolons(header))) == BARS
 
 
 @pytest.mark.parametrize(
@@ -491,21 +503,46 @@ def test_columns_that_cannot_be_told_are_asked_for(read, header, row, columns):
         ("Date;Close", "{d.day} août {d.year};{c}", "cp1252", "prices"),
         ("Date;Close", "{d.day} июня {d.year};{c}", "cp1251", "prices"),
         ("Date;Close;Ticker", "{d:%F};{c};Nestlé", "cp1252", "Nestlé"),
-        ("Date;Close;Ticker", "{d:%F};{c};Газпром", "cp1251", "Газпром"),
+        ("Date;Close;Währung", "{d:%F};{c};EUR", "cp1252", "prices"),
+        ("Дата;Цена", "{d:%F};{c}", "cp866", "prices"),
+        ("Data;Kurs;Najwyższy", "{d:%F};{c};{h}", "cp1250", "prices"),
+        ("Tarih;Son;Açılış", "{d:%F};{c};{o}", "cp1254", "prices"),
     ],
 )
-def test_a_few_letters_are_enough_to_tell_the_code_page(read, header, row, code_page, name, rows):
+def test_a_few_letters_of_a_code_page_never_give_other_bars(
+    read, header, row, code_page, name, rows
+):
     bars = BARS[-rows:]
-    prices = read(export(header, row, bars=bars).encode(code_page))
+    prices = read_in(code_page, read, export(header, row, bars=bars))
     assert prices.bars.close.tolist() == [bar[4] for bar in bars]
     assert prices.name == name
 
 
-def test_another_encoding_can_be_named(read):
-    data = semicolons("Дата,Откр.,Макс.,Мин.,Цена,Объём").encode("cp866")
-    with pytest.raises(FileError, match="--encoding"):
-        read(data)
-    assert rows_of(read(data, encoding="cp866")) == BARS
+def test_a_ticker_in_another_code_page_changes_no_bar_and_is_pointed_out(read):
+    data = export(FINAM, FINAM_ROW.replace("SBER", "Газпром")).encode("cp1251")
+    assert rows_of(read(data)) == BARS
+    assert "--encoding" in read(data).notes[0]
+    assert read(data, encoding="cp1251").name == "Газпром"
+
+
+def test_a_code_page_is_noticed_however_late_its_first_letter_comes(read):
+    data = (CLEAN + "\n" * 300_000 + "Quelle: Börse\n").encode("cp1252")
+    assert rows_of(read(data)) == BARS
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (HEADER, ROW.replace("d}", "d %T}")),
+        ("Date,Open,High,Low,Adj Close,Volume", ROW),
+        ("Trade Date,Open,High,Low,Close,Volume", ROW),
+    ],
+)
+def test_lined_up_columns_with_spaces_inside_their_cells_need_the_flag(read, header, row):
+    text = export(header, row).replace(",", "   ")
+    with pytest.raises(FileError, match="--separator"):
+        read(text)
+    assert rows_of(read(text, separator="spaces")) == BARS
 
 
 @pytest.mark.parametrize("close", ["5.25", "45000"])
@@ -548,10 +585,12 @@ FAULTS = {
     "no header with a close": "Dear customer,\nthank you.\n",
     "not a text file": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
     "Save it as CSV": zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}),
+    "workbook must be saved as CSV": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504),
+    "truncated or damaged.*CRC": tarred({"a.csv": CLEAN})[:-8] + bytes(8),
     "no table": zipped({}),
-    "truncated or damaged .Compressed": gzip.compress(CLEAN.encode())[:-30],
-    "truncated or damaged .File is not a zip": zipped({"a.csv": CLEAN})[:-30],
-    "truncated or damaged .unexpected end": tarred({"a.csv": CLEAN}, packing="")[:1000],
+    "truncated or damaged.*Compressed": gzip.compress(CLEAN.encode())[:-30],
+    "not .* a whole archive.*zip": zipped({"a.csv": CLEAN})[:-30],
+    "truncated or damaged.*unexpected end": tarred({"a.csv": CLEAN}, packing="")[:1000],
     "Line 31 has 5 cells.*cut short": CLEAN[:-11],
     "Line 2 has 10 cells.*quotes": export(price=grouped("", ",")),
     "Line 4 has 8 cells": export(price=grouped(",", ".")),
@@ -585,7 +624,7 @@ FAULTS = {
     "Line 2.*means 2024-01-11.*swapped": "Date,Close\n2024-11-01,5\n2024-12-01,5\n2024-01-13,5\n",
     "Line 5 lacks a cell": edited(5, "2023-12-23,995,985,990,1000"),
     "no known name for a close": export("Date,Open,High,Low,Prev Close,Volume"),
-    "several tickers: 'ЛУКОЙЛ', 'SBER'": export(FINAM, FINAM_ROW)
+    "several tickers: .*'SBER'.*--encoding": export(FINAM, FINAM_ROW)
     .replace("SBER", "ЛУКОЙЛ", 1)
     .encode("cp1251"),
     "another unit": "Date,Close\n20240115,500\n20240116,5.01\n20240117,502\n",
