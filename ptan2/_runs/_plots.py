@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,13 +19,14 @@ from ptan2._util._files import PathLike
 from ptan2.errors import InputError
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _Curve = tuple[np.ndarray, np.ndarray]
 
 # A score beyond this is drawn, but the axis is not stretched for it: that would flatten the rest.
 _LARGEST_SHOWN = 1e12
-_DASHES = ("-", "--", ":", "-.")
+_DASHES: Final = ("-", "--", ":", "-.")
 
 
 class _Line(NamedTuple):
@@ -123,7 +124,7 @@ def plot_logged(
 
 
 def _draw_logged(
-    axes: Any, lines: list[_Line], names: tuple[str, ...], groups: list[str], env: str
+    axes: "Axes", lines: list[_Line], names: tuple[str, ...], groups: list[str], env: str
 ) -> None:
     from matplotlib.colors import to_hex
 
@@ -156,7 +157,7 @@ def _with_seeds(label: str, curves: list[_Curve]) -> str:
     return f"{label} ({len(curves)} seeds)" if len(curves) > 1 else label
 
 
-def _label(axes: Any, title: str, x: str, y: str, lines: list[str]) -> None:
+def _label(axes: "Axes", title: str, x: str, y: str, lines: list[str]) -> None:
     """The names of runs, envs and logged numbers are text, whatever signs are in them."""
     axes.set(xlabel=x, xlim=(0, None))
     axes.set_ylabel(y, parse_math=False)
@@ -255,7 +256,7 @@ def _after(xs: list[float], x: float) -> float:
     return xs[i] if i < len(xs) else np.inf
 
 
-def _draw(axes: Any, curves: list[_Curve], label: str, every_point: bool) -> None:
+def _draw(axes: "Axes", curves: list[_Curve], label: str, every_point: bool) -> None:
     places, scores = align(curves)
     style = ("-", "--", ":")[len(axes.lines) // 10 % 3]  # The ten colours then repeat.
     (line,) = axes.plot(places, np.nanmedian(scores, axis=1), style, gid=label)
@@ -271,7 +272,7 @@ def _draw(axes: Any, curves: list[_Curve], label: str, every_point: bool) -> Non
                 axes.scatter(xs, ys, color=color, s=6, alpha=0.5, lw=0)
 
 
-def _fit_ordinary_scores(axes: Any, curves: list[np.ndarray]) -> None:
+def _fit_ordinary_scores(axes: "Axes", curves: list[np.ndarray]) -> None:
     scores = np.concatenate(curves)
     ordinary = scores[np.abs(scores) <= _LARGEST_SHOWN]
     if 0 < len(ordinary) < len(scores):

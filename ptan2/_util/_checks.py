@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from numbers import Integral, Real
 from types import ModuleType
-from typing import Any
+from typing import SupportsInt, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -17,48 +17,48 @@ from ptan2.errors import InputError
 _EXTRAS = {"box2d": "box2d", "pygame": "play", "mujoco": "mujoco", "imageio": "mujoco"}
 
 
-def count(name: str, value: Any, minimum: int = 1) -> int:
+def count(name: str, value: object, minimum: int = 1) -> int:
     """A whole number. `1e5` counts as one, as that is how people write buffer sizes."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if not whole or value < minimum:
+    if not whole or (number := int(cast(SupportsInt, value))) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
-    return int(value)
+    return number
 
 
-def fraction(name: str, value: Any) -> float:
+def fraction(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise InputError(f"{name} must be between 0 and 1, not {value!r}.")
     return float(value)
 
 
-def positive(name: str, value: Any) -> float:
+def positive(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} must be a finite number above 0, not {value!r}.")
     return float(value)
 
 
-def non_negative(name: str, value: Any) -> float:
+def non_negative(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
     return float(value)
 
 
-def is_continuous(space: Any) -> bool:
+def is_continuous(space: object) -> bool:
     """A Box of integers is not: rounding a draw would all but hide its highest value."""
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
 
 
-def describe_actions(space: Any) -> str:
+def describe_actions(space: object) -> str:
     """The end of a refusal, such as "continuous ones (Box)"."""
     kind = "discrete" if isinstance(space, spaces.Discrete) else "compound"
-    if is_continuous(space):
-        kind = "continuous" if space.is_bounded() else "unbounded continuous"
-    elif isinstance(space, spaces.Box):
+    if isinstance(space, spaces.Box):
         kind = "integer-array"
+        if is_continuous(space):
+            kind = "continuous" if space.is_bounded() else "unbounded continuous"
     return f"{kind} ones ({type(space).__name__})"
 
 
-def nested_over(levels: int, value: Any) -> bool:
+def nested_over(levels: int, value: object) -> bool:
     """Whether `value` has more than this many dicts, lists and tuples inside each other."""
     if not isinstance(value, dict | list | tuple):
         return False
@@ -66,7 +66,7 @@ def nested_over(levels: int, value: Any) -> bool:
     return levels == 0 or any(nested_over(levels - 1, item) for item in items)
 
 
-def same(what: str, saved: Any, ours: Any) -> None:
+def same(what: str, saved: object, ours: object) -> None:
     """Refuse a saved state that came from a differently configured part."""
     if saved != ours:
         raise InputError(f"The saved state has {what} {saved!r}, but this one has {ours!r}.")

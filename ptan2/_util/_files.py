@@ -8,7 +8,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -70,7 +70,7 @@ def waiting_for_room(write: Callable[[], Result]) -> Result:
         time.sleep(0.2)
 
 
-def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
+def write_json(path: Path, version: int, content: Mapping[str, object]) -> None:
     text = json.dumps({"format_version": version, **content}, indent=2)
 
     def write() -> None:
@@ -168,7 +168,7 @@ def _naming(path: Path) -> Iterator[None]:
         raise
 
 
-def check_version(path: Path, version: Any, newest: int) -> None:
+def check_version(path: Path, version: object, newest: int) -> None:
     """Refuse a file whose format version is not one that this release can read."""
     if not isinstance(version, int) or version < 1:
         raise InputError(f"{path} has no valid format version, so it is not a ptan2 file.")

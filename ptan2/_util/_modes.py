@@ -4,7 +4,6 @@ import contextlib
 import functools
 from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
 
 from torch import nn
 from torch.nn.utils import parametrizations
@@ -22,7 +21,7 @@ class Acting:
     explore only in training mode. `model` is a net, one of its methods, or a function that uses it.
     """
 
-    def __init__(self, model: Any, greedy: bool = False) -> None:
+    def __init__(self, model: object, greedy: bool = False) -> None:
         self._model = model
         self._kinds = _TRACKING + _DROPPING if greedy else _TRACKING
         self._switched: list[nn.Module] = []
@@ -30,7 +29,8 @@ class Acting:
     def __enter__(self) -> None:
         # This runs at every env step, where `modules()` would cost several times as much.
         model, kinds = self._model, self._kinds
-        layers: list[Any] = [model] if isinstance(model, nn.Module) else list(_nets_used_by(model))
+        layers: list[nn.Module | None]
+        layers = [model] if isinstance(model, nn.Module) else list(_nets_used_by(model))
         for layer in layers:
             if layer is not None:
                 layers += layer._modules.values()
@@ -43,7 +43,7 @@ class Acting:
             self._switched.pop().training = True
 
 
-def _nets_used_by(model: Any) -> Iterator[nn.Module]:
+def _nets_used_by(model: object) -> Iterator[nn.Module]:
     """The nets that a callable names, and those that are attributes of the objects it names."""
     for value in _named_by(model):
         if isinstance(value, nn.Module):
@@ -53,7 +53,7 @@ def _nets_used_by(model: Any) -> Iterator[nn.Module]:
             yield from (item for item in attributes if isinstance(item, nn.Module))
 
 
-def _named_by(model: Any) -> Iterator[Any]:
+def _named_by(model: object) -> Iterator[object]:
     if isinstance(model, MethodType):
         yield model.__self__
     elif isinstance(model, functools.partial):

@@ -20,7 +20,7 @@ class Batched(tuple[Any, ...]):
     """A vector env's tuple of arrays, as opposed to a tuple with an observation for each env."""
 
 
-def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+def map_leaves(function: Callable[..., Any], first: object, *others: Any) -> Any:
     """Apply `function` to the matching leaves of nests that have one structure."""
     if isinstance(first, np.ndarray):
         return function(first, *others)
@@ -39,13 +39,13 @@ def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     return function(first, *others)
 
 
-def leaves(nest: Any) -> list[Any]:
+def leaves(nest: object) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, nest)
     return found
 
 
-def equal(first: Any, second: Any) -> bool:
+def equal(first: object, second: object) -> bool:
     def same(a: Any, b: Any) -> bool:
         return a is b or (torch.equal if isinstance(a, torch.Tensor) else np.array_equal)(a, b)
 
@@ -59,7 +59,7 @@ def snapshot(value: Any) -> Any:
     return value if isinstance(value, _IMMUTABLE) else copy.deepcopy(value)
 
 
-def stack(nests: Sequence[Any]) -> Any:
+def stack(nests: Sequence[object]) -> Any:
     """Many nests to one nest of arrays with a batch axis. Text and objects become lists."""
     if isinstance(nests[0], np.ndarray):
         return _stack_leaves(*nests)

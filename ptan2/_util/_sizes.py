@@ -1,7 +1,5 @@
 """The largest sizes that the parts and the flags take. Each is far above real use."""
 
-from typing import Any
-
 from ptan2._util import _checks
 from ptan2.errors import InputError
 
@@ -44,7 +42,7 @@ BY_SETTING = {
 }
 
 
-def limited(name: str, value: Any, limit: float, minimum: int = 1) -> int:
+def limited(name: str, value: object, limit: float, minimum: int = 1) -> int:
     """A whole number from `minimum` to `limit`."""
     number = _checks.count(name, value, minimum)
     if number > limit:

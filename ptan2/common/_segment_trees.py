@@ -3,8 +3,8 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
 
+from ptan2._data._protocols import State
 from ptan2._util import _checks
 
 
@@ -46,10 +46,10 @@ class SegmentTree:
             raise IndexError(f"Index {index} is outside a tree of {self._capacity} items.")
         return self._first_leaf + int(index)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"nodes": [float(node) for node in self._nodes]}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         _checks.same("a node count of", len(state["nodes"]), len(self._nodes))
         self._nodes = list(state["nodes"])
 

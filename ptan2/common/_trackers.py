@@ -3,11 +3,12 @@
 import time
 from collections import deque
 from datetime import timedelta
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._runs._board import GuardedWriter, Writer
 from ptan2._util import _checks
@@ -18,10 +19,10 @@ class _Saved:
 
     _SAVED: tuple[str, ...] = ()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {name: pack(getattr(self, name)) for name in self._SAVED}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         vars(self).update({name: unpack(state[name]) for name in self._SAVED})
 
 
@@ -32,9 +33,9 @@ class SMAQueue(_Saved):
 
     def __init__(self, size: int) -> None:
         self.size = _checks.count("size", size)
-        self.queue: deque[Any] = deque(maxlen=self.size)
+        self.queue: deque[float] = deque(maxlen=self.size)
 
-    def __iadd__(self, other: Any) -> Self:
+    def __iadd__(self, other: float | list[float] | tuple[float, ...]) -> Self:
         self.queue.extend(other if isinstance(other, list | tuple) else [other])
         return self
 
@@ -47,13 +48,13 @@ class SMAQueue(_Saved):
     def __str__(self) -> str:
         return f"SMAQueue(size={self.size}, len={len(self)})"
 
-    def min(self) -> Any:
+    def min(self) -> float | None:
         return np.min(self.queue) if self.queue else None
 
-    def mean(self) -> Any:
-        return np.mean(self.queue) if self.queue else None
+    def mean(self) -> float | None:
+        return float(np.mean(self.queue)) if self.queue else None
 
-    def max(self) -> Any:
+    def max(self) -> float | None:
         return np.max(self.queue) if self.queue else None
 
 
@@ -122,7 +123,9 @@ class TBMeanTracker(_WriterOwner):
         self.batch_size = _checks.count("batch_size", batch_size)
         self._pending: dict[str, list[float]] = {}
 
-    def track(self, param_name: str, value: Any, iter_index: int) -> None:
+    def track(
+        self, param_name: str, value: float | np.ndarray | torch.Tensor, iter_index: int
+    ) -> None:
         """`value` is a number, or an array or tensor, which counts as its mean."""
         mean = value.detach().float().mean() if isinstance(value, torch.Tensor) else np.mean(value)
         values = self._pending.setdefault(param_name, [])
@@ -144,7 +147,7 @@ class RewardTracker(_WriterOwner):
     def __init__(self, writer: Writer, min_ts_diff: float = 1.0) -> None:
         self.writer = writer
         self.min_ts_diff = min_ts_diff
-        self.total_rewards: list[Any] = []
+        self.total_rewards: list[float] = []
         self.ts, self.ts_frame = time.time(), 0
         self._frame, self._at_frame = -1, 0
 
@@ -152,13 +155,13 @@ class RewardTracker(_WriterOwner):
         self.ts = time.time()
         return self
 
-    def reward(self, reward: Any, frame: int, epsilon: float | None = None) -> Any:
+    def reward(self, reward: float, frame: int, epsilon: float | None = None) -> float | None:
         """Return the mean of the last 100 rewards, or None for the first 30 episodes."""
         self.total_rewards.append(reward)
-        count, mean = len(self.total_rewards), np.mean(self.total_rewards[-100:])
+        count, mean = len(self.total_rewards), float(np.mean(self.total_rewards[-100:]))
         self._frame, self._at_frame = frame, self._at_frame + 1 if frame == self._frame else 1
         if self._at_frame > 1:
-            reward = np.mean(self.total_rewards[-self._at_frame :])
+            reward = float(np.mean(self.total_rewards[-self._at_frame :]))
         scalars = {"speed": None, "epsilon": epsilon, "reward_100": mean, "reward": reward}
         elapsed = time.time() - self.ts
         if elapsed > self.min_ts_diff:

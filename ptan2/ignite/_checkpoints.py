@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
 
 import ignite.distributed as idist
 from filelock import FileLock, Timeout
 from ignite.engine import Engine, Events
 
+from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util._files import PathLike, waiting_for_room
 from ptan2.checkpoint import Checkpoint
@@ -31,7 +31,7 @@ class Checkpointer(Checkpoint):
             so the engine's end does not save, even if a handler of yours swallowed the exception.
     """
 
-    def __init__(self, path: PathLike, parts: Mapping[str, Any], seconds: float = 60) -> None:
+    def __init__(self, path: PathLike, parts: Mapping[str, object], seconds: float = 60) -> None:
         if "engine" in parts:
             raise InputError('Leave "engine" out of the parts: attach() adds it.')
         super().__init__(path, parts, seconds)
@@ -112,12 +112,12 @@ class _Counters:
         self._state = engine.state
         self._loaded: dict[str, int] = {}
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         counters = self._loaded or {name: getattr(self._state, name, 0) for name in self._NAMES}
         metrics = {k: v for k, v in self._state.metrics.items() if isinstance(v, Real)}
         return {"counters": counters, "metrics": pack(metrics)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._loaded = state["counters"]
         self._state.metrics.update(unpack(state["metrics"]))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
+from ptan2._data._protocols import ReportsEpisodes, State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks
 from ptan2.errors import InputError
@@ -23,7 +24,7 @@ class EndOfEpisodeHandler:
     is reported as it is, and is left out of `avg_reward` with a warning.
 
     Args:
-        exp_source: Anything with `pop_rewards_steps()`.
+        exp_source: ReportsEpisodesthing with `pop_rewards_steps()`.
         alpha: The weight of the old value in the running averages.
         bound_avg_reward: Fire BOUND_REWARD_REACHED at each episode with the average this high.
         subsample_end_of_episode: Fire EPISODE_COMPLETED only for every this many episodes.
@@ -33,7 +34,7 @@ class EndOfEpisodeHandler:
 
     def __init__(
         self,
-        exp_source: Any,
+        exp_source: ReportsEpisodes,
         alpha: float = 0.98,
         bound_avg_reward: float | None = None,
         subsample_end_of_episode: int | None = None,
@@ -49,9 +50,9 @@ class EndOfEpisodeHandler:
             self._every = _checks.count("subsample_end_of_episode", subsample_end_of_episode)
         self._min_episodes = _checks.count("min_episodes", min_episodes, minimum=0)
         self._episode = 0
-        self._averages: dict[str, Any] = {}
+        self._averages: dict[str, float] = {}
         self._just_loaded = False
-        self._best_avg_reward: Any = None
+        self._best_avg_reward: float | None = None
 
     def attach(self, engine: Engine) -> None:
         register(engine, EpisodeEvents)
@@ -78,7 +79,7 @@ class EndOfEpisodeHandler:
                 self._best_avg_reward = average
                 engine.fire_event(EpisodeEvents.BEST_REWARD_REACHED)
 
-    def _update_smoothed_metrics(self, engine: Engine, reward: Any, steps: int) -> None:
+    def _update_smoothed_metrics(self, engine: Engine, reward: float, steps: int) -> None:
         if not _can_average(reward):
             warnings.warn(f"An episode's reward of {reward} is not averaged.", stacklevel=1)
         # The metrics hold the averages, so that a program can restart one by deleting it.
@@ -90,14 +91,14 @@ class EndOfEpisodeHandler:
             self._averages[name] = _smooth(old.get(name), value, self._alpha)
         engine.state.metrics.update(self._averages)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "episode": self._episode,
             "averages": pack(self._averages),
             "best": pack(self._best_avg_reward),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._episode, self._averages = state["episode"], unpack(state["averages"])
         self._best_avg_reward, self._just_loaded = unpack(state["best"]), True
 
@@ -140,20 +141,20 @@ class EpisodeFPSHandler:
         if self._steps or engine.state.iteration <= 1:
             self._steps, self._since = 0, now
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"seconds": time.perf_counter() - self._started, "average": self._average}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._since = time.perf_counter()
         self._started, self._average = self._since - state["seconds"], state["average"]
 
 
-def _smooth(old: Any, new: Any, alpha: float) -> Any:
+def _smooth(old: float | None, new: float, alpha: float) -> float:
     if old is None or not _can_average(old):
         return new
     return alpha * old + (1 - alpha) * new if _can_average(new) else old
 
 
-def _can_average(value: Any) -> bool:
+def _can_average(value: float) -> bool:
     small = abs(value) <= _LARGEST_AVERAGED
     return bool(small.all() if hasattr(small, "all") else small)

@@ -1,12 +1,12 @@
 """Periodic evaluation, and keeping the best weights."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
+from ptan2._data._protocols import CountsSteps, State
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks
 from ptan2.ignite._events import EvaluationEvents, clock, register
@@ -28,7 +28,7 @@ class Evaluator:
         self,
         evaluate: Callable[[], Sequence[float] | float],
         every: int,
-        source: Any = None,
+        source: CountsSteps | None = None,
         *,
         net: nn.Module | None = None,
         when: Callable[[Engine], bool] | None = None,
@@ -69,7 +69,7 @@ class Evaluator:
         if best:
             engine.fire_event(EvaluationEvents.BEST_EVALUATION_REACHED)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "periods": self._periods,
             "count": self.count,
@@ -77,6 +77,6 @@ class Evaluator:
             "best_weights": self.best_weights,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._periods, self.count = state["periods"], state["count"]
         self.best_reward, self.best_weights = state["best_reward"], state["best_weights"]

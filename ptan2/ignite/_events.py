@@ -1,10 +1,11 @@
 """Our events, and the plumbing that lets each handler work without the others."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar, SupportsFloat, cast
 
 from ignite.engine import Engine, EventEnum, Events
 
+from ptan2._data._protocols import CountsSteps
 from ptan2.errors import InputError
 
 
@@ -49,11 +50,11 @@ class PeriodicEvents:
 _COUNTERS = {EpisodeEvents: "episode", EvaluationEvents: "evaluation", PeriodEvents: "iteration"}
 
 
-def register(engine: Engine, events: Any) -> None:
+def register(engine: Engine, events: type[EventEnum]) -> None:
     engine.register_events(*events, event_to_attr=dict.fromkeys(events, _COUNTERS[events]))
 
 
-def clock(source: Any) -> Callable[[Engine], int]:
+def clock(source: CountsSteps | None) -> Callable[[Engine], int]:
     if source is None:
         return lambda engine: engine.state.iteration
     if not hasattr(source, "env_steps"):
@@ -61,10 +62,11 @@ def clock(source: Any) -> Callable[[Engine], int]:
     return lambda engine: source.env_steps
 
 
-def loss_of(output: Any) -> Any:
+def loss_of(output: object) -> SupportsFloat | None:
     """The loss, if the process function returned it alone or as the "loss" of a dict."""
     loss = output.get("loss") if isinstance(output, dict) else output
-    return loss if isinstance(loss, float) or getattr(loss, "shape", None) == () else None
+    single = isinstance(loss, float) or getattr(loss, "shape", None) == ()
+    return cast(SupportsFloat, loss) if single else None
 
 
 def on_end(engine: Engine, handler: Callable[[], None]) -> None:

@@ -4,18 +4,20 @@ import copy
 import math
 import time
 import warnings
-from typing import Any
+from typing import cast
 
 import torch
 from ignite.engine import Engine, Events
 from torch import nn
 
+from ptan2._data._protocols import CountsSteps, State
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks
 from ptan2.errors import DivergedError
 from ptan2.ignite._events import EpisodeEvents, EvaluationEvents, clock, loss_of, register
 from ptan2.losses import q_target
 from ptan2.nets import Categorical
+from ptan2.records import Batch
 
 
 class Stopper:
@@ -30,7 +32,7 @@ class Stopper:
 
     def __init__(
         self,
-        source: Any = None,
+        source: CountsSteps | None = None,
         *,
         steps: int | None = None,
         minutes: float | None = None,
@@ -71,10 +73,10 @@ class Stopper:
         self.reason = reason
         engine.terminate()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"seconds": self.seconds}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._started = time.monotonic() - state["seconds"]
 
 
@@ -84,7 +86,7 @@ class NaNGuard:
     Reading a loss makes the host wait for a GPU, so there raise `every`.
     """
 
-    def __init__(self, source: Any = None, every: int = 1) -> None:
+    def __init__(self, source: CountsSteps | None = None, every: int = 1) -> None:
         self._clock = clock(source)
         self._every = _checks.count("every", every)
 
@@ -116,7 +118,7 @@ class SupportWatch:
     def __call__(self, engine: Engine) -> None:
         if self._warned or engine.state.iteration % self._every:
             return
-        batch: Any = engine.state.batch
+        batch = cast(Batch, engine.state.batch)
         with torch.no_grad(), separate_globals(0):  # So that watching changes no noise.
             inputs = batch.next_states
             if self._actor is not None:
@@ -135,8 +137,8 @@ class SupportWatch:
                 stacklevel=1,
             )
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"streak": self._streak, "warned": self._warned}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._streak, self._warned = state["streak"], state["warned"]

@@ -2,13 +2,14 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, Never
 
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
+from ptan2._data._protocols import CountsSteps
 from ptan2._runs._board import GuardedWriter, Writer
 from ptan2._util import _checks
 from ptan2._util._files import PathLike
@@ -23,7 +24,7 @@ class ProgressBar:
 
     _SHOWN = ("avg_reward", "eval_reward", "epsilon")
 
-    def __init__(self, source: Any = None, total: int | None = None) -> None:
+    def __init__(self, source: CountsSteps | None = None, total: int | None = None) -> None:
         self._clock = clock(source)
         self._total = total
         self._unit = "it" if source is None else "step"
@@ -43,10 +44,10 @@ class ProgressBar:
             self._thread = threading.Thread(target=self._draw, args=(engine, bar), daemon=True)
             self._thread.start()
 
-    def _draw(self, engine: Engine, bar: Any) -> None:
+    def _draw(self, engine: Engine, bar: "tqdm[Never]") -> None:
         with bar:
             done = False
-            latest: dict[str, Any] = {}
+            latest: dict[str, object] = {}
             while not done:
                 done = self._done.wait(0.5)
                 metrics, output = engine.state.metrics, engine.state.output
@@ -84,7 +85,7 @@ class TensorBoard:
     def __init__(
         self,
         writer: PathLike | Writer,
-        source: Any = None,
+        source: CountsSteps | None = None,
         every: int = 100,
         every_steps: int | None = None,
         also: Callable[[dict[str, float], int], None] | None = None,
@@ -110,7 +111,7 @@ class TensorBoard:
         engine.add_event_handler(EvaluationEvents.EVALUATION_COMPLETED, self._log_evaluation)
         on_exit(engine, self.close)
 
-    def write(self, group: str, values: dict[str, Any], step: int) -> None:
+    def write(self, group: str, values: Mapping[str, object], step: int) -> None:
         """Add numbers of your own, each as `group/name`."""
         if values:
             self._log(group, values, step)
@@ -155,7 +156,7 @@ class TensorBoard:
             values |= output if isinstance(output, dict) else {"loss": loss_of(output)}
             self._log("train", values, self._clock(engine))
 
-    def _log(self, group: str, values: dict[str, Any], step: int) -> None:
+    def _log(self, group: str, values: Mapping[str, object], step: int) -> None:
         point = {f"{group}/{name}": value for name, value in _numbers(values).items()}
         self._writer.add(point, step)
         if self._also is not None:
@@ -185,7 +186,7 @@ class _EpisodesAtStep:
         return point
 
 
-def _numbers(values: dict[str, Any]) -> dict[str, float]:
+def _numbers(values: Mapping[str, Any]) -> dict[str, float]:
     """Those of the values that are single numbers."""
     return {
         name: float(value.item() if hasattr(value, "item") else value)

@@ -1,9 +1,8 @@
 """Handlers that change a part as training goes on. They keep no state of their own."""
 
-from typing import Any
-
 from ignite.engine import Engine, Events
 
+from ptan2._data._protocols import CountsSteps
 from ptan2._util import _checks
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
@@ -42,7 +41,9 @@ class Scheduler:
     optimizer. Do not pass one of its parameter groups, which a resume replaces.
     """
 
-    def __init__(self, owner: Any, name: str, schedule: Schedule, source: Any = None) -> None:
+    def __init__(
+        self, owner: object, name: str, schedule: Schedule, source: CountsSteps | None = None
+    ) -> None:
         if not all(
             name in one if isinstance(one, dict) else hasattr(one, name) for one in _holders(owner)
         ):
@@ -63,5 +64,5 @@ class Scheduler:
                 setattr(holder, self._name, value)
 
 
-def _holders(owner: Any) -> list[Any]:
+def _holders(owner: object) -> list[object]:
     return list(getattr(owner, "param_groups", [owner]))
