@@ -137,7 +137,9 @@ def _by_custom(top: list[Row]) -> Layout:
     first, above = bars[0], top[: top.index(bars[0])]
     if above and above[-1].filled >= first.filled:
         names = listing(above[-1].cells)
-        raise FileError(f"The header {names} has no known name for a close. {COLUMNS_FLAG}")
+        raise FileError(
+            f"The header {names} has no known name for a close. {COLUMNS_FLAG} {SEPARATOR_FLAG}"
+        )
     date = next(index for index, cell in enumerate(first.cells) if is_date(cell))
     fields = [""] * date + ["date"]
     if date and first.cells[0] and not first.cells[0].isdecimal():
