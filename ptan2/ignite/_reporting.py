@@ -2,15 +2,15 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
-from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from ptan2._runs._board import EventFile, GuardedWriter
+from ptan2._data._protocols import CountsSteps
+from ptan2._runs._board import GuardedWriter, Writer
 from ptan2._util import _checks
 from ptan2._util._files import PathLike
 from ptan2.ignite._events import EpisodeEvents, EvaluationEvents, clock, loss_of, on_exit, register
@@ -24,7 +24,7 @@ class ProgressBar:
 
     _SHOWN = ("avg_reward", "eval_reward", "epsilon")
 
-    def __init__(self, source: Any = None, total: int | None = None) -> None:
+    def __init__(self, source: CountsSteps | None = None, total: int | None = None) -> None:
         self._clock = clock(source)
         self._total = total
         self._unit = "it" if source is None else "step"
@@ -44,10 +44,10 @@ class ProgressBar:
             self._thread = threading.Thread(target=self._draw, args=(engine, bar), daemon=True)
             self._thread.start()
 
-    def _draw(self, engine: Engine, bar: Any) -> None:
+    def _draw(self, engine: Engine, bar: "tqdm[Never]") -> None:
         with bar:
             done = False
-            latest: dict[str, Any] = {}
+            latest: dict[str, object] = {}
             while not done:
                 done = self._done.wait(0.5)
                 metrics, output = engine.state.metrics, engine.state.output
@@ -84,18 +84,15 @@ class TensorBoard:
 
     def __init__(
         self,
-        writer: PathLike | Any,
-        source: Any = None,
+        writer: PathLike | Writer,
+        source: CountsSteps | None = None,
         every: int = 100,
         every_steps: int | None = None,
         also: Callable[[dict[str, float], int], None] | None = None,
     ) -> None:
         self._also = also
-        self._folder = os.fspath(writer) if isinstance(writer, str | os.PathLike) else None
-        self._purge_step: int | None = None
-        self._writer: EventFile | GuardedWriter | None = None
-        if self._folder is None:
-            self._writer = GuardedWriter(writer)
+        self._writer = GuardedWriter(writer)
+        self._owns_writer = isinstance(writer, str | os.PathLike)
         self._episodes = _EpisodesAtStep(-1)
         self._clock = clock(source)
         self._every = _checks.count("every", every)
@@ -114,25 +111,23 @@ class TensorBoard:
         engine.add_event_handler(EvaluationEvents.EVALUATION_COMPLETED, self._log_evaluation)
         on_exit(engine, self.close)
 
-    def write(self, group: str, values: dict[str, Any], step: int) -> None:
+    def write(self, group: str, values: Mapping[str, object], step: int) -> None:
         """Add numbers of your own, each as `group/name`."""
         if values:
             self._log(group, values, step)
 
     def flush(self) -> None:
         self._write_episodes()
-        if self._writer is not None:
-            self._writer.flush()
+        self._writer.flush()
 
     def close(self) -> None:
         self.flush()
-        if self._folder is not None and self._writer is not None:
+        if self._owns_writer:
             self._writer.close()
-            self._writer = None
 
     def _note_resume(self, engine: Engine) -> None:
         """A crashed run may have logged steps past its checkpoint. TensorBoard will hide them."""
-        self._purge_step = self._clock(engine) + 1 if engine.state.iteration else None
+        self._writer.purge_step = self._clock(engine) + 1 if engine.state.iteration else None
         self._periods = self._clock(engine) // self._every_steps
         self._episodes = _EpisodesAtStep(-1)
 
@@ -161,19 +156,11 @@ class TensorBoard:
             values |= output if isinstance(output, dict) else {"loss": loss_of(output)}
             self._log("train", values, self._clock(engine))
 
-    def _log(self, group: str, values: dict[str, Any], step: int) -> None:
-        self._writer = self._writer or self._open(self._folder or ".")
+    def _log(self, group: str, values: Mapping[str, object], step: int) -> None:
         point = {f"{group}/{name}": value for name, value in _numbers(values).items()}
         self._writer.add(point, step)
         if self._also is not None:
             self._also(point, step)
-
-    def _open(self, folder: str) -> EventFile | GuardedWriter:
-        if "://" not in folder:
-            return EventFile(Path(folder), self._purge_step)
-        from torch.utils.tensorboard import SummaryWriter  # It can write to s3:// and the like.
-
-        return GuardedWriter(SummaryWriter(folder, purge_step=self._purge_step))
 
 
 class _EpisodesAtStep:
@@ -199,7 +186,7 @@ class _EpisodesAtStep:
         return point
 
 
-def _numbers(values: dict[str, Any]) -> dict[str, float]:
+def _numbers(values: Mapping[str, Any]) -> dict[str, float]:
     """Those of the values that are single numbers."""
     return {
         name: float(value.item() if hasattr(value, "item") else value)
