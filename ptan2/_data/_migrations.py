@@ -26,6 +26,8 @@ _IF_NOT_SAVED: Mapping[str, object] = {
     "frame_size": 84,
     "store": "frames",
     # Of single methods.
+    "adam_eps": 1e-8,
+    "returns_every": None,
     "stream_layers": 0,
     "noisy_encoder": False,
     "choice_quantiles": 0,

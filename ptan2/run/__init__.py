@@ -9,6 +9,7 @@ from ptan2._runs._plots import plot, plot_logged
 from ptan2._util._checks import import_extra
 from ptan2.run._command import command_line, quote_path
 from ptan2.run._config import (
+    AtariConfig,
     DatasetConfig,
     GymConfig,
     PixelConfig,
@@ -19,7 +20,7 @@ from ptan2.run._config import (
 )
 from ptan2.run._given import read_settings
 from ptan2.run._gym_task import GymTask
-from ptan2.run._options import BonusOptions, NetOptions, ReplayOptions
+from ptan2.run._options import ActorCriticOptions, BonusOptions, NetOptions, ReplayOptions
 from ptan2.run._peek import Peek, peek
 from ptan2.run._precedence import make_config
 from ptan2.run._q_watch import QWatch
@@ -29,6 +30,8 @@ from ptan2.run._task import Task
 from ptan2.run._values import Count, Fraction, NonNegative, Positive, PositiveFraction, Whole
 
 __all__ = [
+    "ActorCriticOptions",
+    "AtariConfig",
     "BonusOptions",
     "Count",
     "DatasetConfig",

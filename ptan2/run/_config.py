@@ -169,6 +169,20 @@ class QConfig(NetOptions, ReplayOptions, RunConfig):
 
 
 @dataclass(kw_only=True)
+class AtariConfig(NetOptions, ReplayOptions, RunConfig):
+    """The settings of a script that learns from replay, with defaults for Atari on a CPU."""
+
+    env: str = "Pong"  # An Atari game, or any other env with discrete actions.
+    clip_reward: bool = True  # Learn from rewards clipped to ±1. Reported scores stay real.
+    episodic_life: bool = True  # A lost life ends the learner's episode.
+    frame_size: Count = 75  # The side of the grey square that the screen is shrunk to.
+    pixels: Literal["conv", "patches"] = "patches"  # The Nature DQN's encoder, or a cheaper one.
+    adam_eps: Positive = 1e-5  # Adam's ε.
+    warmup: Whole = 3000  # Learning starts after this many random steps.
+    updates_per_collect: Count = 2  # Gradient steps in a row, between two collections.
+
+
+@dataclass(kw_only=True)
 class DatasetConfig(PixelConfig):
     """The settings of a `Run` that learns from `Run.load_dataset`. Its steps are gradient steps."""
 

@@ -349,6 +349,18 @@ class GymTask(Task[Config]):
         self._dataset, self.eval_from = dataset, None
         return dataset
 
+    def buffer_of(
+        self, dataset: offline.Dataset, gamma: float, steps_count: int = 1
+    ) -> replay.ExperienceReplayBuffer:
+        """`dataset.buffer`, with rewards and screens kept as the flags say."""
+        return dataset.buffer(
+            gamma,
+            steps_count,
+            storage=self.storage(),
+            clip_reward=self.config.clip_reward,
+            observe=self._packer(),
+        )
+
     def _read_dataset(self) -> offline.Dataset:
         config: Any = self.config  # Any script may declare `dataset`.
         both = self.observation_space, self.action_space

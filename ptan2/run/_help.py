@@ -7,13 +7,21 @@ from collections import defaultdict
 import tyro
 
 from ptan2.envs import is_atari
-from ptan2.run._config import GymConfig, QConfig, ScriptConfig, TaskConfig, names_in
-from ptan2.run._options import AtariOptions, BonusOptions, NetOptions, PixelOptions, ReplayOptions
+from ptan2.run._config import AtariConfig, GymConfig, QConfig, ScriptConfig, TaskConfig, names_in
+from ptan2.run._options import (
+    ActorCriticOptions,
+    AtariOptions,
+    BonusOptions,
+    NetOptions,
+    PixelOptions,
+    ReplayOptions,
+)
 from ptan2.run._presets import named_presets
 
 _OWN, _ATARI = "script", "atari"
 _GROUPS: dict[type, str] = {
     NetOptions: "net",
+    ActorCriticOptions: "net",
     QConfig: "net",
     ReplayOptions: "replay",
     BonusOptions: "bonus",
@@ -62,6 +70,8 @@ def _groups_of(kind: type) -> dict[str, str]:
     """Each setting's group, in the order of declaration. The last class to declare it decides."""
     groups: dict[str, str] = {}
     for base in reversed(kind.__mro__):
+        if base is AtariConfig:  # It only has other defaults.
+            continue
         for name in inspect.get_annotations(base):
             groups.pop(name, None)
             groups[name] = _ATARI if name in _FOR_ATARI else _GROUPS.get(base, _OWN)

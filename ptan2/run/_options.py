@@ -39,6 +39,16 @@ class NetOptions(PixelOptions):
     adam_eps: Positive = 1e-8  # Adam's ε.
 
 
+@dataclass(kw_only=True)
+class ActorCriticOptions(NetOptions):
+    """The finer points of an on-policy method's `nets.ActorCritic`."""
+
+    tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
+    std: Positive = 0.5  # The first standard deviation of continuous actions, with bounds of ±1.
+    normalize_states: bool = True  # Standardise observations by their running statistics.
+    normalize_rewards: bool = True  # Scale rewards by the standard deviation of their returns.
+
+
 class Pace(TypedDict):
     warmup: int
     steps_per_update: float

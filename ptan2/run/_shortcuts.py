@@ -73,3 +73,4 @@ class TaskShortcuts:
     support = _method(GymTask.support)
     sample_states = _method(GymTask.sample_states)
     load_dataset = _method(GymTask.load_dataset)
+    buffer_of = _method(GymTask.buffer_of)

@@ -4,36 +4,33 @@ A2C, where each worker process plays envs of its own and works out its own gradi
 only applies them. The others play on while one's gradient is applied, so each gradient is of
 weights that are a little out of date. The paper's threads write to shared weights whenever they
 finish. Here the workers report in turn, so that a seed fixes the run.
+
+Observations and rewards are not scaled, as each worker would keep statistics of its own.
 """
 
-import functools
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, distributed, envs, experience, losses, nets, optim, returns
+from ptan2 import agent, distributed, experience, losses, nets, optim, returns
 from ptan2.presets import ON_POLICY_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
+from ptan2.run import Count, Fraction, NetOptions, NonNegative, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     n_envs: Count = 8  # Envs that are played side by side.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
     tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
     std: Positive = 0.5  # The first spread of continuous actions, where the bounds are ±1.
-    normalize_states: bool = False  # Off, as each worker would keep statistics of its own.
-    normalize_rewards: bool = False  # Off, for the same reason.
     gamma: Fraction = 0.99  # The discount per step.
     lam: Fraction = 0.95  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
     rollout: Count = 16  # Steps of each env between updates.
     lr: Positive = 0.002  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     entropy: NonNegative = 0.01  # The weight of the entropy bonus.
     value_weight: NonNegative = 0.5  # The weight of the critic's loss.
     grad_clip: Positive = 0.5  # The largest norm that a gradient may have.
@@ -43,20 +40,17 @@ class Config(PixelConfig):
         "CartPole-v1": dict(pass_mark=450.0, pass_margin=40),
         "atari": dict(lr=1e-3, adam_eps=1e-6, rollout=8, lam=0.9),
     })  # fmt: skip
-    unused: ClassVar = "normalize_states normalize_rewards"
     named_presets: ClassVar = book_preset("actor_critic/02")
 
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     actor = nets.policy_for(run.action_space, encoder.out_features, cfg.std)
     critic = nn.Linear(encoder.out_features, 1)
     net = nets.ActorCritic.from_encoder(encoder, actor, critic).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
-    make_envs = functools.partial(envs.make_many, cfg.env, cfg.n_envs, **run.env_options)
+    make_envs = run.make_envs  # Unlike the whole run, it can be sent to a worker.
 
     # These two run in the workers, each on its own copy of the net.
     def make_source(local: nets.ActorCritic, seed: int) -> experience.RolloutSource:

@@ -10,42 +10,32 @@ from typing import ClassVar
 import torch
 from torch import nn
 
-from ptan2 import actions, agent, envs, experience, losses, nets, replay, schedules
+from ptan2 import actions, agent, experience, losses, replay, schedules
 from ptan2.presets import DQN_PRESETS
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import Count, Fraction, NonNegative, Positive, QConfig, QWatch, Run
 
 
 @dataclass
-class Config(PixelConfig):
-    env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
+class Config(QConfig):
     n_envs: Count = 4  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 1e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     replay_size: Count = 100_000  # Records in the replay buffer.
-    store: replay.Store = "frames"  # How the buffer keeps Atari screens.
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 4  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     target_period: Count = 50  # Gradient steps between copies to the target net.
     eps_final: Fraction = 0.02  # The share of random actions, once it has fallen from 1.
     eps_steps: Count = 10_000  # Env steps over which that share falls.
     temperature: NonNegative = 0.03  # What entropy is worth. At 0 the target is DQN's.
     munchausen: Fraction = 0.9  # The share of temperature · log π(action) added to the reward.
 
-    presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
+    presets: ClassVar = DQN_PRESETS  # Settings for other envs than CartPole, and the pass marks.
 
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nn.Linear(encoder.out_features, run.action_count)
     net = nn.Sequential(encoder, head).to(run.device)
     target = agent.TargetNet(net)
@@ -53,20 +43,13 @@ def main(run: Run[Config]) -> None:
 
     epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
     selector = actions.EpsilonGreedyActionSelector(epsilon(0))
-    policy = agent.DQNAgent(net, selector, run.device)
+    policy = agent.DQNAgent(net, selector)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
-    source = experience.ExperienceSourceFirstLast(env, player, cfg.gamma, env_seed=run.env_seed)
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=storage)
-    batches = replay.BatchStream(
-        buffer,
-        cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
-        device=run.device,
-    )
+    envs = run.make_envs()
+    source = experience.ExperienceSourceFirstLast(envs, player, cfg.gamma, env_seed=run.env_seed)
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.storage())
+    batches = replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
+    QWatch(run, net).attach(run.engine)
 
     for batch in run.loop(batches, source, net, target=target, optimizer=optimizer):
         with torch.no_grad():

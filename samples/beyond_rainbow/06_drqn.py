@@ -13,28 +13,32 @@ from typing import ClassVar
 import torch
 from torch import nn
 
-from ptan2 import actions, agent, envs, experience, losses, nets, replay, schedules
+from ptan2 import actions, agent, experience, losses, nets, replay, schedules
 from ptan2.presets import DQN_PRESETS
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import (
+    Count,
+    Fraction,
+    NetOptions,
+    NonNegative,
+    Positive,
+    ReplayOptions,
+    Run,
+    RunConfig,
+    Whole,
+)
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(NetOptions, ReplayOptions, RunConfig):
     env: str = "ptan2/CartPoleNoVelocity-v1"  # A Gymnasium id, module:Id, or an Atari game.
     n_envs: Count = 8  # Envs that are played side by side.
     hidden: tuple[int, ...] = (64,)  # The sizes of the dense layers.
     layer_norm: bool = True  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 2e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Steps in a batch.
     replay_size: Count = 100_000  # Steps in the replay buffer.
-    store: replay.Store = "frames"  # How the buffer keeps Atari screens.
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 8  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     target_period: Count = 50  # Gradient steps between copies to the target net.
     eps_final: Fraction = 0.02  # The share of random actions, once it has fallen from 1.
     eps_steps: Count = 20_000  # Env steps over which that share falls.
@@ -49,9 +53,7 @@ class Config(PixelConfig):
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nn.Linear(cfg.memory, run.action_count)
     net = nets.Recurrent(encoder, cfg.memory, head).to(run.device)
     target = agent.TargetNet(net)
@@ -59,11 +61,11 @@ def main(run: Run[Config]) -> None:
 
     epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
     selector = actions.EpsilonGreedyActionSelector(epsilon(0))
-    policy = agent.RecurrentAgent(net, agent.DQNAgent(head, selector, run.device), run.device)
+    policy = agent.RecurrentAgent(net, agent.DQNAgent(head, selector))
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    envs = run.make_envs()
     source = experience.SequenceSource(
-        env,
+        envs,
         player,
         cfg.gamma,
         cfg.unroll,
@@ -71,9 +73,8 @@ def main(run: Run[Config]) -> None:
         steps_count=cfg.n_steps,
         env_seed=run.env_seed,
     )
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
     buffer = experience.PrioritizedReplayBuffer(
-        source, max(cfg.replay_size // cfg.unroll, 1), cfg.alpha, storage=storage
+        source, max(cfg.replay_size // cfg.unroll, 1), cfg.alpha, storage=run.storage()
     )
     batches = replay.BatchStream(  # The settings count steps, and a record here is a sequence.
         buffer,

@@ -13,7 +13,7 @@ from typing import ClassVar, Literal
 import torch
 from torch import nn
 
-from ptan2 import actions, agent, envs, experience, losses, nets, optim, replay
+from ptan2 import actions, agent, experience, losses, nets, optim, replay
 from ptan2.presets import BTR_PRESETS
 from ptan2.run import Count, Fraction, NonNegative, Positive, Run, RunConfig, Whole
 
@@ -85,14 +85,15 @@ def main(run: Run[Config]) -> None:
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
     selector = actions.EpsilonGreedyActionSelector(epsilon_at(cfg, 0))
-    policy = agent.DQNAgent(net, selector, run.device)
+    policy = agent.DQNAgent(net, selector)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    envs = run.make_envs()
     source = experience.ExperienceSourceFirstLast(
-        env, player, cfg.gamma, steps_count=cfg.n_steps, env_seed=run.env_seed
+        envs, player, cfg.gamma, steps_count=cfg.n_steps, env_seed=run.env_seed
     )
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = replay.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha, storage=storage)
+    buffer = experience.PrioritizedReplayBuffer(
+        source, cfg.replay_size, cfg.alpha, storage=run.storage()
+    )
     batches = replay.BatchStream(
         buffer,
         cfg.batch_size,

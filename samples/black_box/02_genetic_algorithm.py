@@ -16,17 +16,16 @@ import torch
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from ptan2 import distributed, envs, nets
+from ptan2 import distributed, nets
 from ptan2.presets import BLACK_BOX_PRESETS, book_preset
-from ptan2.run import Count, PixelConfig, Positive, Run
+from ptan2.run import Count, NetOptions, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id or module:Id.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     hidden: tuple[int, ...] = (32,)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
     tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
     trial_steps: Count = 500  # A candidate's episode is truncated after this many steps.
     sigma: Positive = 0.1  # The spread of the noise that is added to the weights.
@@ -34,18 +33,16 @@ class Config(PixelConfig):
     parents: Count = 6  # How many of the best have children.
 
     presets: ClassVar = BLACK_BOX_PRESETS  # Settings for other envs, and each env's pass mark.
-    unused: ClassVar = "gamma n_envs lr adam_eps init_from"
+    unused: ClassVar = "n_envs adam_eps init_from"
     named_presets: ClassVar = book_preset("black_box/02")
 
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nets.deterministic_policy_for(run.action_space, encoder.out_features)
     net = nn.Sequential(encoder, head).to(run.device)
-    make_env = functools.partial(envs.make_many, cfg.env, 1, **run.env_options)
+    make_env = functools.partial(run.make_envs, 1)
     trials = distributed.Trials(make_env, net, max_steps=cfg.trial_steps, env_seed=run.env_seed)
     first = parameters_to_vector(net.parameters()).detach().cpu()
     population = first + cfg.sigma * torch.randn(cfg.population, len(first))

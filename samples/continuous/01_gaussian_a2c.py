@@ -11,27 +11,21 @@ from typing import ClassVar
 import torch
 from torch import nn
 
-from ptan2 import agent, diagnostics, envs, experience, losses, nets, optim, returns
+from ptan2 import agent, diagnostics, experience, losses, nets, optim, returns
 from ptan2.presets import ON_POLICY_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
+from ptan2.run import ActorCriticOptions, Count, Fraction, GymConfig, NonNegative, Positive, Run
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(ActorCriticOptions, GymConfig):
     env: str = "InvertedPendulum-v5"  # A Gymnasium id or module:Id.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     n_envs: Count = 8  # Envs that are played side by side.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
-    std: Positive = 0.5  # The first spread of continuous actions, where the bounds are ±1.
-    normalize_states: bool = True  # Scale observations by their running mean and spread.
-    normalize_rewards: bool = True  # Scale rewards by the running spread of their returns.
     gamma: Fraction = 0.99  # The discount per step.
     lam: Fraction = 0.95  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
     rollout: Count = 16  # Steps of each env between updates.
     lr: Positive = 0.002  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     entropy: NonNegative = 0.001  # The weight of the entropy bonus.
     value_weight: NonNegative = 0.5  # The weight of the critic's loss.
     grad_clip: Positive = 0.5  # The largest norm that a gradient may have.
@@ -45,19 +39,17 @@ class Config(PixelConfig):
 def main(run: Run[Config]) -> None:
     cfg = run.config
     space = run.require_continuous(bounded=False)
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     actor = nets.GaussianPolicy(encoder.out_features, space.low, space.high, cfg.std)
     critic = nn.Linear(encoder.out_features, 1)
     scaler = nets.RewardNormalizer(cfg.n_envs) if cfg.normalize_rewards else None
     net = nets.ActorCritic.from_encoder(encoder, actor, critic, cfg.normalize_states, scaler)
     net.to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
-    player = agent.DistributionAgent(net, run.device)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    player = agent.DistributionAgent(net)
+    envs = run.make_envs()
     source = experience.RolloutSource(
-        env, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
+        envs, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
     )
 
     for rollout in run.loop(source, source, net, optimizer=optimizer):

@@ -12,31 +12,32 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
-from ptan2 import agent, envs, experience, losses, nets, noise, optim, replay
+from ptan2 import agent, experience, losses, nets, noise, optim, replay
 from ptan2.presets import CONTROL_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import (
+    Count,
+    Fraction,
+    GymConfig,
+    NetOptions,
+    NonNegative,
+    Positive,
+    ReplayOptions,
+    Run,
+)
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(NetOptions, ReplayOptions, GymConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.98  # The discount per step.
     lr: Positive = 0.002  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     replay_size: Count = 100_000  # Records in the replay buffer.
-    store: replay.Store = "frames"  # How the buffer keeps Atari screens.
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 1.0  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     tau: Fraction = 0.01  # The share of each net that is blended into its target at each step.
     noise: NonNegative = 0.2  # The size of the noise's steps, where the bounds are ±1.
     theta: Fraction = 0.15  # The share of the noise that fades at each step.
@@ -50,13 +51,10 @@ class Config(PixelConfig):
 def main(run: Run[Config]) -> None:
     cfg = run.config
     space = run.require_continuous()
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nets.DeterministicPolicy(encoder.out_features, space.low, space.high)
     actor = nn.Sequential(encoder, head).to(run.device)
-    pairs = spaces.Tuple([run.observation_space, space])
-    encoder = nets.encoder_for(pairs, cfg.hidden, cfg.layer_norm, tanh=cfg.tanh)
+    encoder = run.encoder(cfg.hidden, with_actions=True)
     critic = nn.Sequential(encoder, nn.Linear(encoder.out_features, 1), nn.Flatten(0))
     critic.to(run.device)
     both = nn.ModuleDict({"actor": actor, "critic": critic})
@@ -65,22 +63,12 @@ def main(run: Run[Config]) -> None:
     actor_optimizer = torch.optim.Adam(actor.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     critic_optimizer = torch.optim.Adam(critic.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
-    policy = agent.DeterministicAgent(
-        actor, space, noise.OrnsteinUhlenbeck(cfg.noise, cfg.theta), run.device
-    )
+    policy = agent.DeterministicAgent(actor, space, noise.OrnsteinUhlenbeck(cfg.noise, cfg.theta))
     player = agent.RandomWarmup(policy, space, cfg.warmup, cfg.warmup_hold)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
-    source = experience.ExperienceSourceFirstLast(env, player, cfg.gamma, env_seed=run.env_seed)
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=storage)
-    batches = replay.BatchStream(
-        buffer,
-        cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
-        device=run.device,
-    )
+    envs = run.make_envs()
+    source = experience.ExperienceSourceFirstLast(envs, player, cfg.gamma, env_seed=run.env_seed)
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.storage())
+    batches = replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
 
     def critic_loss(batch: experience.Batch) -> Tensor:
         with torch.no_grad():

@@ -11,31 +11,32 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
-from ptan2 import agent, envs, experience, ignite, losses, nets, noise, optim, replay
+from ptan2 import agent, experience, ignite, losses, nets, noise, optim, replay
 from ptan2.presets import CONTROL_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import (
+    Count,
+    Fraction,
+    GymConfig,
+    NetOptions,
+    NonNegative,
+    Positive,
+    ReplayOptions,
+    Run,
+)
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(NetOptions, ReplayOptions, GymConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.98  # The discount per step.
     lr: Positive = 0.002  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     replay_size: Count = 100_000  # Records in the replay buffer.
-    store: replay.Store = "frames"  # How the buffer keeps Atari screens.
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 1.0  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     tau: Fraction = 0.01  # The share of each net that is blended into its target at each step.
     noise: NonNegative = 0.3  # The spread of the noise, where the bounds are ±1.
     n_steps: Count = 3  # Steps of real reward before the bootstrap.
@@ -53,13 +54,10 @@ def main(run: Run[Config]) -> None:
     cfg = run.config
     space = run.require_continuous()
     support = run.support(cfg.v_min, cfg.v_max)
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nets.DeterministicPolicy(encoder.out_features, space.low, space.high)
     actor = nn.Sequential(encoder, head).to(run.device)
-    pairs = spaces.Tuple([run.observation_space, space])
-    encoder = nets.encoder_for(pairs, cfg.hidden, cfg.layer_norm, tanh=cfg.tanh)
+    encoder = run.encoder(cfg.hidden, with_actions=True)
     body = nn.Sequential(encoder, nn.Linear(encoder.out_features, cfg.atoms))
     critic = nets.Categorical(body, cfg.atoms, *support).to(run.device)
     both = nn.ModuleDict({"actor": actor, "critic": critic})
@@ -68,22 +66,14 @@ def main(run: Run[Config]) -> None:
     actor_optimizer = torch.optim.Adam(actor.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     critic_optimizer = torch.optim.Adam(critic.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
-    policy = agent.DeterministicAgent(actor, space, noise.Gaussian(cfg.noise), run.device)
+    policy = agent.DeterministicAgent(actor, space, noise.Gaussian(cfg.noise))
     player = agent.RandomWarmup(policy, space, cfg.warmup, cfg.warmup_hold)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    envs = run.make_envs()
     source = experience.ExperienceSourceFirstLast(
-        env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
+        envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=storage)
-    batches = replay.BatchStream(
-        buffer,
-        cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
-        device=run.device,
-    )
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.storage())
+    batches = replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
 
     def critic_loss(batch: experience.Batch) -> Tensor:
         with torch.no_grad():

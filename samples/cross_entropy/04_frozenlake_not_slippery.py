@@ -11,22 +11,19 @@ import numpy as np
 import torch
 from torch import nn
 
-from ptan2 import agent, envs, experience, nets, returns
+from ptan2 import agent, experience, nets, returns
 from ptan2.presets import EVALUATION_PRESETS, book_preset
-from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
+from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(NetOptions, RunConfig):
     env: str = "ptan2/FrozenLakeNotSlippery-v1"  # A Gymnasium id or module:Id.
     steps: Count = 200_000  # The budget in env steps, over all envs.
     n_envs: Count = 16  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128,)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.95  # The discount per step.
     lr: Positive = 0.01  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     episodes: Count = 100  # Episodes in a batch.
     elite: Fraction = 0.7  # At most this share of them, and of the remembered ones, is imitated.
     max_elite: Count = 100  # Elite episodes to remember.
@@ -37,15 +34,13 @@ class Config(PixelConfig):
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nets.policy_for(run.action_space, encoder.out_features)
     net = nn.Sequential(encoder, head).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
-    player = agent.DistributionAgent(net, run.device)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
-    source = experience.EpisodeSource(env, player, cfg.gamma, cfg.episodes, env_seed=run.env_seed)
+    player = agent.DistributionAgent(net)
+    envs = run.make_envs()
+    source = experience.EpisodeSource(envs, player, cfg.gamma, cfg.episodes, env_seed=run.env_seed)
     memory: dict[str, list[tuple[float, experience.Rollout]]] = {"elite": []}
 
     def score(episode: experience.Rollout) -> float:

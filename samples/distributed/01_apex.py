@@ -7,28 +7,24 @@ The actors are local processes, or with --ray on a cluster that you have started
 In the paper the learner and the actors run freely. Here it learns at a fixed training frequency.
 """
 
-import functools
 from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from ptan2 import actions, agent, distributed, envs, experience, losses, nets, replay
+from ptan2 import actions, agent, distributed, experience, losses, nets, replay
 from ptan2.presets import DQN_PRESETS
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import Count, Fraction, NetOptions, NonNegative, Positive, Run, RunConfig, Whole
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     n_envs: Count = 4  # Envs that each actor plays side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 1e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     replay_size: Count = 100_000  # Records in the replay buffer.
     store: replay.Store = "frames"  # How the buffer keeps Atari screens.
@@ -45,19 +41,16 @@ class Config(PixelConfig):
     ray: str | None = None  # The HOST:PORT of a Ray cluster, or auto. Give it again with --resume.
     kill_at: Count | None = None  # Kill an actor at this step, to see it replaced.
 
-    presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
+    presets: ClassVar = DQN_PRESETS  # Settings for other envs than CartPole, and the pass marks.
     adjustable: ClassVar = "actors sync_every"
     transient: ClassVar = "ray kill_at"
-    unused: ClassVar = "warmup_hold"
 
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
     split = max(len(cfg.hidden) - cfg.stream_layers, 0)
     shared, own = cfg.hidden[:split], cfg.hidden[split:]
-    encoder = nets.encoder_for(
-        run.observation_space, shared, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(shared)
 
     def stream(outputs: int) -> nn.Module:
         return nets.dense_layers(encoder.out_features, own, outputs, cfg.layer_norm, cfg.tanh)
@@ -75,10 +68,9 @@ def main(run: Run[Config]) -> None:
             targets = losses.double_q_target(batch.rewards, batch.discounts, choosing_q, next_q)
         return losses.td_error(net(batch.states), batch.actions, targets)
 
-    make_envs = functools.partial(envs.make_many, cfg.env, cfg.n_envs, **run.env_options)
     source = distributed.ActorSource(
-        make_envs,
-        agent.DQNAgent(net, actions.EpsilonGreedyActionSelector(), run.device),
+        run.make_envs,
+        agent.DQNAgent(net, actions.EpsilonGreedyActionSelector()),
         cfg.gamma,
         cfg.n_steps,
         env_seed=run.env_seed,
@@ -88,8 +80,9 @@ def main(run: Run[Config]) -> None:
         priority=td_errors,
         sync_every=cfg.sync_every,
     )
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = experience.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha, storage=storage)
+    buffer = experience.PrioritizedReplayBuffer(
+        source, cfg.replay_size, cfg.alpha, storage=run.storage()
+    )
     batches = replay.BatchStream(
         buffer,
         cfg.batch_size,

@@ -14,26 +14,29 @@ import torch
 from ignite.engine import Engine, Events
 from torch import nn
 
-from ptan2 import agent, envs, experience, exploration, losses, nets, optim, returns
+from ptan2 import agent, experience, losses, nets, optim, returns
 from ptan2.presets import BONUS_PRESETS, ON_POLICY_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
+from ptan2.run import (
+    ActorCriticOptions,
+    BonusOptions,
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Run,
+    RunConfig,
+)
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(ActorCriticOptions, BonusOptions, RunConfig):
     env: str = "MountainCar-v0"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     n_envs: Count = 16  # Envs that are played side by side.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
-    std: Positive = 0.5  # The first spread of continuous actions, where the bounds are ±1.
-    normalize_states: bool = True  # Scale observations by their running mean and spread.
-    normalize_rewards: bool = True  # Scale rewards by the running spread of their returns.
     gamma: Fraction = 0.99  # The discount per step.
     lam: Fraction = 0.98  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
     rollout: Count = 128  # Steps of each env between updates.
     lr: Positive = 0.001  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     epochs: Count = 4  # Passes over each rollout.
     batch_size: Count = 256  # Records in a gradient step.
     clip: Positive = 0.2  # The loss stops rewarding a probability that moves by this share.
@@ -44,12 +47,6 @@ class Config(PixelConfig):
     noisy_encoder: bool = True  # With --noisy, the encoder's dense layers are noisy too.
     sigma0: NonNegative = 0.5  # The noise that a layer starts with.
     bonus: Literal["none", "counts", "rnd", "icm"] = "counts"  # A reward for what is new.
-    learn_from: Literal["task", "both", "curiosity"] = "both"  # Which of the rewards count.
-    bonus_scale: Positive = 1.0  # The bonus of a first visit, or for rnd and icm of an early step.
-    bins: Count = 20  # counts: the parts that each dimension of a small observation is cut into.
-    bits: Count = 32  # counts: the length of the hash that any other observation is counted by.
-    bonus_lr: Positive = 1e-3  # rnd, icm: the model's learning rate.
-    bonus_every: Count = 32  # rnd, icm: env steps between the model's gradient steps.
 
     presets: ClassVar = ON_POLICY_PRESETS.plus(BONUS_PRESETS.by_env).plus({
         # The greedy form of an all but random policy can reach the flag by luck, so evaluation
@@ -65,12 +62,7 @@ class Config(PixelConfig):
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-
-    def make_encoder(noisy: bool = False) -> Any:
-        options = cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-        return nets.encoder_for(run.observation_space, *options, noisy=noisy, sigma0=cfg.sigma0)
-
-    encoder = make_encoder(cfg.noisy and cfg.noisy_encoder)
+    encoder = run.encoder(cfg.hidden, noisy=cfg.noisy and cfg.noisy_encoder, sigma0=cfg.sigma0)
     actor = (
         nets.DiscretePolicy(encoder.out_features, run.action_count, cfg.sigma0)
         if cfg.noisy
@@ -82,26 +74,11 @@ def main(run: Run[Config]) -> None:
     net.to(run.device)
     weights = list(net.parameters())
     optimizer = torch.optim.Adam(weights, cfg.lr, eps=cfg.adam_eps, fused=True)
-    player = agent.DistributionAgent(net, run.device)
-    curiosity = exploration.curiosity_for(
-        cfg.bonus,
-        run.observation_space,
-        run.action_space,
-        make_encoder,
-        run.sample_states,
-        scale=cfg.bonus_scale,
-        learn_from=cfg.learn_from,
-        bins=cfg.bins,
-        bits=cfg.bits,
-        lr=cfg.bonus_lr,
-        every=cfg.bonus_every,
-        stacked_frames=envs.is_atari(cfg.env),
-        device=run.device,
-        seed=run.seed_for("bonus"),
-    )
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    player = agent.DistributionAgent(net)
+    curiosity = run.curiosity(lambda: run.encoder(cfg.hidden))
+    envs = run.make_envs()
     source = experience.RolloutSource(
-        env,
+        envs,
         player,
         cfg.gamma,
         cfg.rollout,

@@ -13,20 +13,26 @@ from typing import ClassVar
 import torch
 from torch import nn
 
-from ptan2 import agent, losses, nets, offline, replay
+from ptan2 import agent, losses, offline, replay
 from ptan2.presets import OFFLINE_PRESETS
-from ptan2.run import Count, DatasetConfig, Fraction, NonNegative, Positive, PositiveFraction, Run
+from ptan2.run import (
+    Count,
+    DatasetConfig,
+    Fraction,
+    NetOptions,
+    NonNegative,
+    Positive,
+    PositiveFraction,
+    Run,
+)
 
 
 @dataclass
-class Config(DatasetConfig):
+class Config(NetOptions, DatasetConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 1e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     store: replay.Store = "frames"  # How the buffer keeps Atari screens.
     n_steps: Count = 1  # Steps of real reward before the bootstrap.
@@ -42,23 +48,14 @@ class Config(DatasetConfig):
 def main(run: Run[Config]) -> None:
     cfg, count = run.config, run.action_count
     dataset = run.load_dataset()
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     net = nn.Sequential(encoder, nn.Linear(encoder.out_features, count)).to(run.device)
     target = agent.TargetNet(net)
     weight = offline.PenaltyWeight(cfg.cql_weight, cfg.cql_budget).to(run.device)
     learned = [*net.parameters(), *weight.parameters()]
     optimizer = torch.optim.Adam(learned, cfg.lr, eps=cfg.adam_eps, fused=True)
 
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = dataset.buffer(
-        cfg.gamma,
-        cfg.n_steps,
-        storage=storage,
-        clip_reward=cfg.clip_reward,
-        observe=run.env_options["observe"],
-    )
+    buffer = run.buffer_of(dataset, cfg.gamma, cfg.n_steps)
     batches = offline.Batches(buffer, cfg.batch_size, device=run.device)
 
     for batch in run.loop(batches, batches, net, target=target, weight=weight, optimizer=optimizer):

@@ -18,18 +18,24 @@ from torch import nn
 
 from ptan2 import agent, losses, nets, offline, replay
 from ptan2.presets import OFFLINE_PRESETS
-from ptan2.run import Count, DatasetConfig, Fraction, NonNegative, Positive, PositiveFraction, Run
+from ptan2.run import (
+    Count,
+    DatasetConfig,
+    Fraction,
+    NetOptions,
+    NonNegative,
+    Positive,
+    PositiveFraction,
+    Run,
+)
 
 
 @dataclass
-class Config(DatasetConfig):
+class Config(NetOptions, DatasetConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 1e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     store: replay.Store = "frames"  # How the buffer keeps Atari screens.
     n_steps: Count = 1  # Steps of real reward before the bootstrap.
@@ -49,9 +55,7 @@ def main(run: Run[Config]) -> None:
     dataset = run.load_dataset()
 
     def make_net(make_head: Callable[[int, int], nn.Module]) -> nn.Module:
-        encoder = nets.encoder_for(
-            run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-        )
+        encoder = run.encoder(cfg.hidden)
         return nn.Sequential(encoder, make_head(encoder.out_features, run.action_count))
 
     actor = make_net(nets.DiscretePolicy).to(run.device)
@@ -62,14 +66,7 @@ def main(run: Run[Config]) -> None:
     learned = [*actor.parameters(), *critics.parameters(), *weight.parameters(), log_temperature]
     optimizer = torch.optim.Adam(learned, cfg.lr, eps=cfg.adam_eps, fused=True)
 
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = dataset.buffer(
-        cfg.gamma,
-        cfg.n_steps,
-        storage=storage,
-        clip_reward=cfg.clip_reward,
-        observe=run.env_options["observe"],
-    )
+    buffer = run.buffer_of(dataset, cfg.gamma, cfg.n_steps)
     batches = offline.Batches(buffer, cfg.batch_size, device=run.device)
 
     parts = dict(critics=critics, target=target, weight=weight, optimizer=optimizer)

@@ -10,25 +10,29 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
-from ptan2 import agent, losses, nets, offline, replay
+from ptan2 import agent, losses, nets, offline
 from ptan2.presets import OFFLINE_PRESETS
-from ptan2.run import Count, DatasetConfig, Fraction, NonNegative, Positive, PositiveFraction, Run
+from ptan2.run import (
+    Count,
+    DatasetConfig,
+    Fraction,
+    NetOptions,
+    NonNegative,
+    Positive,
+    PositiveFraction,
+    Run,
+)
 
 
 @dataclass
-class Config(DatasetConfig):
+class Config(NetOptions, DatasetConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.98  # The discount per step.
     lr: Positive = 1e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
-    store: replay.Store = "frames"  # How the buffer keeps Atari screens.
     n_steps: Count = 1  # Steps of real reward before the bootstrap.
     tau: PositiveFraction = 0.02
     """The share of each net that is blended into its target at each step."""
@@ -38,20 +42,18 @@ class Config(DatasetConfig):
     proposals: Count = 3  # Actions drawn for each state, from each of the three distributions.
 
     presets: ClassVar = OFFLINE_PRESETS.plus(hidden=(128, 128), gamma=0.99, cql_weight=1.0)
+    unused: ClassVar = "ram frame_size protocol"  # These are for Atari games.
 
 
 def main(run: Run[Config]) -> None:
     cfg, space = run.config, run.require_continuous()
     dataset = run.load_dataset()
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nets.SquashedPolicy(encoder.out_features, space.low, space.high)
     actor = nn.Sequential(encoder, head).to(run.device)
 
     def make_critic() -> nn.Module:
-        pairs = spaces.Tuple([run.observation_space, space])
-        encoder = nets.encoder_for(pairs, cfg.hidden, cfg.layer_norm, tanh=cfg.tanh)
+        encoder = run.encoder(cfg.hidden, with_actions=True)
         return nn.Sequential(encoder, nn.Linear(encoder.out_features, 1), nn.Flatten(0))
 
     critics = nn.ModuleList([make_critic(), make_critic()]).to(run.device)
@@ -65,14 +67,7 @@ def main(run: Run[Config]) -> None:
         actor_weights + critic_weights, cfg.lr, eps=cfg.adam_eps, fused=True
     )
 
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = dataset.buffer(
-        cfg.gamma,
-        cfg.n_steps,
-        storage=storage,
-        clip_reward=cfg.clip_reward,
-        observe=run.env_options["observe"],
-    )
+    buffer = run.buffer_of(dataset, cfg.gamma, cfg.n_steps)
     batches = offline.Batches(buffer, cfg.batch_size, device=run.device)
 
     def lower_q(judges: nn.ModuleList, states: Any, actions: Tensor) -> Tensor:

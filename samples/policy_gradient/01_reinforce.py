@@ -12,22 +12,19 @@ from typing import ClassVar
 import torch
 from torch import nn
 
-from ptan2 import agent, diagnostics, envs, experience, losses, nets, returns
+from ptan2 import agent, diagnostics, experience, losses, nets, returns
 from ptan2.presets import Presets, book_preset
-from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
+from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     steps: Count = 500_000  # The budget in env steps, over all envs.
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128,)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 0.01  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     episodes: Count = 4  # Episodes in a batch.
 
     presets: ClassVar = Presets({"CartPole-v1": dict(pass_mark=450.0, pass_margin=40)})
@@ -36,16 +33,14 @@ class Config(PixelConfig):
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nets.policy_for(run.action_space, encoder.out_features)
     net = nn.Sequential(encoder, head).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
-    player = agent.DistributionAgent(net, run.device)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    player = agent.DistributionAgent(net)
+    envs = run.make_envs()
     source = experience.EpisodeSource(
-        env, player, cfg.gamma, cfg.episodes, env_seed=run.env_seed, device=run.device
+        envs, player, cfg.gamma, cfg.episodes, env_seed=run.env_seed, device=run.device
     )
 
     for episodes in run.loop(source, source, net, optimizer=optimizer):

@@ -7,13 +7,13 @@ Q(s', ·). The max makes it learn the best policy while it plays a careless one.
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ptan2 import actions, agent, envs, experience, tabular
+from ptan2 import actions, agent, experience, tabular
 from ptan2.presets import EVALUATION_PRESETS, book_preset
-from ptan2.run import Count, Fraction, Run, RunConfig
+from ptan2.run import Count, Fraction, GymConfig, Run
 
 
 @dataclass
-class Config(RunConfig):
+class Config(GymConfig):
     env: str = "FrozenLake-v1"  # A Gymnasium id or module:Id, with numbered states and actions.
     device: str = "cpu"  # cpu, cuda, cuda:N or mps. A table gains nothing from a GPU.
     gamma: Fraction = 0.99  # The discount per step.
@@ -28,9 +28,9 @@ class Config(RunConfig):
 def main(run: Run[Config]) -> None:
     cfg = run.config
     table = tabular.Table(run.state_count, run.action_count).to(run.device)
-    player = agent.DQNAgent(table, actions.EpsilonGreedyActionSelector(cfg.epsilon), run.device)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
-    source = experience.ExperienceSourceFirstLast(env, player, cfg.gamma, env_seed=run.env_seed)
+    player = agent.DQNAgent(table, actions.EpsilonGreedyActionSelector(cfg.epsilon))
+    envs = run.make_envs()
+    source = experience.ExperienceSourceFirstLast(envs, player, cfg.gamma, env_seed=run.env_seed)
 
     for step in run.loop(source, source, table):
         target = step.reward + step.discount * table.q[step.next_state].max()

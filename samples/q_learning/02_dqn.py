@@ -13,21 +13,17 @@ import numpy as np
 import torch
 from torch import nn
 
-from ptan2 import agent, devices, envs, experience, nets
+from ptan2 import agent, devices, experience
 from ptan2.presets import DQN_PRESETS, book_preset
-from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
+from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig, Whole
 
 
 @dataclass
-class Config(PixelConfig):
-    env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
+class Config(NetOptions, RunConfig):
     n_envs: Count = 4  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 1e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     replay_size: Count = 100_000  # Records in the replay buffer.
     warmup: Whole = 1000  # Learning starts after this many steps.
@@ -36,8 +32,7 @@ class Config(PixelConfig):
     eps_final: Fraction = 0.02  # The share of random actions, once it has fallen from 1.
     eps_steps: Count = 10_000  # Env steps over which that share falls.
 
-    presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
-    unused: ClassVar = "updates_per_collect warmup_hold store"
+    presets: ClassVar = DQN_PRESETS  # Settings for other envs than CartPole, and the pass marks.
     named_presets: ClassVar = book_preset("q_learning/02")
 
 
@@ -67,9 +62,7 @@ class ReplayBuffer:
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     net = nn.Sequential(encoder, nn.Linear(encoder.out_features, run.action_count)).to(run.device)
     target_net = copy.deepcopy(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
@@ -83,9 +76,9 @@ def main(run: Run[Config]) -> None:
             random = np.random.randint(run.action_count, size=len(q))
             return np.where(explores, random, q.argmax(dim=1).cpu().numpy()), agent_states
 
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    envs = run.make_envs()
     source = experience.ExperienceSourceFirstLast(
-        env, EpsilonGreedy(), cfg.gamma, env_seed=run.env_seed
+        envs, EpsilonGreedy(), cfg.gamma, env_seed=run.env_seed
     )
     buffer = ReplayBuffer(cfg.replay_size)
 

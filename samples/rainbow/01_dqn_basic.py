@@ -37,7 +37,8 @@ class Config(QConfig):
 def main(run: Run[Config]) -> None:
     cfg = run.config
     encoder = run.encoder(cfg.hidden)
-    net = nn.Sequential(encoder, nn.Linear(encoder.out_features, run.action_count)).to(run.device)
+    head = nn.Linear(encoder.out_features, run.action_count)
+    net = nn.Sequential(encoder, head).to(run.device)
     target = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 

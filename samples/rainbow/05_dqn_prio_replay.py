@@ -7,7 +7,6 @@ This is the paper's proportional variant. The weights are divided by the largest
 the paper takes the largest in the buffer, which one rare record can make huge.
 """
 
-import functools
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,78 +14,54 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor, nn
 
-from ptan2 import (
-    actions,
-    agent,
-    diagnostics,
-    envs,
-    experience,
-    ignite,
-    losses,
-    nets,
-    replay,
-    schedules,
-)
+from ptan2 import actions, agent, experience, ignite, losses, replay, schedules
 from ptan2.presets import DQN_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import Count, Fraction, NonNegative, Positive, QConfig, QWatch, Run
 
 
 @dataclass
-class Config(PixelConfig):
-    env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
+class Config(QConfig):
     n_envs: Count = 4  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 1e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     replay_size: Count = 100_000  # Records in the replay buffer.
-    store: replay.Store = "frames"  # How the buffer keeps Atari screens.
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 4  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     target_period: Count = 50  # Gradient steps between copies to the target net.
-    returns_every: Count | None = None  # Gradient steps between checks of Q against real returns.
     eps_final: Fraction = 0.02  # The share of random actions, once it has fallen from 1.
     eps_steps: Count = 10_000  # Env steps over which that share falls.
     alpha: NonNegative = 0.5  # How strongly priorities count. 0 is uniform replay.
     beta: Fraction = 0.4  # The share of the sampling bias that the weights undo. It rises to 1.
     beta_steps: Count = 100_000  # Env steps until β is 1.
 
-    presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
+    presets: ClassVar = DQN_PRESETS  # Settings for other envs than CartPole, and the pass marks.
     named_presets: ClassVar = book_preset("rainbow/05")
 
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nn.Linear(encoder.out_features, run.action_count)
     net = nn.Sequential(encoder, head).to(run.device)
     target = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
     selector = actions.EpsilonGreedyActionSelector()
-    policy = agent.DQNAgent(net, selector, run.device)
+    policy = agent.DQNAgent(net, selector)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
-    source = experience.ExperienceSourceFirstLast(env, player, cfg.gamma, env_seed=run.env_seed)
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = experience.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha, storage=storage)
+    envs = run.make_envs()
+    source = experience.ExperienceSourceFirstLast(envs, player, cfg.gamma, env_seed=run.env_seed)
+    buffer = experience.PrioritizedReplayBuffer(
+        source, cfg.replay_size, cfg.alpha, storage=run.storage()
+    )
     batches = replay.BatchStream(
         buffer,
         cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
         beta=schedules.Linear(cfg.beta, 1.0, cfg.beta_steps),
         device=run.device,
+        **cfg.pace,
     )
-    held_out = functools.cache(run.sample_states)  # States of random play, never learned from.
 
     def update(engine: Engine, batch: experience.Batch) -> Tensor:
         with torch.no_grad():
@@ -98,16 +73,13 @@ def main(run: Run[Config]) -> None:
         loss.backward()
         optimizer.step()
         buffer.update_priorities(batch.indices, errors.abs())
-        if run.updates % 100 == 0:
-            run.log(mean_q=diagnostics.mean_q(net, held_out()))
-        if cfg.returns_every and run.updates % cfg.returns_every == 0:
-            run.log(**diagnostics.q_and_returns(net, run.sample_episodes(net, cfg.gamma)))
         return loss.detach()
 
     engine = Engine(update)
     ignite.TargetSync(target, every=cfg.target_period).attach(engine)
     epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
     ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
+    QWatch(run, net).attach(engine)
     with run.attach(engine, batches, source, net, target=target, optimizer=optimizer) as data:
         engine.run(data)
 

@@ -4,7 +4,6 @@ Predict each action's whole distribution of returns, on a fixed grid. The Bellma
 and shrinks the next state's distribution, and the loss is the divergence from that.
 """
 
-import functools
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,56 +11,34 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor, nn
 
-from ptan2 import (
-    actions,
-    agent,
-    diagnostics,
-    envs,
-    experience,
-    ignite,
-    losses,
-    nets,
-    replay,
-    schedules,
-)
+from ptan2 import actions, agent, experience, ignite, losses, nets, replay, schedules
 from ptan2.presets import DQN_PRESETS, book_preset
-from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
+from ptan2.run import Count, Fraction, Positive, QConfig, QWatch, Run
 
 
 @dataclass
-class Config(PixelConfig):
-    env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
+class Config(QConfig):
     n_envs: Count = 4  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 1e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     replay_size: Count = 100_000  # Records in the replay buffer.
-    store: replay.Store = "frames"  # How the buffer keeps Atari screens.
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 4  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     target_period: Count = 50  # Gradient steps between copies to the target net.
-    returns_every: Count | None = None  # Gradient steps between checks of Q against real returns.
     eps_final: Fraction = 0.02  # The share of random actions, once it has fallen from 1.
     eps_steps: Count = 10_000  # Env steps over which that share falls.
     atoms: Count = 51  # Returns in the support.
     v_min: float | None = None  # The lowest of them. By default the env's preset, or a guess.
     v_max: float | None = None  # The highest of them.
 
-    presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
+    presets: ClassVar = DQN_PRESETS  # Settings for other envs than CartPole, and the pass marks.
     named_presets: ClassVar = book_preset("rainbow/07")
 
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nn.Linear(encoder.out_features, run.action_count * cfg.atoms)
     v_min, v_max = run.support(cfg.v_min, cfg.v_max)
     net = nets.Categorical(nn.Sequential(encoder, head), cfg.atoms, v_min, v_max).to(run.device)
@@ -69,21 +46,12 @@ def main(run: Run[Config]) -> None:
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
     selector = actions.EpsilonGreedyActionSelector()
-    policy = agent.DQNAgent(net, selector, run.device)
+    policy = agent.DQNAgent(net, selector)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
-    source = experience.ExperienceSourceFirstLast(env, player, cfg.gamma, env_seed=run.env_seed)
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=storage)
-    batches = replay.BatchStream(
-        buffer,
-        cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
-        device=run.device,
-    )
-    held_out = functools.cache(run.sample_states)  # States of random play, never learned from.
+    envs = run.make_envs()
+    source = experience.ExperienceSourceFirstLast(envs, player, cfg.gamma, env_seed=run.env_seed)
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.storage())
+    batches = replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
 
     def update(engine: Engine, batch: experience.Batch) -> Tensor:
         with torch.no_grad():
@@ -96,11 +64,6 @@ def main(run: Run[Config]) -> None:
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        if run.updates % 100 == 0:
-            run.log(mean_q=diagnostics.mean_q(net, held_out()))
-            run.log(**diagnostics.return_quantiles(net, held_out()[0]))
-        if cfg.returns_every and run.updates % cfg.returns_every == 0:
-            run.log(**diagnostics.q_and_returns(net, run.sample_episodes(net, cfg.gamma)))
         return loss.detach()
 
     engine = Engine(update)
@@ -108,6 +71,7 @@ def main(run: Run[Config]) -> None:
     epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
     ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
     ignite.SupportWatch(net).attach(engine)
+    QWatch(run, net).attach(engine)
     with run.attach(engine, batches, source, net, target=target, optimizer=optimizer) as data:
         engine.run(data)
 

@@ -4,7 +4,6 @@ n-step returns, double Q-learning, noisy layers, prioritized replay, a dueling h
 categorical loss, which here also gives the priorities.
 """
 
-import functools
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,41 +11,21 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor, nn
 
-from ptan2 import (
-    actions,
-    agent,
-    diagnostics,
-    envs,
-    experience,
-    ignite,
-    losses,
-    nets,
-    replay,
-    schedules,
-)
+from ptan2 import actions, agent, experience, ignite, losses, nets, replay, schedules
 from ptan2.presets import DQN_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import Count, Fraction, NonNegative, Positive, QConfig, QWatch, Run, Whole
 
 
 @dataclass
-class Config(PixelConfig):
-    env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
+class Config(QConfig):
     n_envs: Count = 4  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 1e-3  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     replay_size: Count = 100_000  # Records in the replay buffer.
-    store: replay.Store = "frames"  # How the buffer keeps Atari screens.
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 4  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     target_period: Count = 50  # Gradient steps between copies to the target net.
-    returns_every: Count | None = None  # Gradient steps between checks of Q against real returns.
     n_steps: Count = 3  # Steps of real reward before the bootstrap.
     sigma0: NonNegative = 0.5  # The noise that a layer starts with.
     noisy_encoder: bool = True  # The encoder's dense layers are noisy too, as in the paper.
@@ -58,7 +37,7 @@ class Config(PixelConfig):
     v_min: float | None = None  # The lowest of them. By default the env's preset, or a guess.
     v_max: float | None = None  # The highest of them.
 
-    presets: ClassVar = DQN_PRESETS  # Settings for other envs, and each env's pass mark.
+    presets: ClassVar = DQN_PRESETS  # Settings for other envs than CartPole, and the pass marks.
     named_presets: ClassVar = book_preset("rainbow/08")
 
 
@@ -66,15 +45,7 @@ def main(run: Run[Config]) -> None:
     cfg = run.config
     split = max(len(cfg.hidden) - cfg.stream_layers, 0)
     shared, own = cfg.hidden[:split], cfg.hidden[split:]
-    encoder = nets.encoder_for(
-        run.observation_space,
-        shared,
-        cfg.layer_norm,
-        run.patch_encoder(),
-        cfg.tanh,
-        noisy=cfg.noisy_encoder,
-        sigma0=cfg.sigma0,
-    )
+    encoder = run.encoder(shared, noisy=cfg.noisy_encoder, sigma0=cfg.sigma0)
 
     def stream(outputs: int) -> nn.Module:
         sizes = encoder.out_features, own, outputs
@@ -86,24 +57,22 @@ def main(run: Run[Config]) -> None:
     target = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
-    policy = agent.DQNAgent(net, actions.ArgmaxActionSelector(), run.device)
+    policy = agent.DQNAgent(net, actions.ArgmaxActionSelector())
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    envs = run.make_envs()
     source = experience.ExperienceSourceFirstLast(
-        env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
+        envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = experience.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha, storage=storage)
+    buffer = experience.PrioritizedReplayBuffer(
+        source, cfg.replay_size, cfg.alpha, storage=run.storage()
+    )
     batches = replay.BatchStream(
         buffer,
         cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
         beta=schedules.Linear(cfg.beta, 1.0, cfg.beta_steps),
         device=run.device,
+        **cfg.pace,
     )
-    held_out = functools.cache(run.sample_states)  # States of random play, never learned from.
 
     def update(engine: Engine, batch: experience.Batch) -> Tensor:
         with torch.no_grad():
@@ -118,18 +87,12 @@ def main(run: Run[Config]) -> None:
         loss.backward()
         optimizer.step()
         buffer.update_priorities(batch.indices, divergences)
-        if run.updates % 100 == 0:
-            run.log(mean_q=diagnostics.mean_q(net, held_out()))
-            run.log(**diagnostics.signal_to_noise(net))
-            run.log(**diagnostics.value_and_advantage(net, held_out()))
-            run.log(**diagnostics.return_quantiles(net, held_out()[0]))
-        if cfg.returns_every and run.updates % cfg.returns_every == 0:
-            run.log(**diagnostics.q_and_returns(net, run.sample_episodes(net, cfg.gamma)))
         return loss.detach()
 
     engine = Engine(update)
     ignite.TargetSync(target, every=cfg.target_period).attach(engine)
     ignite.SupportWatch(net).attach(engine)
+    QWatch(run, net).attach(engine)
     with run.attach(engine, batches, source, net, target=target, optimizer=optimizer) as data:
         engine.run(data)
 

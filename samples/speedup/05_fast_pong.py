@@ -14,28 +14,16 @@ To save work it departs from the papers twice. The dueling streams share their h
 advantage learning takes its gaps from the learning net, which has valued those states already.
 """
 
-import functools
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import torch
 from ignite.engine import Engine
 from torch import Tensor, nn
 
-from ptan2 import (
-    actions,
-    agent,
-    distributed,
-    envs,
-    experience,
-    ignite,
-    losses,
-    nets,
-    replay,
-    schedules,
-)
+from ptan2 import actions, agent, distributed, experience, ignite, losses, nets, replay, schedules
 from ptan2.presets import ATARI_DQN_PRESETS
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import AtariConfig, Count, Fraction, NonNegative, Positive, Run
 
 # The settings below are tuned on Atari. Other envs get those of a plain double DQN.
 PLAIN = dict(
@@ -44,29 +32,18 @@ PLAIN = dict(
 
 
 @dataclass
-class Config(PixelConfig):
-    env: str = "Pong"  # An Atari game, or any other env with discrete actions.
+class Config(AtariConfig):
     n_envs: Count = 8  # Envs that are played side by side.
-    clip_reward: bool = True  # Learn from rewards clipped to ±1. Reported scores stay real.
-    episodic_life: bool = True  # A lost life ends the learner's episode.
-    frame_size: Count = 75  # The side of the grey square that the screen is shrunk to.
-    pixels: Literal["conv", "patches"] = "patches"  # The Nature DQN's encoder, or a cheaper one.
     block_channels: Count = 32  # The patch encoder's features for each block of patches.
     hidden: tuple[int, ...] = (128,)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.99  # The discount per step.
     lr: Positive = 1.5e-3  # Adam's learning rate at the start.
     lr_share: Fraction = 0.33  # The share of that rate which is left once it has fallen.
     lr_steps: Count = 120_000  # Env steps over which the rate falls.
-    adam_eps: Positive = 1e-5  # Adam's ε.
     batch_size: Count = 64  # Records in a batch.
     replay_size: Count = 40_000  # Records in the replay buffer.
     store: replay.Store = "patches"  # How the buffer keeps Atari screens.
-    warmup: Whole = 3000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 4  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 2  # Gradient steps in a row, between two collections.
     target_period: Count | None = None
     """Gradient steps between copies to a separate target net. By default the average is that."""
     double_q: bool = False  # The learning net chooses the next action, at the cost of a third pass.
@@ -98,22 +75,16 @@ def main(run: Run[Config]) -> None:
     )
 
     selector = actions.EpsilonGreedyActionSelector()
-    policy = agent.DQNAgent(average.target_model, selector, run.device)
+    policy = agent.DQNAgent(average.target_model, selector)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    make_envs = functools.partial(envs.make_many, cfg.env, cfg.n_envs, **run.env_options)
     source = distributed.ActorSource(
-        make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed, restarts=0
+        run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed, restarts=0
     )
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = experience.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha, storage=storage)
+    buffer = experience.PrioritizedReplayBuffer(
+        source, cfg.replay_size, cfg.alpha, storage=run.storage()
+    )
     batches = replay.BatchStream(
-        buffer,
-        cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
-        beta=cfg.beta,
-        device=run.device,
+        buffer, cfg.batch_size, beta=cfg.beta, device=run.device, **cfg.pace
     )
 
     def update(engine: Engine, batch: experience.Batch) -> Tensor:

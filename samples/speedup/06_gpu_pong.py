@@ -19,20 +19,9 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from ptan2 import (
-    actions,
-    agent,
-    envs,
-    evaluate,
-    experience,
-    losses,
-    nets,
-    optim,
-    replay,
-    schedules,
-)
+from ptan2 import actions, agent, envs, evaluate, experience, losses, nets, optim, replay, schedules
 from ptan2.presets import ATARI_DQN_PRESETS
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import Count, Fraction, GymTask, NonNegative, PixelConfig, Positive, Run, Whole
 
 
 @dataclass
@@ -75,19 +64,17 @@ class Config(PixelConfig):
     )
 
 
-class QuickRun(Run[Config]):
+class QuickChecks(GymTask[Config]):
     """While training, an evaluation is one episode on each of a few envs, all played at once."""
 
     @functools.cached_property
     def evaluation_envs(self) -> Any:
-        cfg = self.config
-        whole_games = dict(clip_reward=False, episodic_life=False, info_log=None)
-        options: dict[str, Any] = self.single_env_options | whole_games
-        return envs.make_many(cfg.env, cfg.check_episodes, num_threads=cfg.env_threads, **options)
+        cfg, whole_games = self.config, dict(clip_reward=False, episodic_life=False, info_log=None)
+        return self.make_envs(cfg.check_episodes, num_threads=cfg.env_threads, **whole_games)
 
     def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
         cfg = self.config
-        player = agent.DQNAgent(net, actions.ArgmaxActionSelector(), self.device)
+        player = agent.DQNAgent(net, actions.ArgmaxActionSelector())
         episodes = cfg.eval_episodes if final else cfg.check_episodes
         longest = cfg.eval_max_steps or 27_000
         # A greedy agent can fall into a rally that never ends, so patience has a limit too.
@@ -97,11 +84,9 @@ class QuickRun(Run[Config]):
         )
 
 
-def main(run: Run[Config]) -> None:
+def main(run: Run[Config, QuickChecks]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder()
-    )
+    encoder = run.encoder(cfg.hidden)
     head = nets.Dueling(
         value=nn.Linear(encoder.out_features, 1),
         advantage=nn.Linear(encoder.out_features, run.action_count),
@@ -113,12 +98,11 @@ def main(run: Run[Config]) -> None:
     )
 
     selector = actions.EpsilonGreedyActionSelector(1.0)
-    policy = agent.DQNAgent(average.target_model, selector, run.device)
+    policy = agent.DQNAgent(average.target_model, selector)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    options: dict[str, Any] = run.env_options | {"num_threads": cfg.env_threads}
-    env = envs.make_many(cfg.env, cfg.n_envs, **options)
+    many = run.make_envs(num_threads=cfg.env_threads)
     source = experience.ExperienceSourceFirstLast(
-        env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
+        many, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )
     screens = envs.is_atari(cfg.env) and not cfg.ram
     buffer = replay.DeviceBuffer(
@@ -158,5 +142,5 @@ def main(run: Run[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with QuickRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=QuickChecks) as run:
         main(run)

@@ -15,28 +15,22 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution, kl_divergence
 
-from ptan2 import agent, envs, experience, losses, nets, optim, returns
+from ptan2 import agent, experience, losses, nets, optim, returns
 from ptan2.errors import InputError
 from ptan2.presets import ON_POLICY_PRESETS, book_preset
-from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
+from ptan2.run import ActorCriticOptions, Count, Fraction, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(ActorCriticOptions, RunConfig):
     env: str = "InvertedPendulum-v5"  # A Gymnasium id or module:Id.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     n_envs: Count = 8  # Envs that are played side by side.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
-    std: Positive = 0.5  # The first spread of continuous actions, where the bounds are ±1.
-    normalize_states: bool = True  # Scale observations by their running mean and spread.
-    normalize_rewards: bool = True  # Scale rewards by the running spread of their returns.
     gamma: Fraction = 0.99  # The discount per step.
     lam: Fraction = 0.95  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
     rollout: Count = 256  # Steps of each env between updates.
     lr: Positive = 0.001  # The critic's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     max_kl: Positive = 0.01  # The KL divergence of a step.
     damping: Positive = 0.1  # Added to the Fisher matrix's diagonal.
     epochs: Count = 5  # The critic's passes over each rollout.
@@ -48,9 +42,7 @@ class Config(PixelConfig):
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     actor = nets.policy_for(run.action_space, encoder.out_features, cfg.std)
     critic = nn.Linear(encoder.out_features, 1)
     scaler = nets.RewardNormalizer(cfg.n_envs) if cfg.normalize_rewards else None
@@ -59,10 +51,10 @@ def main(run: Run[Config]) -> None:
     if list(net.shared.parameters()):
         raise InputError("TRPO's actor and critic cannot share an encoder, so it takes no images.")
     optimizer = torch.optim.Adam(net.critic.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
-    player = agent.DistributionAgent(net, run.device)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    player = agent.DistributionAgent(net)
+    envs = run.make_envs()
     source = experience.RolloutSource(
-        env, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
+        envs, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
     )
 
     def loss_and_kl(steps: returns.Estimates, old_policy: Distribution) -> tuple[Tensor, Tensor]:

@@ -12,22 +12,17 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, diagnostics, envs, experience, losses, nets, optim, returns
+from ptan2 import agent, diagnostics, experience, losses, nets, optim, returns
 from ptan2.presets import ON_POLICY_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
+from ptan2.run import ActorCriticOptions, Count, Fraction, NonNegative, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(ActorCriticOptions, RunConfig):
     env: str = "InvertedPendulum-v5"  # A Gymnasium id or module:Id.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     n_envs: Count = 8  # Envs that are played side by side.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
-    std: Positive = 0.5  # The first spread of continuous actions, where the bounds are ±1.
-    normalize_states: bool = True  # Scale observations by their running mean and spread.
-    normalize_rewards: bool = True  # Scale rewards by the running spread of their returns.
     gamma: Fraction = 0.99  # The discount per step.
     lam: Fraction = 0.95  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
     rollout: Count = 32  # Steps of each env between updates.
@@ -45,19 +40,17 @@ class Config(PixelConfig):
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     actor = nets.policy_for(run.action_space, encoder.out_features, cfg.std)
     critic = nn.Linear(encoder.out_features, 1)
     scaler = nets.RewardNormalizer(cfg.n_envs) if cfg.normalize_rewards else None
     net = nets.ActorCritic.from_encoder(encoder, actor, critic, cfg.normalize_states, scaler)
     net.to(run.device)
     optimizer = optim.KFAC(net, cfg.lr, cfg.max_kl, cfg.damping, period=cfg.period)
-    player = agent.DistributionAgent(net, run.device)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
+    player = agent.DistributionAgent(net)
+    envs = run.make_envs()
     source = experience.RolloutSource(
-        env, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
+        envs, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
     )
 
     def log_likelihoods(states: Any) -> Tensor:

@@ -13,31 +13,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
-from ptan2 import agent, envs, experience, losses, nets, optim, replay
+from ptan2 import agent, experience, losses, nets, optim, replay
 from ptan2.presets import CONTROL_PRESETS, book_preset
-from ptan2.run import Count, Fraction, PixelConfig, Positive, Run, Whole
+from ptan2.run import Count, Fraction, GymConfig, NetOptions, Positive, ReplayOptions, Run
 
 
 @dataclass
-class Config(PixelConfig):
+class Config(NetOptions, ReplayOptions, GymConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.98  # The discount per step.
     lr: Positive = 0.002  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     batch_size: Count = 128  # Records in a batch.
     replay_size: Count = 100_000  # Records in the replay buffer.
-    store: replay.Store = "frames"  # How the buffer keeps Atari screens.
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 1.0  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     tau: Fraction = 0.01  # The share of each critic that is blended into its target at each step.
     compile: bool = False  # Compile the updates. That takes up to a minute, and makes them quicker.
 
@@ -49,16 +41,13 @@ class Config(PixelConfig):
 def main(run: Run[Config]) -> None:
     cfg = run.config
     space = run.require_continuous()
-    encoder = nets.encoder_for(
-        run.observation_space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), cfg.tanh
-    )
+    encoder = run.encoder(cfg.hidden)
     actor = nn.Sequential(
         encoder, nets.SquashedPolicy(encoder.out_features, space.low, space.high)
     ).to(run.device)
 
     def make_critic() -> nn.Module:
-        pairs = spaces.Tuple([run.observation_space, space])
-        encoder = nets.encoder_for(pairs, cfg.hidden, cfg.layer_norm, tanh=cfg.tanh)
+        encoder = run.encoder(cfg.hidden, with_actions=True)
         return nn.Sequential(encoder, nn.Linear(encoder.out_features, 1), nn.Flatten(0))
 
     critics = nn.ModuleList([make_critic(), make_critic()]).to(run.device)
@@ -70,21 +59,11 @@ def main(run: Run[Config]) -> None:
     actor_optimizer = torch.optim.Adam(actor_weights, cfg.lr, eps=cfg.adam_eps, fused=True)
     critic_optimizer = torch.optim.Adam(critics.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
-    player = agent.RandomWarmup(
-        agent.DistributionAgent(actor, run.device), space, cfg.warmup, cfg.warmup_hold
-    )
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
-    source = experience.ExperienceSourceFirstLast(env, player, cfg.gamma, env_seed=run.env_seed)
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=storage)
-    batches = replay.BatchStream(
-        buffer,
-        cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
-        device=run.device,
-    )
+    player = agent.RandomWarmup(agent.DistributionAgent(actor), space, cfg.warmup, cfg.warmup_hold)
+    envs = run.make_envs()
+    source = experience.ExperienceSourceFirstLast(envs, player, cfg.gamma, env_seed=run.env_seed)
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.storage())
+    batches = replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
 
     def try_out(states: Any, judges: nn.ModuleList) -> tuple[Tensor, Tensor]:
         """Draw an action for each state, and return its lower Q-value and its log-probability."""

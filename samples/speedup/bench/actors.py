@@ -17,7 +17,7 @@ from torch import nn
 
 from bench.harness import Options, cartpole_net, check, compare
 from bench.memory import random_agent
-from ptan2 import actions, agent, distributed, envs, nets, replay
+from ptan2 import actions, agent, distributed, envs, experience, nets, replay
 
 WAIT_SECONDS = 0.005
 
@@ -53,7 +53,7 @@ def throughput(options: Options) -> None:
     for count in (1, 2, 4, 8)[: options.size(4, 2)]:
         source = distributed.ActorSource(slow_env, player, 0.99, 3, actors=count, ray=options.ray)
         with source:
-            buffer = replay.PrioritizedReplayBuffer(
+            buffer = experience.PrioritizedReplayBuffer(
                 started(source), 100_000, 0.6, storage=replay.ArrayStorage()
             )
             size, rates = 64 * count * options.size(16), []
@@ -77,7 +77,7 @@ def learner_cost(options: Options) -> None:
     }
     size, rates = 256 * options.size(16), {name: list[float]() for name in players}
 
-    def one_round(name: str, buffer: replay.PrioritizedReplayBuffer) -> float:
+    def one_round(name: str, buffer: experience.PrioritizedReplayBuffer) -> float:
         before, cpu = time.perf_counter(), time.process_time()
         buffer.populate(size)
         rates[name].append(size / (time.perf_counter() - before))
@@ -87,7 +87,7 @@ def learner_cost(options: Options) -> None:
         buffers = {}
         for name, player in players.items():
             source = distributed.ActorSource(pong, player, 0.99, 3, env_seed=0, ray=options.ray)
-            buffers[name] = replay.PrioritizedReplayBuffer(
+            buffers[name] = experience.PrioritizedReplayBuffer(
                 started(stack.enter_context(source)), size, 0.6, storage=replay.FrameStorage()
             )
         rounds = {name: functools.partial(one_round, name, buffers[name]) for name in players}

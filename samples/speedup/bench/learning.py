@@ -67,7 +67,7 @@ def ours(updates: int, device: str = "cpu", compile: bool = False) -> Setup:
     target, optimizer = agent.TargetNet(net), torch.optim.Adam(net.parameters(), RATE, fused=True)
     player = agent.DQNAgent(net, actions.EpsilonGreedyActionSelector(EPSILON), device)
     source = experience.ExperienceSourceFirstLast(gym.make("CartPole-v1"), player, GAMMA)
-    buffer = replay.ExperienceReplayBuffer(source, CAPACITY, storage=replay.ArrayStorage())
+    buffer = experience.ExperienceReplayBuffer(source, CAPACITY, storage=replay.ArrayStorage())
 
     def loss_of(batch: experience.Batch) -> Tensor:
         next_q = target.target_model(batch.next_states)

@@ -41,7 +41,9 @@ def sampling(options: Options) -> None:
         rounds, sums = {}, []
         for name, compress in (("frames", False), ("compressed", True)):
             storage = replay.FrameStorage(compress)
-            buffer = replay.ExperienceReplayBuffer(records, len(records), storage=storage, seed=0)
+            buffer = experience.ExperienceReplayBuffer(
+                records, len(records), storage=storage, seed=0
+            )
             buffer.populate(len(records))
             sums.append(buffer.sample_batch(32).states.sum().item())
             sample = functools.partial(buffer.sample_batch, 32)
@@ -75,10 +77,10 @@ def growth(game: str, kind: str, size: int) -> tuple[int, str]:
         encoder = nets.PatchEncoder(screens.shape[1:])
         encoder.fit_background(screens[::4])
         source = iter(random_play(game, size=75, observe=encoder.pack))
-        buffer = replay.ExperienceReplayBuffer(source, size, storage=storage)
+        buffer = experience.ExperienceReplayBuffer(source, size, storage=storage)
     else:
         source = iter(random_play(game))
-        buffer = replay.ExperienceReplayBuffer(source, size, storage=storage)
+        buffer = experience.ExperienceReplayBuffer(source, size, storage=storage)
     next(islice(source, 200, None))  # The emulators' own memory is not the buffer's.
     before = psutil.Process().memory_info().rss
     buffer.populate(size)

@@ -41,7 +41,7 @@ def run(options: Options) -> None:
 
 def ours(states: np.ndarray, priorities: np.ndarray) -> Draw:
     size = len(priorities)
-    buffer = replay.PrioritizedReplayBuffer(
+    buffer = experience.PrioritizedReplayBuffer(
         None, size, ALPHA, storage=replay.ArrayStorage(), seed=0
     )
     for i in range(size):

@@ -34,10 +34,10 @@ def run(options: Options) -> None:
     compare("A DQN run", "µs per step", runs, min(repeats, 3))
 
 
-def filled(size: int) -> replay.PrioritizedReplayBuffer:
+def filled(size: int) -> experience.PrioritizedReplayBuffer:
     state = np.zeros(4, np.float32)
     records = repeat(experience.ExperienceFirstLast(state, 0, 1.0, state, discount=0.99))
-    buffer = replay.PrioritizedReplayBuffer(records, size, 0.6, storage=replay.ArrayStorage())
+    buffer = experience.PrioritizedReplayBuffer(records, size, 0.6, storage=replay.ArrayStorage())
     buffer.populate(size)
     buffer.sample_batch(1)
     return buffer
