@@ -1,17 +1,21 @@
 """The Python blocks of each page run as one script, and the flags in its commands exist."""
 
+import contextlib
+import io
 import json
 import re
 import runpy
 import shlex
 import sys
+from collections import defaultdict
 
 import gymnasium as gym
 import pytest
 
 from ptan2.cli import main
-from tests.commands import ROOT
+from tests.commands import ROOT, run_script
 
+RECIPES = ("dqn", "btr", "pqn", "ppo", "sac", "td3")
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
     for pattern in ("README.md", "docs/*.md", "samples/**/README.md")
@@ -171,14 +175,30 @@ def test_the_tutorial_leads_from_an_env_to_a_file_that_plays_it(tmp_path, monkey
     assert "class Config" in (tmp_path / "my_ppo.py").read_text("utf-8")
 
 
+def flags_of(command):
+    """Those that its --help lists, for Atari games too."""
+    helps = [["--help"]]
+    if command == "ptan2 train":
+        helps = [["Pong", "--agent", agent, "--help"] for agent in RECIPES]
+    elif command.startswith("samples/") and "from_flags(" in (ROOT / command).read_text("utf-8"):
+        helps.append(["--env", "Pong", "--help"])
+    text = io.StringIO()
+    for words in helps:
+        with contextlib.redirect_stdout(text), contextlib.suppress(SystemExit):
+            if command.startswith("ptan2"):
+                main([command.split()[1], *words])
+            else:
+                run_script(ROOT / command, *words)
+    return set(re.findall(r"--[\w-]+", text.getvalue()))
+
+
 def test_every_command_names_a_real_script_and_its_flags():
-    flags = json.loads((ROOT / "tests/interface.json").read_text("utf-8"))["flags"]
-    for agent in [name for name in flags if name.startswith("ptan2 train --agent")]:
-        flags["ptan2 train"] += " " + flags.pop(agent)
-    ours = "|".join(name for name in flags if name.startswith("ptan2 "))
-    command = rf"(?:python (samples/\w+(?:/\w+)?\.py)|({ours})\b)([^`#\n]*)"
-    found = re.findall(command, "\n".join(PAGES.values()))
-    assert len(found) > 30
-    for script, subcommand, words in found:
-        used = set(re.findall(r"--[\w-]+", words)) - {"--help"}
-        assert used <= set(flags[script or subcommand].split()), (script, subcommand, words)
+    ours = "train|copy|play|eval|export|plot|sweep|compare|tune"
+    command = rf"(?:python (samples/\w+(?:/\w+)?\.py)|(ptan2 (?:{ours}))\b)([^`#\n]*)"
+    used = defaultdict(set)
+    for script, subcommand, words in re.findall(command, "\n".join(PAGES.values())):
+        used[script or subcommand] |= set(re.findall(r"--[\w-]+", words))
+    assert len(used) > 30
+    assert {name: flags - flags_of(name) for name, flags in used.items()} == {
+        name: set() for name in used
+    }

@@ -1,17 +1,26 @@
-"""Release 0.1.0, taken from git history, against today's library and scripts."""
+"""Earlier releases, taken from git history, against today's library and scripts.
 
+The programs of the last release's manual and samples still run, and the folders of every release
+still go on.
+"""
+
+import functools
+import importlib
 import io
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tarfile
 
 import pytest
 
-from tests.commands import ROOT, outcome, result, words
+import ptan2
+from tests.commands import ROOT, outcome, result, trains, words
 
-RELEASE = "2b2e213"
+FIRST, LAST = "2b2e213", "4ac26f9"
 # One script for each kind of run, and each whose method has changed: its flags, and two budgets.
 RUNS = {
     "q_learning/01_tabular_q.py": ("", 500, 900),
@@ -27,6 +36,35 @@ RUNS = {
     "trading/02_dqn_feed_forward.py": ("--n-envs 2 --warmup 50 --steps-per-update 8", 100, 200),
     "rubiks_cube/01_autodidactic_iteration.py": ("--hidden 8 --search 50", 400, 1200),
 }
+# For each chapter, or each script in it, what makes a short run that still has updates.
+BRIEF = {
+    "actor_critic": "--steps 300",
+    "beyond_rainbow": "--env CartPole-v1 --warmup 100 --steps 200",
+    "black_box": "--trial-steps 20 --steps 300",
+    "continuous/01": "--steps 300",
+    "continuous": "--warmup 100 --steps 120",
+    "cross_entropy": "--steps 1000",
+    "distributed": "--actors 1 --warmup 100 --steps 300",
+    "exploration/02": "--warmup 100 --steps 200",
+    "exploration/03": "--rollout 8 --steps 200",
+    "human_feedback": "--steps 300",
+    "multi_agent": "--map-size 20 --cycles 40 --warmup 100 --steps 300",
+    "offline": "--data-steps 500 --steps 10",
+    "policy_gradient": "--steps 1000",
+    "q_learning/01": "--steps 200",
+    "q_learning/02": "--warmup 100 --steps 200",
+    "rainbow": "--warmup 100 --steps 200 --returns-every 20",
+    "rubiks_cube": "--hidden 8 --search 50 --steps 400",
+    "self_play": "--simulations 2 --steps 1000",
+    "speedup": "--n-envs 2 --warmup 50 --replay-size 500 --steps 100 --eval-max-steps 5",
+    "text_games": "--games 2 --warmup 40 --batch-size 8 --steps 60",
+    "tour": "--warmup 100 --steps 200",
+    "trading": "--n-envs 2 --warmup 50 --steps 100",
+    "trust_region/04": "--warmup 100 --steps 120",
+    "trust_region": "--rollout 16 --steps 300",
+    "value_iteration": "--steps 400",
+    "web_navigation": "--rollout 4 --epochs 1 --channels 4 --steps 4",
+}
 # It runs several commands in one process, as importing torch is slow.
 DRIVER = """
 import json, runpy, sys
@@ -35,12 +73,17 @@ library, commands = sys.argv[1], json.loads(sys.argv[2])
 if not ptan2.__file__.startswith(library):
     sys.exit(f"{ptan2.__file__} is not in {library}.")
 for script, *flags in commands:
-    if script == "train":
+    print(script, file=sys.stderr)
+    if not script.endswith(".py"):
         from ptan2.cli import main
         main([script, *flags])
     else:
         sys.argv, sys.path[0] = [script, *flags], script.rpartition("/")[0]
-        runpy.run_path(script, run_name="__main__")
+        try:
+            runpy.run_path(script, run_name="__main__")
+        except SystemExit as stop:
+            if stop.code:
+                raise
         for name, module in list(sys.modules.items()):  # Each release has its own helper packages.
             if (vars(module).get("__file__") or "").startswith(sys.path[0]):
                 del sys.modules[name]
@@ -50,14 +93,18 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    found = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False)
-    if found.returncode:
-        pytest.skip(f"This checkout's history lacks {RELEASE}.")
-    folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+def checkout(tmp_path_factory):
+    @functools.cache
+    def extract(commit):
+        found = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+        if found.returncode:
+            pytest.skip(f"This checkout's history lacks {commit}.")
+        folder = tmp_path_factory.mktemp("release")
+        with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
+            archive.extractall(folder, filter="data")
+        return folder
+
+    return extract
 
 
 def run_all(library, commands, cwd):
@@ -70,15 +117,18 @@ def run_all(library, commands, cwd):
         check=False,
     )
     assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
-def weights_and_logs(folder):
-    return outcome(folder)[:2]
+def pages_of(release):
+    patterns = ("README.md", "docs/*.md", "samples/**/README.md")
+    return [path for pattern in patterns for path in sorted(release.glob(pattern))]
 
 
+@pytest.mark.parametrize("commit", [FIRST, LAST])
 @pytest.mark.parametrize("script", RUNS)
-def test_its_scripts_run_today_and_its_folders_go_on(script, release, tmp_path):
-    flags, halfway, steps = RUNS[script]
+def test_a_releases_folder_goes_on_as_it_would_have(script, commit, checkout, tmp_path):
+    release, (flags, halfway, steps) = checkout(commit), RUNS[script]
     flags += " --eval-episodes 2 --device cpu --no-progress"
     old, new = (script if script == "train" else r / "samples" / script for r in (release, ROOT))
     cut, whole, today = (tmp_path / name for name in ("cut", "whole", "today"))
@@ -90,8 +140,75 @@ def test_its_scripts_run_today_and_its_folders_go_on(script, release, tmp_path):
     assert result(cut)["steps"] < result(whole)["steps"]
 
     now = [words(new, "--play", cut), words(new, f"--steps {steps} --resume", cut)]
-    if script != "train":
+    now.append(words("compare", cut, whole))
+    if not script.startswith("rubiks_cube"):  # It has no env, so nothing says what it takes.
+        now.append(words("export", whole, "--out policy.pt2"))
+    if script_is_promised := commit == LAST and script != "train":
         now.append(words(old, flags, f"--steps {steps} --out", today))
     run_all(ROOT, now, tmp_path)
-    assert weights_and_logs(cut) == weights_and_logs(whole)
-    assert script == "train" or weights_and_logs(today) == weights_and_logs(whole)
+    assert outcome(cut)[:2] == outcome(whole)[:2]
+    assert not script_is_promised or outcome(today)[:2] == outcome(whole)[:2]
+
+
+@pytest.mark.parametrize("chapter", sorted({name.partition("/")[0] for name in BRIEF}))
+def test_the_last_releases_samples_run_today(chapter, checkout, tmp_path):
+    for extra in {"text_games": ["textworld"], "web_navigation": ["miniwob"]}.get(chapter, ()):
+        pytest.importorskip(extra)
+    scripts = sorted(checkout(LAST).glob(f"samples/{chapter}/*.py"))
+    commands = [words(script, "--help") for script in scripts if not trains(script)]
+    trainers = list(filter(trains, scripts))
+    for script in trainers:
+        flags = BRIEF.get(f"{chapter}/{script.name[:2]}") or BRIEF[chapter]
+        flags += "" if chapter == "text_games" else " --eval-episodes 2"
+        commands.append(words(script, flags, "--no-progress --out", tmp_path / script.stem))
+    run_all(ROOT, commands, tmp_path)
+    assert trainers
+    assert all(result(tmp_path / script.stem)["steps"] for script in trainers)
+
+
+def test_the_last_releases_copied_recipes_run_today(checkout, tmp_path):
+    runs = {
+        "rainbow": "--warmup 100 --steps 200",
+        "btr": "CartPole-v1 --warmup 100 --steps 200",
+        "pqn": "--steps 1024",
+        "ppo+memory": "--steps 1024",
+        "sac": "--warmup 100 --steps 120",
+        "td3": "--warmup 100 --steps 120",
+    }
+    (scripts := tmp_path / "scripts").mkdir()
+    copies = [words("copy", name, scripts / f"my_{name}.py") for name in runs]
+    run_all(checkout(LAST), copies, tmp_path)
+    commands = [
+        words(scripts / f"my_{name}.py", flags, "--eval-episodes 2 --out", name)
+        for name, flags in runs.items()
+    ]
+    run_all(ROOT, commands, tmp_path)
+    assert all(result(tmp_path / name)["steps"] for name in runs)
+
+
+def test_the_last_releases_manual_runs_today(checkout, tmp_path):
+    """By that release's own test of its pages, which checks what each program makes."""
+    release = shutil.copytree(checkout(LAST), tmp_path / "release")
+    for name in ("ptan2", "tests/conftest.py"):  # The second uses a private module of the first.
+        (release / name).rename(tmp_path / name.replace("/", "-"))
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "tests/test_docs.py", "-k", "not every_command"],
+        env={**os.environ, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"},
+        cwd=release,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_each_name_that_the_last_manual_shows_is_still_there(checkout):
+    text = "".join(page.read_text("utf-8") for page in pages_of(checkout(LAST)))
+    modules = "|".join(name for name in ptan2.__all__ if name not in ("train", "run"))
+    shown = set(re.findall(rf"`(?:ptan2\.)?({modules})\.(\w+)", text))
+    assert len(shown) > 100
+    missing = {
+        f"{module}.{name}"
+        for module, name in shown
+        if not hasattr(importlib.import_module(f"ptan2.{module}"), name)
+    }
+    assert missing == set()

@@ -4,10 +4,13 @@ Each function takes saved data of any version, and gives it as today's code expe
 docs/formats.md describes the formats.
 """
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-Saved = dict[str, Any]
+import torch
+
+from ptan2._data._protocols import State
 
 # A run that has not saved one of these settings was trained as this value has it.
 _IF_NOT_SAVED: Mapping[str, object] = {
@@ -27,7 +30,6 @@ _IF_NOT_SAVED: Mapping[str, object] = {
     "store": "frames",
     # Of single methods.
     "adam_eps": 1e-8,
-    "returns_every": None,
     "stream_layers": 0,
     "noisy_encoder": False,
     "choice_quantiles": 0,
@@ -47,7 +49,7 @@ _SAVED_WITHOUT_USE = {
 }
 
 
-def run_config(config: Saved) -> Saved:
+def run_config(config: State) -> State:
     """A run's config.json. Its `settings` are left to `settings_of`, which knows the script's."""
     if config["format_version"] > 1:
         return config
@@ -58,9 +60,9 @@ def run_config(config: Saved) -> Saved:
     return {"env_from_function": False, "inputs": inputs, "uncut_dataset": uncut} | config
 
 
-def settings_of(config: Saved, names: Collection[str]) -> Saved:
+def settings_of(config: State, names: Collection[str]) -> State:
     """The settings of a `run_config`, for a script whose own settings have these `names`."""
-    saved: Saved = config["settings"]
+    saved: State = config["settings"]
     if config["format_version"] > 1:
         return saved
     implied = {name: value for name, value in _IF_NOT_SAVED.items() if name in names}
@@ -68,19 +70,19 @@ def settings_of(config: Saved, names: Collection[str]) -> Saved:
     return implied | {name: value for name, value in saved.items() if name not in unused}
 
 
-def comparable_settings(config: Saved) -> Saved:
+def comparable_settings(config: State) -> State:
     """The settings of a `run_config`, filled in so that those of two releases can be equal."""
     return {**_IF_NOT_SAVED, **config["settings"]}
 
 
-def run_result(result: Saved) -> Saved:
+def run_result(result: State) -> State:
     """A run's result.json. Release 0.1.0 did not score the last policy, and had one protocol."""
     if result["format_version"] > 1:
         return result
     return {"last_eval_mean": None, "protocol": "default"} | result
 
 
-def policy(saved: Saved) -> Saved:
+def policy(saved: State) -> State:
     """A policy file's content.
 
     In version 1, `acting` is only the kind. Its actions need no offset or clipping, and its inputs
@@ -90,3 +92,45 @@ def policy(saved: Saved) -> Saved:
         return saved
     acting = {"version": 2, "kind": saved["acting"], "action_space": None, "inputs": 1}
     return saved | {"acting": acting}
+
+
+def folder_part(state: State) -> State:
+    """A checkpoint's `logs`. Release 0.1.0 noted only each log's size: see `last_row_within`."""
+    return {"rows": {}} | state
+
+
+def last_row_within(
+    size: int, step: int, rows: Iterator[tuple[list[float], int]], step_column: int
+) -> float:
+    """The first number of a log's last row that a checkpoint of 0.1.0, made at `step`, had seen.
+
+    The rows then had `size` bytes. `rows` gives each one's numbers, and its bytes as ptan2 wrote
+    it. If a spreadsheet has rounded or sorted them, only the step can tell.
+    """
+    seen: list[list[float]] = []
+    while size > 0 and (row := next(rows, None)):
+        seen.append(row[0])
+        size -= row[1]
+    if size or seen != sorted(seen) or any(numbers[step_column] > step for numbers in seen):
+        seen += [numbers for numbers, _ in rows]
+    return max((numbers[0] for numbers in seen if numbers[step_column] <= step), default=-math.inf)
+
+
+def env_layer(state: State) -> State:
+    """One layer of a saved env. Release 0.1.0 did not note what an env was made with."""
+    return {"settings": {}} | state
+
+
+def worker_report(report: tuple[Any, ...], net: torch.nn.Module) -> tuple[Any, ...]:
+    """(result, episodes, env steps), which a `WorkerSource` has saved for one worker.
+
+    Release 0.1.0 saved (the gradient as one vector, loss, episodes, env steps). The result that
+    stands for the first two is (a gradient for each parameter of `net`, the loss).
+    """
+    if len(report) == 3:
+        return report
+    vector, loss, episodes, steps = report
+    weights = list(net.parameters())
+    pieces = torch.from_numpy(vector).split([weight.numel() for weight in weights])
+    gradients = tuple(piece.view_as(weight) for piece, weight in zip(pieces, weights, strict=True))
+    return (gradients, torch.tensor(loss, dtype=pieces[0].dtype)), episodes, steps

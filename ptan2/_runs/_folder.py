@@ -79,7 +79,7 @@ class Folder:
             refuse_if_used(path)  # Again, now that no other run can be starting here.
         self._logs = {name: Appender(path / name) for name in (EPISODES, EVALUATIONS)}
         self._last = dict.fromkeys(self._logs, -math.inf)  # The first number of each last row.
-        self._saved: dict[str, Any] = {}
+        self._saved: dict[str, Any] = {"rows": {}}
 
     def close(self) -> None:
         try:
@@ -100,8 +100,8 @@ class Folder:
         self._last[name] = float(numbers[0])
         self._logs[name].append(line_of(numbers).encode())
 
-    def rewind(self, step: int | None = None) -> None:
-        """`step` is the checkpoint's. It is needed if that is 0.1.0's and a log has been edited."""
+    def rewind(self, step: int) -> None:
+        """`step` is the checkpoint's."""
         # Both are read before anything is changed, so that a refusal loses nothing.
         kept = {name: self._rows_to_keep(name, step) for name in self._logs}
         (self.path / RESULT).unlink(missing_ok=True)
@@ -114,9 +114,9 @@ class Folder:
             waiting_for_room(functools.partial(rewrite, self.path / name, rows, added_columns))
             self._last[name] = rows[-1].numbers[0] if rows else -math.inf
 
-    def _rows_to_keep(self, name: str, step: int | None) -> tuple[list[Row], list[str]]:
+    def _rows_to_keep(self, name: str, step: int) -> tuple[list[Row], list[str]]:
         """Those that the checkpoint had seen, and the names of any columns that were added."""
-        path, ending = self.path / name, self._saved.get("rows", {}).get(name)
+        path, ending = self.path / name, self._saved["rows"].get(name)
         rows: list[Row] = []
         added_columns: list[str] = []
         if name in self._saved and path.exists() and path.stat().st_size:
@@ -145,7 +145,7 @@ class Folder:
         return {"rows": rows, **{path.name: path.stat().st_size for path in paths}}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._saved = state
+        self._saved = _migrations.folder_part(state)
 
 
 def read_config(folder: PathLike) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def group_runs(configs: Mapping[Path, Any], ignored: Collection[str] = ()) -> li
             if key not in _INCIDENTAL and key not in ignored
         }
         settings["script"] = config["script"]
-        identity = json.dumps(_without_whole_floats(settings), sort_keys=True)
+        identity = json.dumps(_as_compared(settings), sort_keys=True)
         if identity not in groups:
             name = settings.get("name") or settings.get("agent") or Path(str(config["script"])).stem
             versions = config.get("versions")
@@ -67,11 +67,12 @@ def varied_settings(groups: list[Group]) -> list[str]:
     return [key for key in shared if any(group.settings[key] != first[key] for group in groups)]
 
 
-def _without_whole_floats(settings: dict[str, Any]) -> dict[str, Any]:
-    """A preset's 20 and a flag's 20.0 are the same setting."""
+def _as_compared(settings: dict[str, Any]) -> dict[str, Any]:
+    """A preset's 20 and a flag's 20.0 are the same setting, and None is as good as no setting."""
     return {
         key: int(value) if isinstance(value, float) and value.is_integer() else value
         for key, value in settings.items()
+        if value is not None
     }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ptan2._data import _migrations
 from ptan2._util._files import read_text, replacing
 from ptan2.errors import InputError
 
@@ -96,33 +97,11 @@ class Table:
                 raise
         return sorted(row for row in rows if row.numbers[0] <= last)
 
-    def last_within(self, size: int, step: int | None) -> float:
-        """The first number of the last row that a checkpoint of 0.1.0, made at `step`, had seen.
-
-        Such a checkpoint holds the log's `size` in bytes. The rows are measured as ptan2 wrote
-        them. If a spreadsheet has rounded their numbers, only the step can tell.
-        """
-        rows: list[Row] = []
-        written, last = len(",".join(self.columns)) + 1, -math.inf
-        unread = self.rows()
-        while written < size and (row := next(unread, None)):
-            rows.append(row)
-            written, last = written + len(line_of(row.numbers)), row.numbers[0]
-        at = self.columns.index("step")
-        in_order = rows == sorted(rows)
-        if (
-            written == size
-            and in_order
-            and (step is None or all(r.numbers[at] <= step for r in rows))
-        ):
-            return last
-        if step is None:
-            raise InputError(
-                f"{self.path} has been edited, so it is not clear which rows the checkpoint had "
-                "seen. Put the original back, or move the file away to begin a new one."
-            )
-        rows.extend(unread)
-        return max((row.numbers[0] for row in rows if row.numbers[at] <= step), default=-math.inf)
+    def last_within(self, size: int, step: int) -> float:
+        """The first number of the last row that the log had at `step`, when it had `size` bytes."""
+        sized = ((row.numbers, len(line_of(row.numbers))) for row in self.rows())
+        header = len(",".join(self.columns)) + 1
+        return _migrations.last_row_within(size - header, step, sized, self.columns.index("step"))
 
 
 def rewrite(path: Path, rows: Iterable[Row], added_columns: list[str]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ptan2._data import _migrations
 from ptan2._data._protocols import Source, State
 from ptan2._data._random import seed_globals
 from ptan2._data._state import RESTART_WARNING, pack, unpack
@@ -154,7 +155,7 @@ class WorkerSource(EpisodeLog, Closing, Generic[Result]):
             state["env_steps"],
         )
         reports, self.total_rewards, self.total_steps = unpack(state["in_flight"])
-        reports = {i: _upgraded(report, self._net) for i, report in reports.items()}
+        reports = {i: _migrations.worker_report(report, self._net) for i, report in reports.items()}
         self._reports = _map_tensors(torch.clone, reports)
         envs = [saved and saved["source"].get("envs") for saved in self._saved]
         if self.env_steps and any(env is None for env in envs):
@@ -209,17 +210,3 @@ def _map_tensors(function: Callable[[Tensor], object], result: object) -> Any:
         return function(leaf) if isinstance(leaf, Tensor) else leaf
 
     return _nest.map_leaves(convert, result)
-
-
-def _upgraded(report: tuple[Any, ...], net: nn.Module) -> tuple[Any, ...]:
-    """Release 0.1.0 saved (gradient as one vector, loss, episodes, env steps) for each worker.
-
-    The result that stands for it is (a gradient for each parameter, the loss).
-    """
-    if len(report) == 3:
-        return report
-    vector, loss, episodes, steps = report
-    weights = list(net.parameters())
-    pieces = torch.from_numpy(vector).split([weight.numel() for weight in weights])
-    gradients = tuple(piece.view_as(weight) for piece, weight in zip(pieces, weights, strict=True))
-    return (gradients, torch.tensor(loss, dtype=pieces[0].dtype)), episodes, steps

@@ -14,6 +14,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
 
+from ptan2._data import _migrations
 from ptan2._data._gym_types import Space
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
@@ -102,7 +103,7 @@ def changed_settings(env: object, states: list[State]) -> list[str]:
     _checks.same("the env", [state["layer"] for state in states], names)
     changed = set()
     for layer, state in zip(layers, states, strict=True):
-        saved = state.get("settings", {})  # Release 0.1.0 saved none.
+        saved = _migrations.env_layer(state)["settings"]
         changed |= {name for name, now in _settings(layer).items() if saved.get(name, now) != now}
     return sorted(name.lstrip("_") for name in changed)
 

@@ -83,8 +83,12 @@ def test_resuming_from_inside_a_folder_runs_none_of_its_files(tmp_path, monkeypa
     ("flags", "message"),
     [
         ("--dev cuda", "There is no flag --dev. Did you mean --device?"),
-        ("--eval_ep 3", "There is no flag --eval_ep. Did you mean --eval-episodes?"),
-        ("--masks Taxi-v4", "Unrecognized options: Taxi-v4. An env goes first, or after --env."),
+        ("--eval_ep 3", "There is no flag --eval-ep. Did you mean --eval-episodes?"),
+        (
+            "--masks Taxi-v4",
+            "--masks takes no value, but is followed by Taxi-v4. "
+            "An env goes first, or after --env.",
+        ),
     ],
 )
 def test_a_slip_gets_the_hint_that_mends_it(flags, message, capsys):

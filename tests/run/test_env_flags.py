@@ -73,7 +73,7 @@ def test_they_reach_actors_whose_info_is_only_evaluated(tmp_path):
     ("flags", "cause"),
     [
         (["--env-kwargs", "{size: 3}"], "JSON has double quotes"),
-        (["--env-kwargs", "[3]"], "--env-kwargs must be names with values"),
+        (["--env-kwargs", "[3]"], "--env-kwargs cannot be [3]. Input should be an object"),
         (["--env-kwargs", '{"size":', "3}"], "one JSON object in quotes"),
         (["--env-kwargs", '{"sise": 3}'], "takes no argument 'sise'"),
         (["--env-kwargs", '{"size": "big"}'], "cannot be made with {'size': 'big'}"),

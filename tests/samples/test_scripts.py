@@ -128,7 +128,11 @@ def test_each_method_learns_a_toy(script, env, tmp_path):
         ("q_learning/01", "--env Pendulum-v1", "needs discrete actions"),
         ("q_learning/02", "--env Pendulum-v1", "needs discrete actions"),
         ("value_iteration/01", "--env CartPole-v1", "states that are numbered"),
-        ("trust_region/01", "--lam 2", "--lam must be between 0 and 1"),
+        (
+            "trust_region/01",
+            "--lam 2",
+            "--lam cannot be 2.0",
+        ),
         ("trust_region/02", "--env tests.toys:Match-image-v0", "takes no images"),
         ("trust_region/03", "--layer-norm", "not this LayerNorm"),
         ("trust_region/01", "--env tests.toys:Aim-multi-v0", "discrete or continuous actions"),
@@ -136,9 +140,9 @@ def test_each_method_learns_a_toy(script, env, tmp_path):
             (s, "--env tests.toys:Aim-whole-v0", "integer-array")
             for s in ("trust_region/01", "trust_region/04", "black_box/01", "cross_entropy/01")
         ),
-        ("black_box/02", "--lr 5", "no use for --lr"),
-        ("actor_critic/02", "--normalize-states", "no use for --normalize-states"),
-        ("black_box/03", "--workers 0", "--workers must be"),
+        ("black_box/02", "--lr 5", "no flag --lr"),
+        ("actor_critic/02", "--normalize-states", "no flag --normalize-states"),
+        ("black_box/03", "--workers 0", "--workers cannot be 0"),
     ],
 )
 def test_a_script_that_does_not_fit_says_so_before_training(script, flags, cause, tmp_path, capsys):

@@ -1,0 +1,296 @@
+"""`EnvTask`: making a run's Gymnasium envs, and scoring a net on them."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import nn
+from typing_extensions import TypeVar
+
+from ptan2 import envs, nets
+from ptan2._data._gym_types import Env
+from ptan2._data._random import separate_globals
+from ptan2._util import _checks
+from ptan2.devices import pick_device
+from ptan2.envs._wrapped import own_action_space, warn_of_statistics
+from ptan2.errors import InputError
+from ptan2.evaluate import Policy, limits_for, measure, watch
+from ptan2.run._config import GymConfig, atari_settings
+from ptan2.run._device import suits_the_cpu
+from ptan2.run._envs import (
+    EnvMaker,
+    Envs,
+    MakeEnv,
+    closing_all,
+    env_arguments,
+    env_changes,
+    for_one_env,
+)
+from ptan2.run._origin import conventions_of
+from ptan2.run._task import Task
+
+Config = TypeVar("Config", bound=GymConfig, default=GymConfig)
+
+Packer = Callable[[np.ndarray], list[bytes]]
+
+_TIME_LIMIT = "_max_episode_steps"
+
+
+class EnvTask(Task[Config]):
+    """The env that `config.env` names, on which a net plays greedily to be scored.
+
+    For an env that no id can make, override `make_env`. Those envs are taken as they are.
+
+    Args:
+        make_env: A user's function, which `envs.make` calls in place of `gymnasium.make`.
+        make_own: It stands for an override of the method `make_env`.
+
+    Attributes:
+        observation_space: What the net is given.
+        action_space: As training has it, with discrete actions numbered from 0.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        device: torch.device,
+        make_env: MakeEnv | None = None,
+        make_own: MakeEnv | None = None,
+    ) -> None:
+        super().__init__(config, device)
+        if type(self).make_env is not EnvTask.make_env:
+            make_own = self.make_env
+        self._conventions = conventions_of(config)
+        self._arguments = env_arguments(config, make_env)
+        self._maker = EnvMaker(
+            config.n_envs, self._arguments, make_own, renumber=self._conventions.inputs == "bounds"
+        )
+        self._make_one = make_own or functools.partial(envs.make, **self._arguments)
+        self._by_id = make_own is None and make_env is None
+        self._atari = self._by_id and envs.is_atari(config.env)
+        self._screens = self._atari and not atari_settings(config).ram
+        self._refuse_idle_settings()
+
+        self._info_log = envs.InfoLog(config.info_keys)
+        self._evaluation_infos: dict[str, float] = {}
+        self._evaluation_envs: Envs | None = None
+        self._open_envs = contextlib.ExitStack()
+        self._gave_out_envs = False
+        # Making an env may draw from the global generators, which were just seeded for training.
+        with separate_globals(0), contextlib.closing(self._make_one()) as env:
+            self._look_at(env)
+        if config.device == "auto" and suits_the_cpu(config, self.observation_space):
+            self.device = pick_device("cpu")
+
+    def _refuse_idle_settings(self) -> None:
+        config = self.config
+        if self._maker.make_own is not None and (changes := env_changes(config)):
+            flag = next(iter(changes)).replace("_", "-")
+            raise InputError(f"This script makes its own env, so it has no use for --{flag}.")
+        if self._screens and config.info_keys and not config.wrapper:
+            raise InputError(
+                "--info-keys reads the info of a game's last step, which ALE's vector env does not "
+                "give. It works with --ram or a --wrapper."
+            )
+
+    def _look_at(self, env: Env) -> None:
+        """Note its spaces, its time limit and its pass mark."""
+        warn_of_statistics(env)
+        if self.config.masks:
+            env.reset(seed=0)  # An env with no mask is refused before there is a folder.
+        from_function = "make_env" in self._arguments
+        if from_function:
+            _refuse_one_shared_env(env, self._make_one)
+        self._own_actions = env.action_space if self._maker.make_own else own_action_space(env)
+        self.observation_space = env.observation_space
+        self.action_space = self._maker.numbered(env).action_space
+        if self._conventions.inputs == "dtype":
+            self.observation_space = nets.with_old_inputs(self.observation_space)
+            self.action_space = nets.with_old_inputs(self.action_space)  # A critic is fed these.
+        spec = None if self._atari else env.spec
+        self._time_limit = None if spec is None else spec.max_episode_steps
+        # A TimeLimit around an env that has no id has no spec to show its limit in.
+        if spec is None and from_function and env.has_wrapper_attr(_TIME_LIMIT):
+            self._time_limit = env.get_wrapper_attr(_TIME_LIMIT)
+        if self.pass_mark is None and spec is not None:
+            self.pass_mark = spec.reward_threshold
+        self._most_envs, self._max_steps, self._patience = limits_for(
+            self._atari, self._time_limit, atari_settings(self.config).protocol
+        )
+
+    # Envs.
+
+    def make_env(self, render_mode: str | None = None) -> Env:
+        """One env with whole games and real rewards."""
+        self._gave_out_envs = True
+        return envs.make(**self._arguments, render_mode=render_mode)
+
+    @property
+    def make_envs(self) -> Callable[..., Envs]:
+        """Call it for the training envs: `--n-envs` of them, or as many as you ask for.
+
+        With `native=False`, an Atari game is a list of single envs and not ALE's vector env. Other
+        keywords go to `envs.make_many`. It can be given to workers, which then make their own.
+        """
+        self._gave_out_envs = True
+        options = self._training_options() | {"observe": self._packer()}
+        return dataclasses.replace(self._maker, options=self._arguments | options)
+
+    @property
+    def env_options(self) -> dict[str, Any]:
+        """The keywords that `make_envs` gives to `envs.make_many`, besides the id and the count."""
+        if self._maker.make_own is not None:
+            raise InputError("This run has its own make_env, so get its envs from run.make_envs().")
+        self._gave_out_envs = True
+        options = self._arguments | self._training_options() | {"observe": self._packer()}
+        return {name: value for name, value in options.items() if name != "env_id"}
+
+    @property
+    def single_env_options(self) -> dict[str, Any]:
+        """The same for `envs.make`."""
+        return for_one_env(self.env_options)
+
+    def refuse_other_envs(self) -> None:
+        """A script that makes its envs from the bare id would train on one env and test another."""
+        changes = [f"--{name.replace('_', '-')}" for name in env_changes(self.config)]
+        changes += ["make_env"] if "make_env" in self._arguments else []
+        if changes and not self._gave_out_envs:
+            raise InputError(
+                f"This script does not take its envs from the run, so {changes[0]} "
+                "would not reach them. Make them with run.make_envs()."
+            )
+
+    def _training_options(self) -> dict[str, Any]:
+        return {
+            "clip_reward": self.config.clip_reward,
+            "episodic_life": atari_settings(self.config).episodic_life,
+            "num_threads": self.config.threads,
+            "info_log": self._info_log,
+        }
+
+    def _packer(self) -> Packer | None:
+        """What the training envs pass their screens through, if anything."""
+        return None
+
+    def _env_apart(self) -> contextlib.AbstractContextManager[Envs]:
+        """One env like those of training, whose episodes are not logged."""
+        options: dict[str, Any] = self._training_options() | {"info_log": None}
+        return closing_all(self._maker(1, **options))
+
+    # Spaces.
+
+    @property
+    def action_count(self) -> int:
+        """The number of actions. It is an `InputError` to ask if they are not discrete."""
+        return int(self.require_discrete().n)
+
+    @property
+    def state_count(self) -> int:
+        """The number of states, for a table. It is an `InputError` to ask if none can hold them."""
+        self.require_discrete("A table")
+        space = self.observation_space
+        if not isinstance(space, spaces.Discrete) or space.start != 0:
+            raise InputError(
+                f"A table needs states that are numbered from 0, but {self.config.env} has "
+                f"{type(space).__name__} observations."
+            )
+        return int(space.n)
+
+    def require_discrete(self, who: str = "This script") -> spaces.Discrete[Any]:
+        """The action space. It is an `InputError`, which names `who`, if that is not discrete."""
+        if not isinstance(self.action_space, spaces.Discrete):
+            raise self._wrong_actions(f"{who} needs discrete actions")
+        return self.action_space
+
+    def require_continuous(self, bounded: bool = True) -> spaces.Box:
+        """The action space. It is an `InputError` if that is not a Box of floats."""
+        space = self.action_space
+        is_continuous = isinstance(space, spaces.Box) and _checks.is_continuous(space)
+        if isinstance(space, spaces.Box) and is_continuous and (space.is_bounded() or not bounded):
+            return space
+        need = "continuous actions with bounds" if bounded else "continuous actions"
+        raise self._wrong_actions(f"This script needs {need}")
+
+    def _wrong_actions(self, need: str) -> InputError:
+        actions = _checks.describe_actions(self.action_space)
+        return InputError(f"{need}, but {self.config.env} has {actions}.")
+
+    # Scoring.
+
+    def policy(self, net: nn.Module) -> Policy:
+        # Actions that training gave to the env as they were need not be moved into its space.
+        as_they_are = np.any(getattr(self.action_space, "start", 0))
+        knows_its_start = any(isinstance(part, nets.MultiDiscretePolicy) for part in net.modules())
+        return Policy(
+            net,
+            self._arguments if self._by_id else None,
+            self.device,
+            action_space=None if as_they_are and not knows_its_start else self._own_actions,
+            observation_space=self.observation_space,
+        )
+
+    def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
+        config = self.config
+        if self._evaluation_envs is None:
+            # Evaluation takes every core, unless whoever started the run has rationed them.
+            rationed = os.environ.get("OMP_NUM_THREADS", "")
+            threads = int(rationed) if rationed.isdecimal() else 0
+            many = self._maker(min(self._most_envs, config.eval_episodes), num_threads=threads)
+            self._evaluation_envs = self._open_envs.enter_context(closing_all(many))
+        played = measure(
+            self._evaluation_envs,
+            self.policy(net).agent,
+            config.eval_episodes,
+            seed,
+            config.eval_max_steps or self._max_steps,
+            self._patience,
+            config.info_keys,
+        )
+        infos = {"is_success": played.success_rate, **played.info_means}
+        self._evaluation_infos = {name: mean for name, mean in infos.items() if mean is not None}
+        return played.scores
+
+    def show(self, net: Any) -> dict[str, Any]:
+        config = self.config
+        playback = watch(
+            self.policy(net),
+            config.video,
+            seed=config.seed,
+            make_env=self._maker.make_own or self.make_env,
+            max_steps=config.eval_max_steps,
+        )
+        print(playback)
+        return {"scores": playback.scores}
+
+    def pop_training_infos(self) -> dict[str, float]:
+        if self.config.info_keys and not self._info_log.episodes:
+            warnings.warn(
+                "--info-keys is only evaluated here. The training envs are in other processes, or "
+                "were not made by the run, so their info is not logged.",
+                stacklevel=1,
+            )
+        return self._info_log.pop_means()
+
+    def pop_evaluation_infos(self) -> dict[str, float]:
+        infos, self._evaluation_infos = self._evaluation_infos, {}
+        return infos
+
+    def close(self) -> None:
+        self._evaluation_envs = None
+        self._open_envs.close()
+
+
+def _refuse_one_shared_env(env: Env, make: MakeEnv) -> None:
+    with contextlib.closing(make()) as other:
+        if other.unwrapped is env.unwrapped:
+            raise InputError(
+                "The function gave the same env twice. It must make a new one at each call, since "
+                "training and evaluation play several at once."
+            )
