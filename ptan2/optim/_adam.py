@@ -1,122 +1,124 @@
-"""Adam's step as part of a recording, with a rate that can still change."""
+"""Adam's step as plain arithmetic, which a compiler can merge with the gradient's.
 
-from typing import Any
+It works in place on the state of torch's own `Adam` or `AdamW`. So the optimizer and its
+checkpoints stay as they are, and either kind of step may follow the other.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.optim import optimizer as torch_optimizer
 
-FUSED_ADAM = torch.ops.aten._fused_adam_.tensor_lr
-FUSED_ADAMW = torch.ops.aten._fused_adamw_.tensor_lr
 
-_SETTINGS = ("betas", "eps", "weight_decay", "amsgrad", "maximize", "decoupled_weight_decay")
-_AVERAGES = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+class Group(NamedTuple):
+    """One of the optimizer's groups of weights.
 
-
-class RecordableAdam:
-    """Makes the step of an `Adam` or `AdamW` with torch's fused kernel and a rate in a tensor.
-
-    Between steps the optimizer is as its owner made it, and so are its checkpoints.
+    Attributes:
+        states: The optimizer's state for each weight. It is empty until the weight's first step.
+        numbers: The rate, both betas, epsilon and the weight decay. They are in a tensor so that a
+            schedule can change them without a new build.
     """
 
-    def __init__(self, optimizer: Any, device: torch.device) -> None:
+    weights: list[Tensor]
+    states: list[dict[str, Tensor]]
+    numbers: Tensor
+    decays: bool
+    decoupled: bool
+    amsgrad: bool
+    maximize: bool
+
+
+class AdamReader:
+    """Reads from an optimizer, before each update, what `step` needs."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer, device: torch.device) -> None:
         self._optimizer, self._device = optimizer, device
-        self._settings = self._read_settings()
-        self._rates = [torch.zeros((), device=device) for _ in optimizer.param_groups]
-        self._written: list[Any] = [None] * len(self._rates)
+        self._numbers: dict[int, tuple[list[float], Tensor]] = {}
 
-    @staticmethod
-    def suits(optimizer: Any) -> bool:
-        return type(optimizer) in (torch.optim.Adam, torch.optim.AdamW) and all(
-            not group["differentiable"]
-            and not any(isinstance(beta, Tensor) for beta in group["betas"])
-            and all(map(_suits_the_kernel, group["params"]))
-            for group in optimizer.param_groups
-        )
+    def groups(self) -> list[Group] | None:
+        """None if the optimizer has to make its own step."""
+        optimizer = self._optimizer
+        if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW) or _has_hooks(optimizer):
+            return None
+        groups = []
+        for index, group in enumerate(optimizer.param_groups):
+            if group["differentiable"] or any(map(torch.is_complex, group["params"])):
+                return None
+            numbers = [group["lr"], *group["betas"], group["eps"], group["weight_decay"]]
+            groups.append(
+                Group(
+                    group["params"],
+                    list(map(self._state_of, group["params"])),
+                    self._as_tensor(index, list(map(float, numbers))),
+                    decays=bool(group["weight_decay"]),
+                    decoupled=group["decoupled_weight_decay"],
+                    amsgrad=group["amsgrad"],
+                    maximize=group["maximize"],
+                )
+            )
+        return groups
 
-    def still_suits(self) -> bool:
-        """Not with a hook on the step, nor once a setting other than the rate has changed."""
-        return self._read_settings() == self._settings and not (
-            self._optimizer._optimizer_step_pre_hooks
-            or self._optimizer._optimizer_step_post_hooks
-            or torch_optimizer._global_optimizer_pre_hooks
-            or torch_optimizer._global_optimizer_post_hooks
-        )
+    def _state_of(self, weight: Tensor) -> dict[str, Tensor]:
+        state: dict[str, Tensor] = self._optimizer.state.get(weight, {})
+        if state and weight.is_cuda and state["step"].is_cpu:
+            # An Adam that is not fused counts its steps on the CPU, where a CUDA graph cannot.
+            state["step"] = state["step"].to(weight.device)
+        return state
 
-    def write_rates(self) -> None:
-        for index, group in enumerate(self._optimizer.param_groups):
-            rate = group["lr"]
-            if isinstance(rate, Tensor):
-                self._rates[index].copy_(rate.reshape(()))
-                self._written[index] = None
-            elif rate != self._written[index]:
-                self._rates[index].fill_(rate)
-                self._written[index] = rate
-
-    def arrange_state(self) -> None:
-        """Put the optimizer's state where the fused kernel needs it. No value changes.
-
-        An Adam that is not fused counts its steps on the CPU, where a graph cannot. And the kernel
-        takes an average to lie in memory as its weight does, which a checkpoint does not keep.
-        """
-        for weight, state in self._optimizer.state.items():
-            if "step" in state:
-                state["step"] = state["step"].to(self._device)
-            for name in _AVERAGES:
-                if name in state and state[name].stride() != weight.stride():
-                    state[name] = torch.empty_like(weight).copy_(state[name])
-
-    def step(self) -> None:
-        groups = self._optimizer.param_groups
-        own = [{name: group[name] for name in ("lr", "fused", "foreach")} for group in groups]
-        for group, rate in zip(groups, self._rates, strict=True):
-            group.update(lr=rate, fused=True, foreach=False)
-        try:
-            self._optimizer.step()
-        finally:
-            for group, settings in zip(groups, own, strict=True):
-                group.update(settings)
-
-    def _read_settings(self) -> list[list[Any]]:
-        return [list(map(group.get, _SETTINGS)) for group in self._optimizer.param_groups]
+    def _as_tensor(self, index: int, numbers: list[float]) -> Tensor:
+        """A group keeps one tensor, since a CUDA graph reads from a fixed address."""
+        if index not in self._numbers:
+            self._numbers[index] = [], torch.empty(5, dtype=torch.float64, device=self._device)
+        written, tensor = self._numbers[index]
+        if numbers != written:
+            tensor.copy_(
+                torch.tensor(numbers, dtype=torch.float64, device="cpu"), non_blocking=True
+            )
+            written[:] = numbers
+        return tensor
 
 
-def _suits_the_kernel(weight: Tensor) -> bool:
-    """It walks through memory, so a weight that is a slice with gaps would be misread."""
-    without_gaps = torch.empty_like(weight).stride() == weight.stride()
-    return weight.is_floating_point() and without_gaps
+def _has_hooks(optimizer: torch.optim.Optimizer) -> bool:
+    return bool(
+        optimizer._optimizer_step_pre_hooks
+        or optimizer._optimizer_step_post_hooks
+        or torch_optimizer._global_optimizer_pre_hooks
+        or torch_optimizer._global_optimizer_post_hooks
+    )
 
 
-def adam_arithmetic(
-    weights: Any,
-    gradients: Any,
-    means: Any,
-    squares: Any,
-    largest_squares: Any,
-    counts: Any,
-    *,
-    decoupled: bool,
-    lr: Any,
-    beta1: float,
-    beta2: float,
-    weight_decay: float,
-    eps: float,
-    amsgrad: bool,
-    maximize: bool,
-) -> None:
-    """What the fused kernel does, in operations that a compiler can merge with the gradient's."""
-    for index, (weight, mean, square) in enumerate(zip(weights, means, squares, strict=True)):
-        gradient = -gradients[index] if maximize else gradients[index]
-        if weight_decay and decoupled:
-            weight.mul_(1 - lr * weight_decay)
-        elif weight_decay:
-            gradient = gradient + weight_decay * weight
+def has_state(groups: list[Group], gradients: Mapping[Tensor, Tensor]) -> bool:
+    """Whether the optimizer has made its state for each weight that has a gradient."""
+    return all(
+        len(state) > 0 or weight not in gradients
+        for group in groups
+        for weight, state in zip(group.weights, group.states, strict=True)
+    )
+
+
+@torch.no_grad()
+def step(group: Group, gradients: Mapping[Tensor, Tensor]) -> None:
+    """Move each of the group's weights that has a gradient. Kingma and Ba 2015."""
+    pairs = zip(group.weights, group.states, strict=True)
+    moving = [(weight, state) for weight, state in pairs if weight in gradients]
+    if not moving:
+        return
+    rate, beta1, beta2, eps, decay = group.numbers.unbind()
+    counts = torch.stack([state["step"].add_(1) for _, state in moving]).double()
+    # Stacking makes the compiler work these out once, and not again for each element of a weight.
+    corrections = torch.stack([rate / (1 - beta1**counts), (1 - beta2**counts).rsqrt()])
+    for index, (weight, state) in enumerate(moving):
+        length, correction = corrections[:, index].unbind()
+        gradient = -gradients[weight] if group.maximize else gradients[weight]
+        if group.decays and group.decoupled:
+            weight.mul_(1 - rate * decay)
+        elif group.decays:
+            gradient = gradient + decay * weight
+        mean, square = state["exp_avg"], state["exp_avg_sq"]
         mean.add_((gradient - mean) * (1 - beta1))
         square.copy_(square * beta2 + gradient * gradient * (1 - beta2))
-        if amsgrad:
-            square = largest_squares[index].copy_(largest_squares[index].maximum(square))
-        count = counts[index].double()
-        # Stacking makes the compiler work these out once, and not again for each weight.
-        factors = torch.stack([lr / (1 - beta1**count), (1 - beta2**count).rsqrt()])
-        length, correction = factors[0].float(), factors[1].float()
+        if group.amsgrad:
+            square = state["max_exp_avg_sq"].copy_(state["max_exp_avg_sq"].maximum(square))
         weight.sub_(length * mean / (square.sqrt() * correction + eps))

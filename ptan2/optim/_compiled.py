@@ -1,256 +1,200 @@
-"""When to record an update, when to repeat the recording, and when to give up."""
+"""An update under `torch.compile`, and the reasons for which it may have to run without.
+
+torch's compiler takes seconds to import, so this module imports it only when it is needed.
+"""
 
 import contextlib
-import dataclasses
+import functools
+import types
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from operator import attrgetter
-from typing import Any
+from typing import Generic
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, fx
+from torch.distributions import Distribution
 
-from ptan2._util import _nest
-from ptan2.optim._adam import RecordableAdam
-from ptan2.optim._programs import CannotCompile, Program, make_program
-from ptan2.optim._recording import Recording, record
-from ptan2.optim._watch import Watch
-from ptan2.records import Batch
+from ptan2.optim._adam import AdamReader
+from ptan2.optim._step import (
+    NotCaptured,
+    Result,
+    compilable_step,
+    eager_step,
+    map_tensors,
+    weights_of,
+)
 
-# Arguments may have this many shapes, and the recordings this many versions. Each is compiled.
-_MOST_VERSIONS = 4
-# A recorded update takes as long as several eager ones. It adds 1 to a debt that repeats pay off.
-_MOST_DEBT, _REPAID = 12, 0.05
-# The watch cannot see into everything, so now and then a new recording is compared with the old.
-_FIRST_AUDIT, _LONGEST_AUDIT_GAP = 64, 4096
+Program = Callable[..., Sequence[Tensor]]
 
-_SIMPLE = (bool, int, float, str, np.generic, type(None))
-_BATCH_FIELDS = attrgetter(*(field.name for field in dataclasses.fields(Batch)))
-_REQUIRES_GRAD = attrgetter("requires_grad")
-_USE_A_TENSOR = "Keep what changes in a tensor, and write to that in place"
+OLDEST_TORCH = "2.13"
+# A new shape or Python value needs a new build, which may take a minute.
+_MOST_BUILDS = 4
 
-
-@dataclasses.dataclass(eq=False)
-class _Version:
-    """What is known of the update for arguments of one shape."""
-
-    arguments: list[Tensor]  # Each call's are copied into these, which the recording reads.
-    recording: Recording | None = None
-    result: Any = None
-    learned: Sequence[Tensor] = ()  # The weights that got a gradient.
-    watch: Watch | None = None
-    state: Any = None
-    steady: bool = False  # The last two recordings were the same.
-    program: Program | None = None
-    debt: float = 0
-    repeats: int = 0
-    audit_gap: int = _FIRST_AUDIT
+_DYNAMO_SETTINGS = {
+    "trace_autograd_ops": True,  # The gradient and the step are in one graph with the loss.
+    "allow_rnn": True,
+    "use_numpy_random_stream": True,  # Otherwise torch's generator would stand in for NumPy's.
+    # By default torch saves time by not checking for these changes.
+    "skip_nnmodule_hook_guards": False,
+    "skip_no_tensor_aliasing_guards_on_parameters": False,
+    "skip_tensor_guards_with_matching_dict_tags": False,
+}
+_INDUCTOR_OPTIONS = {
+    "fallback_random": True,  # Draw the numbers that the eager update would.
+    "compile_threads": 1,  # More would leave a pool of processes beside the run.
+    "size_asserts": False,  # Dynamo has checked the shapes.
+}
+_DEVICE_OPTIONS = {
+    "cpu": {"cpp_wrapper": True},  # Python between the kernels would cost as much as the kernels.
+    "cuda": {"triton.cudagraphs": True},
+}
 
 
-class CompiledUpdate:
-    """`differentiate(*args)` and then the optimizer's step, by repeating a recording of them.
+class CannotCompile(Exception):
+    """Its message says why. The call that raises it has changed nothing."""
 
-    Every call makes exactly one update, or raises `CannotCompile` before it has changed anything.
-    """
+
+class CompiledUpdate(Generic[Result]):
+    """Every call makes exactly one update, or raises `CannotCompile` before it has begun one."""
 
     def __init__(
         self,
-        loss_function: Callable[..., Any],
-        differentiate: Callable[..., Any],
+        loss_function: Callable[..., Result],
         optimizer: torch.optim.Optimizer,
+        grad_clip: float | None,
     ) -> None:
-        self._loss_function, self._differentiate = loss_function, differentiate
-        self._optimizer = optimizer
-        self._device = self._weights()[0].device
-        self._versions: dict[Any, _Version] = {}
-        self._codes: set[str] = set()
-        # Any other optimizer makes its own step, after the recorded part.
-        suits = RecordableAdam.suits(optimizer)
-        self._adam = RecordableAdam(optimizer, self._device) if suits else None
-        self.obstacle: str | None = None
-        if self._device.type not in ("cpu", "cuda"):
-            self.obstacle = f"only CPUs and CUDA are supported, and not {self._device.type}"
+        self._loss_function, self._optimizer, self._grad_clip = loss_function, optimizer, grad_clip
+        self._device = weights_of(optimizer)[0].device
+        self._adam = AdamReader(optimizer, self._device)
+        self._backend = _Backend(self._device)
+        self._step: Callable[..., tuple[Result, list[Tensor | None], bool]] | None = None
 
-    def __call__(self, *args: Any) -> Any:
-        if self.obstacle:
-            raise CannotCompile(self.obstacle)
-        tensors: list[Tensor] = []
-        version = self._version_for(_describe(args, tensors), tensors)
-        if tensors:
-            torch._foreach_copy_(version.arguments, tensors)
-        if self._adam and not self._adam.still_suits():
-            self._adam = None
-        if self._adam:
-            self._adam.write_rates()
-        change = self._change_in(version)
-        if version.steady and not change and version.repeats < version.audit_gap:
-            with self._without_autocast():
-                result = self._repeat(version)
-        else:
-            result = self._record(version, args, tensors, change)
-        if not self._adam:
+    def __call__(self, args: tuple[object, ...]) -> Result:
+        if self._step is None:
+            return self._first_update(args)
+        weights = weights_of(self._optimizer)
+        if any(one._backward_hooks or one._post_accumulate_grad_hooks for one in weights):
+            raise CannotCompile("a weight has a hook on its gradient")
+        adam = self._adam.groups()
+        self._backend.started = False
+        try:
+            with _dynamo_settings(), _without_distribution_checks():
+                outputs = self._step(self._loss_function, args, weights, adam, self._grad_clip)
+        except Exception as error:
+            if self._backend.started:  # Weights may have moved, so it must not be tried again.
+                raise
+            raise CannotCompile(_reason_for(error)) from error
+        if self._device.type == "cuda":  # The next CUDA graph to run will reuse their memory.
+            outputs = map_tensors(Tensor.clone, outputs)
+        result, gradients, stepped = outputs
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient
+        if not stepped:
             self._optimizer.step()
         return result
 
-    def _version_for(self, description: Any, tensors: list[Tensor]) -> _Version:
-        key = description, torch.is_autocast_enabled(self._device.type), torch.is_grad_enabled()
-        version = self._versions.get(key)
-        if version is None:
-            if len(self._versions) == _MOST_VERSIONS:
-                raise CannotCompile(
-                    f"its arguments have had over {_MOST_VERSIONS} shapes or Python values. "
-                    "Pass a number that changes as a tensor"
-                )
-            if any(tensor.requires_grad for tensor in tensors):
-                raise CannotCompile("an argument needs a gradient")
-            version = self._versions[key] = _Version([torch.empty_like(t) for t in tensors])
-        return version
+    def _first_update(self, args: tuple[object, ...]) -> Result:
+        """It is eager, so that the optimizer and any lazy layers make their state."""
+        if torch.__version__ < OLDEST_TORCH:
+            raise CannotCompile(f"it needs torch {OLDEST_TORCH}, and this is {torch.__version__}")
+        if self._device.type not in _DEVICE_OPTIONS:
+            raise CannotCompile(f"only CPUs and CUDA are supported, and not {self._device.type}")
+        # torch keeps builds with a function's code and limits their number. With a copy of the
+        # code, updates share no limit, and the builds of each are freed with it.
+        step = types.FunctionType(compilable_step.__code__.replace(), compilable_step.__globals__)
+        try:
+            with _without_distribution_checks():
+                compiled = torch.compile(step, fullgraph=True, dynamic=False, backend=self._backend)
+        except RuntimeError as error:  # It does not support every Python.
+            raise CannotCompile(_reason_for(error)) from error
+        result = eager_step(self._loss_function, args, self._optimizer, self._grad_clip)
+        self._step = compiled
+        return result
 
-    def _change_in(self, version: _Version) -> str | None:
-        if version.watch is None or version.recording is None:
-            return None
-        if name := version.watch.changed():
-            return name
-        same = self._state_of(version.recording) == version.state
-        return None if same else "a tensor, or the optimizer's state,"
 
-    def _state_of(self, recording: Recording) -> Any:
-        """What the watch misses: `weight.data = ...`, freezing, and loading the optimizer."""
-        weights, states = self._weights(), self._optimizer.state.values() if self._adam else ()
-        return (
-            self._adam,
-            list(map(Tensor.data_ptr, recording.sources)),
-            list(map(_REQUIRES_GRAD, weights)),
-            list(map(id, weights)),
-            [id(value) for state in states for value in state.values()],
-        )
+class _Backend:
+    """Builds the graphs that Dynamo captures, and notes in `started` when one begins to run."""
 
-    def _without_autocast(self) -> contextlib.AbstractContextManager[Any]:
-        """A recording holds the casts already. More would reach what was kept in float32."""
-        kind = self._device.type
-        active = torch.is_autocast_enabled(kind)
-        return torch.autocast(kind, enabled=False) if active else contextlib.nullcontext()
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._builds = device, 0
+        self.started = False
 
-    def _repeat(self, version: _Version) -> Any:
-        if version.program is None and version.recording is not None:
-            self._codes.add(version.recording.code)
-            if len(self._codes) > _MOST_VERSIONS:
-                raise CannotCompile(
-                    f"what it computes has changed {_MOST_VERSIONS} times. {_USE_A_TENSOR}"
-                )
-            version.program = make_program(version.recording, self._device)
-        outputs = version.program()  # type: ignore[misc]
-        version.repeats += 1
-        version.debt = max(version.debt - _REPAID, 0)
-        for weight in self._weights():
-            weight.grad = None
-        for weight, gradient in zip(version.learned, outputs, strict=False):
-            weight.grad = gradient
-        return _refill(version.result, map(Tensor.clone, outputs[len(version.learned) :]))
-
-    def _record(
-        self, version: _Version, args: Any, tensors: list[Tensor], change: str | None
-    ) -> Any:
-        before, old_result = version.recording, version.result
-        is_audit = version.steady and not change
-        own_args = _refill(args, iter(version.arguments))
-        writes = [tensor._version for tensor in version.arguments]
-        returned: list[Tensor] = []
-        descriptions = []
-
-        def update() -> list[Tensor]:
-            version.result = self._differentiate(*own_args)
-            version.learned = [weight for weight in self._weights() if weight.grad is not None]
-            if self._adam:
-                self._adam.step()
-            try:
-                descriptions.append(_describe(version.result, returned, indices=False))
-            except CannotCompile:
-                returned.clear()
-                self.obstacle = "it returns something other than tensors and numbers"
-            gradients: list[Any] = [weight.grad for weight in version.learned]
-            return gradients + returned
-
-        if self._adam:
-            self._adam.arrange_state()
-        # It is taken first, so that whatever the function itself changes counts as a change.
-        version.watch = Watch(self._loss_function)
-        version.steady = False  # In case the function raises an error.
-        recording = record(update, self._device)
-        if writes != [tensor._version for tensor in version.arguments]:
-            torch._foreach_copy_(tensors, version.arguments)
-            self.obstacle = "it writes to its arguments"
-        elif isinstance(recording, str):
-            self.obstacle = recording
-        elif version.watch.has_drawn():
-            self.obstacle = "it draws random numbers from NumPy or Python, and not from torch"
-        elif not self.obstacle:
-            version.recording, version.state = recording, self._state_of(recording)
-            version.steady = (
-                before is not None
-                and (before.code, before.addresses) == (recording.code, recording.addresses)
-                and _describe(old_result, []) == descriptions[0]
+    def __call__(self, graph: fx.GraphModule, inputs: list[Tensor]) -> Program:
+        if self._builds == _MOST_BUILDS:
+            raise CannotCompile(
+                f"shapes or Python values keep changing. After {_MOST_BUILDS} builds, this no "
+                f"longer holds: `{_last_failed_guard()}`. Keep a number that changes in a tensor"
             )
-            self._judge(version, change, is_audit)
-        if not returned:
-            return version.result
-        return _refill(version.result, map(Tensor.clone, returned))
+        self._builds += 1
+        _mark_addresses_fixed(graph)
+        program = build(graph, inputs, self._device)
 
-    def _judge(self, version: _Version, change: str | None, is_audit: bool) -> None:
-        if not version.steady:
-            version.program = None
-        if is_audit and not version.steady:
-            self.obstacle = (
-                "something that it reads has changed unnoticed, and up to "
-                f"{version.repeats:,} updates have used the old value. {_USE_A_TENSOR}"
-            )
-        elif is_audit:
-            version.audit_gap = min(4 * version.audit_gap, _LONGEST_AUDIT_GAP)
-        else:
-            version.debt += 1
-            if version.debt > _MOST_DEBT:
-                self.obstacle = f"{change or 'what it computes'} keeps changing. {_USE_A_TENSOR}"
-        version.repeats = 0
+        def run(*tensors: Tensor) -> Sequence[Tensor]:
+            self.started = True
+            return program(*tensors)
 
-    def _weights(self) -> list[Tensor]:
-        return [weight for group in self._optimizer.param_groups for weight in group["params"]]
+        return run
 
 
-def _describe(value: Any, tensors: list[Tensor], indices: bool = True) -> Any:
-    """Add the tensors in `value` to `tensors`, and return all else about it as a key.
+def build(graph: fx.GraphModule, inputs: list[Tensor], device: torch.device) -> Program:
+    """Inductor's code for the graph: C++ on a CPU, and Triton in a CUDA graph on a GPU."""
+    inductor = torch._dynamo.lookup_backend("inductor")
+    options = _INDUCTOR_OPTIONS | _DEVICE_OPTIONS[device.type]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They are about torch's own internals.
+        program: Program = inductor(graph, inputs, config_patches=options)
+    return program
 
-    With `indices`, a batch's array of those is let through. A recording cannot make use of it.
+
+def _mark_addresses_fixed(graph: fx.GraphModule) -> None:
+    """Do what torch's `mark_static_address` does, for each tensor but the call's arguments.
+
+    Otherwise a CUDA graph would copy a whole replay buffer at each call, and refuse to write to
+    Adam's state. torch captures the graph again if one of these tensors does move.
     """
-    if isinstance(value, Tensor):
-        tensors.append(value)
-        return value.shape, value.dtype, value.device, value.requires_grad
-    if isinstance(value, Batch):
-        parts: Sequence[Any] = _BATCH_FIELDS(value)
-        if indices and isinstance(value.indices, np.ndarray):
-            parts = tuple(part for part in parts if part is not value.indices)
-    elif isinstance(value, tuple | list):
-        parts = value
-    elif isinstance(value, dict):
-        parts = tuple(value.items())
-    elif isinstance(value, _SIMPLE):
-        return type(value), value
-    else:
-        raise CannotCompile(f"an argument holds {type(value).__name__}, and not only tensors")
-    return type(value), *[_describe(part, tensors, indices) for part in parts]
+    from torch._dynamo.source import get_local_source_name
+
+    for node in graph.graph.find_nodes(op="placeholder"):
+        if get_local_source_name(node._dynamo_source) != "args":
+            node.meta.setdefault("tensor_dict", {})["_dynamo_static_input_type"] = "unguarded"
 
 
-def _refill(value: Any, tensors: Iterator[Tensor]) -> Any:
-    return map_tensors(lambda _: next(tensors), value)
+@functools.cache
+def _dynamo_settings() -> contextlib.AbstractContextManager[None]:
+    """One patch serves every call, since each new one would leave a context variable behind."""
+    patch: contextlib.AbstractContextManager[None] = torch._dynamo.config.patch(_DYNAMO_SETTINGS)
+    return patch
 
 
-def map_tensors(function: Callable[[Tensor], Tensor], value: Any) -> Any:
-    """Apply `function` to each tensor in a nest that may also hold batches and lists."""
-    if isinstance(value, Tensor):
-        return function(value)
-    if isinstance(value, Batch):
-        return Batch(*map_tensors(function, _BATCH_FIELDS(value)))
-    if isinstance(value, list):
-        return [map_tensors(function, item) for item in value]
-    if isinstance(value, tuple | dict):
-        return _nest.map_leaves(lambda leaf: map_tensors(function, leaf), value)
-    return value
+@contextlib.contextmanager
+def _without_distribution_checks() -> Iterator[None]:
+    """They cannot be captured. Left alone, `torch.compile` would switch them off for good."""
+    before = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        Distribution.set_default_validate_args(before)
+
+
+def _last_failed_guard() -> str:
+    failures: list[str] = torch._dynamo.utils.guard_failures[compilable_step.__code__]
+    return _first_line(failures[-1]).partition(": ")[2].partition(" (HINT")[0]
+
+
+def _reason_for(error: Exception) -> str:
+    from torch._inductor.exc import InvalidCxxCompiler
+
+    cause = getattr(error, "inner_exception", error)  # Dynamo wraps the errors of a build.
+    if isinstance(cause, CannotCompile | NotCaptured):
+        return str(cause)
+    if isinstance(cause, InvalidCxxCompiler):
+        return "there is no C++ compiler. Install one, such as g++"
+    reason = f"torch.compile failed with {type(cause).__name__}: {_first_line(str(cause))}"
+    if stack := getattr(error, "real_stack", None):
+        reason += f" (at {stack[-1].filename}:{stack[-1].lineno})"
+    return reason
+
+
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0].rstrip(".")

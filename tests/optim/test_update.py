@@ -1,11 +1,14 @@
 """A compiled update is held to its eager twin.
 
-On a CPU the quick tests run the recording as it is, which is also what CUDA captures. The slow ones
-build the C++.
+On a CPU most tests run the captured graph as it is. Those with `real_builds` build the C++.
 """
 
+import gc
 import random
+import subprocess
+import sys
 import warnings
+import weakref
 from functools import partial
 from types import SimpleNamespace
 
@@ -13,12 +16,16 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.distributions import Normal
 from torch.optim import SGD, Adam, AdamW, RMSprop, lr_scheduler
+from torch.torch_version import TorchVersion
+from torch.utils.flop_counter import FlopCounterMode
 
-from ptan2 import agent, checkpoint, losses, nets
+from ptan2 import agent, checkpoint, losses, nets, replay
 from ptan2.errors import InputError
-from ptan2.optim import Update, _programs
-from ptan2.records import Batch
+from ptan2.optim import Update, _compiled
+from ptan2.records import Batch, ExperienceFirstLast
+from tests.optim.builds import count_builds
 
 pytestmark = pytest.mark.filterwarnings("error:The update runs uncompiled")
 
@@ -28,15 +35,18 @@ CUDA = pytest.param(
 on_each_device = pytest.mark.parametrize("device", ["cpu", CUDA])
 
 
-@pytest.fixture(autouse=True)
-def _without_cpp(request, monkeypatch):
-    monkeypatch.setattr(_programs, "_BUILT", {})
-    if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr(_programs, "build", _programs.for_compiler)
+@pytest.fixture
+def builds(monkeypatch):
+    return count_builds(monkeypatch)
+
+
+@pytest.fixture
+def real_builds(monkeypatch):
+    return count_builds(monkeypatch, cpp=True)
 
 
 def learner(compile, device="cpu", optimizer=Adam, layers=(), **options):
-    """A DQN, with a head that no loss reaches and a count of the times that its Python ran."""
+    """A DQN, with a head that no loss reaches."""
     torch.manual_seed(0)
     it = SimpleNamespace(device=device, scale=1.0, bonus=torch.zeros((), device=device), size=8)
     it.net = nn.Sequential(nn.Linear(3, 6), *(make() for make in layers), nn.Linear(6, 2))
@@ -78,9 +88,9 @@ def check_twins(change=lambda it, step: None, steps=9, tolerance=1e-5, **options
     return it
 
 
-def repeats(update):
-    """How many of the latest calls ran no Python of the loss function's."""
-    return sum(version.repeats for version in update._compiled._versions.values())
+def runs(builds):
+    """How many updates each build has made."""
+    return [build.runs for build in builds]
 
 
 def test_uncompiled_it_is_exactly_the_usual_lines():
@@ -123,7 +133,9 @@ def test_a_loss_for_each_sample_is_refused():
         partial(SGD, momentum=0.9),
     ],
 )
-def test_each_optimizer_follows_rates_target_copies_and_tensors_written_in_place(device, optimizer):
+def test_each_optimizer_follows_rates_target_copies_and_tensors_written_in_place(
+    device, optimizer, builds
+):
     def change(it, step):
         it.optimizer.param_groups[1]["lr"] = 0.01 / (1 + step)
         it.bonus.fill_(step)
@@ -132,7 +144,7 @@ def test_each_optimizer_follows_rates_target_copies_and_tensors_written_in_place
             it.net.load_state_dict({k: v / 2 for k, v in it.net.state_dict().items()})
 
     it = check_twins(change, device=device, optimizer=optimizer, grad_clip=0.5)
-    assert repeats(it.update) >= 6
+    assert runs(builds) == [8]
     assert it.optimizer.param_groups[0]["lr"] == 0.02
 
 
@@ -144,21 +156,22 @@ def test_each_optimizer_follows_rates_target_copies_and_tensors_written_in_place
         partial(lr_scheduler.OneCycleLR, max_lr=0.1, total_steps=20),  # It moves β too.
     ],
 )
-def test_torchs_schedulers_work(device, scheduler):
+def test_torchs_schedulers_work(device, scheduler, builds):
     def change(it, step):
         if step:
             it.scheduler.step()
         else:
             it.scheduler = scheduler(it.optimizer)
 
-    assert repeats(check_twins(change, device=device).update) >= 5
+    check_twins(change, device=device)
+    assert runs(builds) == [8]
 
 
 @on_each_device
-def test_noise_is_new_at_each_call_and_batch_norm_keeps_its_statistics(device):
+def test_noise_is_new_at_each_call_and_batch_norm_keeps_its_statistics(device, builds):
     layers = [partial(nn.BatchNorm1d, 6), partial(nets.NoisyLinear, 6, 6), nn.Dropout]
-    it = check_twins(device=device, layers=layers, optimizer=SGD)
-    assert repeats(it.update) >= 6
+    check_twins(device=device, layers=layers, optimizer=SGD)
+    assert runs(builds) == [8]
 
 
 def load_optimizer(it):
@@ -178,23 +191,126 @@ CHANGES = {
     "step hook": lambda it: it.optimizer.register_step_post_hook(lambda *_: it.bonus.add_(1)),
     "batch size": lambda it: setattr(it, "size", 5),
     "loaded optimizer": load_optimizer,
+    "emptied optimizer": lambda it: it.optimizer.state.clear(),
+    "weight decay": lambda it: it.optimizer.param_groups[0].update(weight_decay=0.5),
 }
 
 
 @on_each_device
 @pytest.mark.parametrize("name", CHANGES)
-def test_a_change_holds_from_the_next_call_and_the_update_stays_compiled(device, name):
-    it = check_twins(
-        lambda it, step: step == 7 and CHANGES[name](it),
-        steps=11,
+def test_a_change_holds_from_the_next_call_and_the_update_stays_compiled(device, name, builds):
+    check_twins(
+        lambda it, step: step == 4 and CHANGES[name](it),
         device=device,
         layers=[partial(nets.NoisyLinear, 6, 6), nn.Dropout],
     )
-    assert repeats(it.update) >= 2
+    assert sum(runs(builds)) == 8
+
+
+def test_a_layer_that_thaws_starts_its_own_count_of_steps(builds):
+    it = check_twins(lambda it, step: it.net[0].requires_grad_(step >= 4))
+    assert [it.optimizer.state[layer.weight]["step"] for layer in it.net] == [5, 9]
+    assert sum(runs(builds)) == 8
+
+
+SCALE = 1.0
+
+
+def in_a_closure():
+    scale = 1.0
+
+    def write(value):
+        nonlocal scale
+        scale = value
+
+    return lambda: scale, write
+
+
+def in_a_global():
+    return lambda: SCALE, lambda value: globals().update(SCALE=value)
+
+
+def in_an_attribute():
+    it = SimpleNamespace(scale=1.0)
+    return lambda: it.scale, partial(setattr, it, "scale")
+
+
+def in_a_class():
+    class Settings:
+        scale = 1.0
+
+    it = Settings()
+    return lambda: it.scale, partial(setattr, Settings, "scale")
+
+
+def in_a_layer():
+    layer = nn.LeakyReLU()
+    return lambda: -layer(-torch.ones(())), partial(setattr, layer, "negative_slope")
+
+
+def in_a_default():
+    def read(scale=1.0):
+        return scale
+
+    return read, lambda value: setattr(read, "__defaults__", (value,))
+
+
+def in_a_collection(table):
+    return lambda: table[1234], partial(table.__setitem__, 1234)
+
+
+def in_a_numpy_number():
+    it = SimpleNamespace()
+    return lambda: it.scale, lambda value: setattr(it, "scale", np.float32(value))
+
+
+def in_a_buffers_setting():
+    buffer = replay.DeviceBuffer(None, 10, 0.5, device="cpu")
+    return lambda: 4 * buffer.beta, lambda value: setattr(buffer, "beta", value / 4)
+
+
+def in_a_buffers_length():
+    buffer = replay.ExperienceReplayBuffer(None, 10)
+
+    def write(value):
+        while len(buffer) < value:
+            buffer.add(ExperienceFirstLast(np.zeros(1), 0, 0.0, None))
+
+    return lambda: len(buffer), write
+
+
+PLACES = {
+    "closure": in_a_closure,
+    "global": in_a_global,
+    "attribute": in_an_attribute,
+    "class": in_a_class,
+    "layer": in_a_layer,
+    "default argument": in_a_default,
+    "long list": lambda: in_a_collection([1.0] * 2000),
+    "big dict": lambda: in_a_collection(dict.fromkeys(range(2000), 1.0)),
+    "big array": lambda: in_a_collection(np.ones(5000, np.float32)),
+    "NumPy number": in_a_numpy_number,
+    "buffer's setting": in_a_buffers_setting,
+    "buffer's length": in_a_buffers_length,
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_python_value_is_never_stale(place, builds):
+    read, write = PLACES[place]()
+    weight = nn.Parameter(torch.zeros(()))
+    update = Update(lambda: weight * read(), SGD([weight], 1.0), compile=True)
+    values, gradients = [1.0, 1.0, 1.0, 2.0, 2.0, 3.0], []
+    for value in values:
+        write(value)
+        update()
+        gradients.append(weight.grad.item())
+    assert (gradients, weight.item()) == (values, -10)
+    assert sum(runs(builds)) == 5
 
 
 @on_each_device
-def test_a_function_of_nothing_can_draw_and_write_back(device):
+def test_a_function_of_nothing_can_draw_and_write_back(device, builds):
     def train(compile):
         torch.manual_seed(0)
         net, data = nn.Linear(2, 1).to(device), torch.randn(20, 2, device=device)
@@ -211,15 +327,16 @@ def test_a_function_of_nothing_can_draw_and_write_back(device):
         for step in range(10):
             data[step] = step / 10
             update()
-        return update, (priorities, net.state_dict())
+        return priorities, net.state_dict()
 
-    update, compiled = train(True)
-    torch.testing.assert_close(compiled, train(False)[1])
-    assert repeats(update) == 7
+    torch.testing.assert_close(train(True), train(False))
+    assert runs(builds) == [9]
 
 
 @on_each_device
-def test_a_channels_last_net_resumes_compiled_from_an_uncompiled_checkpoint(device, tmp_path):
+def test_a_channels_last_net_resumes_compiled_from_an_uncompiled_checkpoint(
+    device, tmp_path, builds
+):
     def train(compile):
         torch.manual_seed(0)
         net = nn.Conv2d(3, 4, 2).to(device, memory_format=torch.channels_last)
@@ -236,7 +353,7 @@ def test_a_channels_last_net_resumes_compiled_from_an_uncompiled_checkpoint(devi
 
 
 @on_each_device
-def test_a_weight_that_is_a_slice_with_gaps_learns_as_ever(device):
+def test_a_weight_that_is_a_slice_with_gaps_learns_as_ever(device, builds):
     def train(compile):
         whole = torch.arange(12.0, device=device).view(3, 4)
         weight = nn.Parameter(whole[:, :2])
@@ -249,7 +366,7 @@ def test_a_weight_that_is_a_slice_with_gaps_learns_as_ever(device):
 
 
 @on_each_device
-def test_under_autocast_what_was_kept_in_float32_stays_so(device):
+def test_under_autocast_what_was_kept_in_float32_stays_so(device, builds):
     net = nn.Linear(1, 1, bias=False).to(device)
     nn.init.constant_(net.weight, 1.001)  # bfloat16 would round it to 1.
 
@@ -262,37 +379,65 @@ def test_under_autocast_what_was_kept_in_float32_stays_so(device):
         with torch.autocast(device, torch.bfloat16):
             loss = update(torch.ones(1, 1, device=device))
         assert loss.item() == pytest.approx(1.001)
-    assert repeats(update) >= 4
+    assert runs(builds) == [6]
 
 
-def test_a_warning_from_torchs_cpp_is_caught_as_a_cuda_warm_up_needs():
-    def program():
-        return [torch.ops.aten.neg.out(torch.ones(3), out=torch.empty(1))]
-
-    (output,), (message,) = _programs.with_warnings(program)
-    assert output.tolist() == [-1, -1, -1]
-    assert "was resized" in message
+def test_the_optimizer_saves_what_a_plain_adam_does(builds):
+    compiled, eager = check_twins().optimizer, learner(False).optimizer
+    assert compiled.state_dict()["param_groups"] == eager.state_dict()["param_groups"]
 
 
-@pytest.mark.parametrize("device", [CUDA])
-def test_an_operation_that_waits_for_the_gpu_is_not_captured(device):
-    weight = nn.Parameter(2 * torch.eye(2, device=device))
-    update = Update(lambda: torch.linalg.inv(weight).sum(), SGD([weight]), compile=True)
-    for _ in range(3):
-        update()
-    with pytest.warns(UserWarning, match="wait for the GPU"):
-        update()
+def test_gradients_have_their_weights_layout_and_share_no_memory(builds):
+    """Autograd gives both weights one transposed tensor, which a fused SGD would misread."""
+
+    def train(compile):
+        first, second = (nn.Parameter(torch.zeros(2, 3)) for _ in range(2))
+        optimizer = SGD([first, second], 0.1, fused=True)
+        update = Update(
+            lambda x: ((first + second).T * x).sum(), optimizer, compile=compile, grad_clip=1.0
+        )
+        for _ in range(3):
+            update(torch.arange(6.0).view(3, 2))
+        return first, second
+
+    torch.testing.assert_close(train(True), train(False))
 
 
-def test_a_number_on_a_schedule_is_never_stale_and_is_named():
-    with pytest.warns(UserWarning, match="it.scale keeps changing") as caught:
-        check_twins(lambda it, step: setattr(it, "scale", 1 + max(step - 4, 0)), steps=20)
-    assert len(caught) == 1
+def test_a_batch_may_be_returned_and_earlier_results_stay(builds):
+    it = learner(False)
+
+    def loss_of(batch):
+        return it.net(batch.next_states).sum(), {"batch": batch, "note": "text"}
+
+    update = Update(loss_of, it.optimizer, compile=True)
+    results = [update(batch_for(it, step)) for step in range(4)]
+    for step, (loss, more) in enumerate(results):
+        assert torch.equal(more["batch"].rewards, batch_for(it, step).rewards)
+        assert (more["batch"].indices.tolist(), more["note"]) == (list(range(8)), "text")
+        assert not loss.requires_grad
 
 
-def test_ever_new_shapes_end_the_compiling():
-    with pytest.warns(UserWarning, match="over 4 shapes"):
+def test_a_number_on_a_schedule_ends_the_compiling_and_is_named(builds):
+    with pytest.warns(UserWarning, match=r"keep changing.*\.scale == ") as caught:
+        check_twins(lambda it, step: setattr(it, "scale", 1 + step))
+    assert (len(caught), runs(builds)) == (1, [1, 1, 1, 1])
+
+
+def test_ever_new_shapes_end_the_compiling(builds):
+    with pytest.warns(UserWarning, match="After 4 builds.*size mismatch"):
         check_twins(lambda it, step: setattr(it, "size", 2 + step))
+
+
+def train_with(loss_of, compile):
+    """All that can be seen after 7 updates with `loss_of(outputs, inputs, history)`."""
+    for seed in (torch.manual_seed, random.seed, np.random.seed):
+        seed(0)
+    net, history, inputs = nn.Linear(2, 1), [], torch.randn(7, 4, 2)
+    optimizer = Adam(net.parameters(), 0.1, fused=True)
+    update = Update(lambda x: loss_of(net(x), x, history), optimizer, compile=compile)
+    for x in inputs:
+        update(x)
+    return net.state_dict(), optimizer.state_dict()["state"], history, inputs
 
 
 def count(history, loss):
@@ -300,84 +445,186 @@ def count(history, loss):
     return loss
 
 
+def fail_midway(y, x, history):
+    """It writes to a list and draws a number before it reaches what cannot be captured."""
+    loss = count(history, y.sum()) * torch.rand(())
+    return loss if loss > 0 else -loss
+
+
+@pytest.mark.parametrize(
+    "loss_of",
+    [
+        lambda y, x, _: y.sum() * x[0, 0].item(),
+        lambda y, x, _: y[x[:, 0] > 0].sum(),
+        lambda y, x, _: y.sum() * random.uniform(0, 1),
+        lambda y, x, _: (y * torch.from_numpy(np.ones(1, "f"))).sum(),
+        lambda y, x, _: -Normal(y, 1.0).log_prob(x).sum(),
+    ],
+)
+def test_less_usual_functions_compile_and_learn_as_ever(loss_of, builds):
+    torch.testing.assert_close(train_with(loss_of, True), train_with(loss_of, False))
+    assert runs(builds) == [6]
+
+
 @pytest.mark.parametrize(
     ("loss_of", "reason"),
     [
-        (lambda y, x, _: y.sum() if y.sum() > 0 else -y.sum(), "reads a tensor's value"),
-        (lambda y, x, _: y.sum() * x.tolist()[0][0], "out of torch"),
-        (lambda y, x, _: y[x[:, 0] > 0].sum(), "shape depends on the data"),
-        (lambda y, x, _: y.sum() * (1 + (random.random() < 0.05)), "random numbers"),
-        (lambda y, x, _: (y * torch.from_numpy(np.ones(1, "f"))).sum(), "NumPy array"),
-        (lambda y, x, _: (y.sum(), object()), "returns something other"),
-        (lambda y, x, history: count(history, y.sum()), "history keeps changing"),
+        (lambda y, x, _: y.sum() if y.sum() > 0 else -y.sum(), r"test_update.py:\d+"),
+        (lambda y, x, _: y.sum() * np.random.rand(), "torch.compile failed"),
+        (lambda y, x, history: count(history, y.sum()), "keep changing"),
+        (lambda y, x, _: y.sum() * random.random(), "torch.compile failed"),
+        (fail_midway, "torch.compile failed"),
     ],
 )
-def test_what_cannot_be_repeated_warns_once_and_learns_as_ever(loss_of, reason):
-    def train(compile):
-        torch.manual_seed(0)
-        random.seed(0)
-        net, history = nn.Linear(2, 1), []
-        optimizer = Adam(net.parameters(), 0.1, fused=True)
-        update = Update(lambda x: loss_of(net(x), x, history), optimizer, compile=compile)
-        for _ in range(15):
-            update(torch.randn(4, 2))
-        return net.state_dict(), history
-
+def test_what_cannot_be_compiled_warns_once_and_learns_as_ever(loss_of, reason, builds):
     with pytest.warns(UserWarning, match=reason) as caught:
-        torch.testing.assert_close(train(True), train(False))
+        torch.testing.assert_close(train_with(loss_of, True), train_with(loss_of, False))
     assert len(caught) == 1
 
 
-def test_a_write_to_an_argument_reaches_the_caller():
+def test_a_write_to_an_argument_reaches_the_caller(builds):
     net, x = nn.Linear(1, 1), torch.zeros(1)
     update = Update(lambda x: net(x.add_(1)).sum(), SGD(net.parameters()), compile=True)
-    update(x)
-    with pytest.warns(UserWarning, match="writes to its arguments"):
+    for _ in range(3):
         update(x)
-    assert x.item() == 2
+    assert (x.item(), runs(builds)) == (3, [2])
 
 
-def test_a_change_that_the_watch_cannot_see_is_reported():
-    net, table = nn.Linear(1, 1), np.ones(5000)
-    loss_of = lambda: net.bias.sum() * float(table[0])  # noqa: E731
-    update = Update(loss_of, SGD(net.parameters()), compile=True)
-    for _ in range(4):
+def test_a_hook_on_a_gradient_is_not_skipped(builds):
+    with pytest.warns(UserWarning, match="hook on its gradient"):
+        check_twins(lambda it, step: step == 4 and it.net[0].bias.register_hook(torch.neg))
+
+
+def test_a_build_that_fails_costs_no_update(builds, monkeypatch):
+    def fail(*_):
+        raise OSError("The disk is full.")
+
+    def change(it, step):
+        if step == 4 and builds:
+            monkeypatch.setattr(_compiled, "build", fail)
+        it.size = 8 if step < 4 else 5
+
+    with pytest.warns(UserWarning, match="OSError: The disk is full") as caught:
+        check_twins(change)
+    assert (len(caught), runs(builds)) == (1, [3])
+
+
+def test_an_update_that_fails_after_it_began_is_not_made_twice(builds):
+    weight, calls = nn.Parameter(torch.zeros(2)), torch.zeros(())
+
+    def loss_of(index):
+        calls.add_(1)
+        return weight.gather(0, index).sum()
+
+    update = Update(loss_of, SGD([weight]), compile=True)
+    update(torch.tensor([0]))
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        update(torch.tensor([2]))
+    assert calls.item() == 2
+
+
+def test_a_bad_call_raises_its_own_error_and_the_next_is_compiled(builds):
+    net = nn.Linear(1, 1)
+    update = Update(net, SGD(net.parameters()), compile=True)
+    update(torch.ones(1))
+    with pytest.raises(InputError, match="one number"):
+        update(torch.ones(5, 1))
+    update(torch.ones(1))
+    assert runs(builds) == [1]
+
+
+def test_where_torch_will_not_capture_each_call_still_makes_one_update(builds):
+    with FlopCounterMode(display=False), pytest.warns(UserWarning, match="switched off"):
+        check_twins()
+
+
+def test_many_updates_share_no_limit_and_leave_nothing_behind(builds):
+    def train(scale):
+        net = nn.Linear(1, 1)
+        update = Update(lambda: scale * net.bias.sum(), SGD(net.parameters()), compile=True)
         update()
-    table[0] = 2
-    for _ in range(63):
         update()
-    with pytest.warns(UserWarning, match="up to 64 updates have used the old value"):
-        update()
-    assert net.bias.grad.item() == 2
+        return weakref.ref(net.bias)
+
+    with torch._dynamo.config.patch(recompile_limit=2, accumulated_recompile_limit=2):
+        weights = [train(scale) for scale in range(4)]
+    assert runs(builds) == [1, 1, 1, 1]
+    gc.collect()
+    assert [weight() for weight in weights] == [None] * 4
 
 
-def test_a_device_that_cannot_compile_says_so():
+def test_a_cuda_graph_would_copy_only_the_arguments(monkeypatch, builds):
+    from torch._dynamo.backends.common import aot_autograd
+
+    copied = []
+
+    def note_copies(graph, inputs):
+        fixed = torch._guards.TracingContext.get().fw_metadata.static_input_indices
+        copied.extend(list(one.shape) for i, one in enumerate(inputs) if i not in fixed)
+        return graph
+
+    backend = aot_autograd(fw_compiler=note_copies, keep_inference_input_mutations=True)
+    monkeypatch.setattr(_compiled, "build", lambda graph, inputs, _: backend(graph, inputs))
+    net, table = nn.Linear(2, 1), torch.ones(100, 2)
+    update = Update(lambda rows: net(table[rows]).sum(), Adam(net.parameters()), compile=True)
+    for _ in range(2):
+        update(torch.arange(7))
+    assert copied == [[7]]
+
+
+def test_torch_is_left_as_it_was(builds):
+    script = """
+import sys, torch
+from ptan2 import optim
+assert "torch._dynamo" not in sys.modules
+optim._compiled.build = lambda graph, inputs, device: graph
+net = torch.nn.Linear(1, 1)
+update = optim.Update(lambda: net.bias.sum(), torch.optim.Adam(net.parameters()), compile=True)
+settings = torch._dynamo.config.get_config_copy()
+update(), update()
+assert torch._dynamo.config.get_config_copy() == settings
+assert torch.distributions.Distribution._validate_args
+"""
+    command = [sys.executable, "-W", "error:The update runs uncompiled", "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+
+
+def test_an_old_torch_says_so_once(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.6.0"))
+    with pytest.warns(UserWarning, match="needs torch 2.13, and this is 2.6.0") as caught:
+        check_twins()
+    assert len(caught) == 1
+
+
+def test_a_device_that_cannot_compile_says_so(builds):
     net = nn.Linear(1, 1, device="meta")
     with pytest.warns(UserWarning, match="only CPUs and CUDA"):
         Update(lambda: net.bias.sum(), SGD(net.parameters()), compile=True)()
 
 
 @pytest.mark.parametrize("device", [CUDA])
-def test_cuda_captures_a_graph(device):
-    (version,) = check_twins(device=device).update._compiled._versions.values()
-    assert isinstance(version.program._graph, torch.cuda.CUDAGraph)
+def test_cuda_captures_a_graph(device, real_builds):
+    skips = torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+    check_twins(device=device)
+    assert runs(real_builds) == [8]
+    assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == skips
 
 
 @pytest.mark.parametrize("device", [CUDA])
-def test_a_number_on_the_cpu_is_not_frozen_into_a_cuda_graph(device):
+def test_a_number_on_the_cpu_is_not_frozen_into_a_cuda_graph(device, real_builds):
     def change(it, step):
         it.bonus = it.bonus.cpu().fill_(step)
 
-    with pytest.warns(UserWarning, match="tensor on cpu"):
-        check_twins(change, device=device)
+    check_twins(change, device=device)
 
 
 @pytest.mark.slow
-def test_without_a_compiler_it_says_so_once():
+def test_without_a_compiler_it_says_so_once(real_builds):
     from torch._inductor import config
 
     with (
-        config.patch({"cpp.cxx": ("no-such-compiler",)}),
+        config.patch({"cpp.cxx": ("no-such-compiler",), "force_disable_caches": True}),
         warnings.catch_warnings(record=True) as w,
     ):
         warnings.simplefilter("always")
@@ -386,7 +633,7 @@ def test_without_a_compiler_it_says_so_once():
 
 
 @pytest.mark.slow
-def test_the_cpp_gives_the_eager_weights_and_needs_no_new_build_after_a_load():
+def test_the_cpp_gives_the_eager_weights_and_needs_no_new_build_after_a_load(real_builds):
     def change(it, step):
         it.optimizer.param_groups[0]["lr"] = 0.02 / (1 + step)
         it.bonus.fill_(step % 3)
@@ -396,6 +643,6 @@ def test_the_cpp_gives_the_eager_weights_and_needs_no_new_build_after_a_load():
             load_optimizer(it)
 
     # Before BatchNorm, a bias would have a gradient of pure rounding, which Adam would magnify.
-    layers = [nn.Tanh, partial(nn.BatchNorm1d, 6), partial(nets.NoisyLinear, 6, 6)]
-    it = check_twins(change, 14, 1e-4, layers=layers, optimizer=AdamW, grad_clip=0.5)
-    assert (repeats(it.update), len(_programs._BUILT)) == (4, 1)
+    layers = [nn.Tanh, partial(nn.BatchNorm1d, 6), partial(nets.NoisyLinear, 6, 6), nn.Dropout]
+    check_twins(change, 14, 1e-4, layers=layers, optimizer=AdamW, grad_clip=0.5)
+    assert runs(real_builds) == [13]

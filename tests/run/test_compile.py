@@ -1,10 +1,10 @@
-"""--compile in the scripts that have it. The recording runs as it is, with no C++ built."""
+"""--compile in the scripts that have it. The captured graph runs as it is, with no C++ built."""
 
 import pytest
 import torch
 
-from ptan2.optim import _programs
 from tests.commands import part, ptan2, result, run_script, sample
+from tests.optim.builds import count_builds
 
 pytestmark = pytest.mark.filterwarnings(
     "error:The update runs uncompiled", "ignore:An episode was cut"
@@ -12,14 +12,6 @@ pytestmark = pytest.mark.filterwarnings(
 
 BRIEF = "--warmup 50 --hidden 8 --batch-size 8 --steps-per-update 1 --eval-episodes 1"
 BRIEF += " --eval-max-steps 5 --no-progress --device cpu"
-
-
-@pytest.fixture
-def built(monkeypatch):
-    recordings = {}
-    monkeypatch.setattr(_programs, "_BUILT", recordings)
-    monkeypatch.setattr(_programs, "build", _programs.as_module)
-    return recordings
 
 
 @pytest.mark.parametrize(
@@ -33,8 +25,10 @@ def built(monkeypatch):
     ],
 )
 def test_a_run_resumes_with_or_without_compile_and_learns_the_same(
-    script, flags, updates, built, tmp_path
+    script, flags, updates, monkeypatch, tmp_path
 ):
+    builds = count_builds(monkeypatch)
+
     def train(*args):
         return run_script(sample(script), *args) if script else ptan2("train", *args)
 
@@ -42,12 +36,18 @@ def test_a_run_resumes_with_or_without_compile_and_learns_the_same(
         train(flags, BRIEF, first, "--steps 64 --out", tmp_path / name)
         train(second, "--steps 68 --resume", tmp_path / name)
         train(first, "--steps 76 --resume", tmp_path / name)
-    assert (len(built), result(tmp_path / "mixed")["steps"]) == (updates, 76)
+    # Two of the runs compile, and each builds each of its updates once.
+    assert (len(builds), result(tmp_path / "mixed")["steps"]) == (2 * updates, 76)
     nets = [part(tmp_path / name, "net") for name in ("eager", "mixed")]
     torch.testing.assert_close(*nets, atol=1e-5, rtol=1e-4)
 
 
-def test_an_agent_with_a_memory_runs_uncompiled(built, tmp_path):
-    with pytest.warns(UserWarning, match="runs uncompiled, because"):
-        ptan2("train CartPole-v1 --agent drqn --compile --steps 150", BRIEF, "--out", tmp_path)
-    assert result(tmp_path)["steps"] >= 150
+def test_an_agent_with_a_memory_learns_the_same(monkeypatch, tmp_path):
+    builds = count_builds(monkeypatch)
+    for name in ("compile", "no-compile"):
+        ptan2(
+            f"train CartPole-v1 --agent drqn --{name} --steps 150", BRIEF, "--out", tmp_path / name
+        )
+    assert len(builds) == 1
+    nets = [part(tmp_path / name, "net") for name in ("compile", "no-compile")]
+    torch.testing.assert_close(*nets, atol=1e-5, rtol=1e-4)
