@@ -14,9 +14,10 @@ import torch
 from torch import Tensor, fx
 from torch.distributions import Distribution
 
+from ptan2.optim import _guards
 from ptan2.optim._adam import AdamReader
 from ptan2.optim._step import (
-    NotCaptured,
+    CannotCompile,
     Result,
     compilable_step,
     eager_step,
@@ -33,11 +34,7 @@ _MOST_BUILDS = 4
 _DYNAMO_SETTINGS = {
     "trace_autograd_ops": True,  # The gradient and the step are in one graph with the loss.
     "allow_rnn": True,
-    "use_numpy_random_stream": True,  # Otherwise torch's generator would stand in for NumPy's.
-    # By default torch saves time by not checking for these changes.
-    "skip_nnmodule_hook_guards": False,
-    "skip_no_tensor_aliasing_guards_on_parameters": False,
-    "skip_tensor_guards_with_matching_dict_tags": False,
+    **_guards.STRICT_SETTINGS,
 }
 _INDUCTOR_OPTIONS = {
     "fallback_random": True,  # Draw the numbers that the eager update would.
@@ -48,10 +45,6 @@ _DEVICE_OPTIONS = {
     "cpu": {"cpp_wrapper": True},  # Python between the kernels would cost as much as the kernels.
     "cuda": {"triton.cudagraphs": True},
 }
-
-
-class CannotCompile(Exception):
-    """Its message says why. The call that raises it has changed nothing."""
 
 
 class CompiledUpdate(Generic[Result]):
@@ -73,8 +66,7 @@ class CompiledUpdate(Generic[Result]):
         if self._step is None:
             return self._first_update(args)
         weights = weights_of(self._optimizer)
-        if any(one._backward_hooks or one._post_accumulate_grad_hooks for one in weights):
-            raise CannotCompile("a weight has a hook on its gradient")
+        _guards.check_hooks(weights)
         adam = self._adam.groups()
         self._backend.started = False
         try:
@@ -123,8 +115,9 @@ class _Backend:
         if self._builds == _MOST_BUILDS:
             raise CannotCompile(
                 f"shapes or Python values keep changing. After {_MOST_BUILDS} builds, this no "
-                f"longer holds: `{_last_failed_guard()}`. Keep a number that changes in a tensor"
+                f"longer holds: `{_guards.last_failure()}`. Keep a number that changes in a tensor"
             )
+        _guards.check_captured_values()
         self._builds += 1
         _mark_addresses_fixed(graph)
         program = build(graph, inputs, self._device)
@@ -177,24 +170,16 @@ def _without_distribution_checks() -> Iterator[None]:
         Distribution.set_default_validate_args(before)
 
 
-def _last_failed_guard() -> str:
-    failures: list[str] = torch._dynamo.utils.guard_failures[compilable_step.__code__]
-    return _first_line(failures[-1]).partition(": ")[2].partition(" (HINT")[0]
-
-
 def _reason_for(error: Exception) -> str:
     from torch._inductor.exc import InvalidCxxCompiler
 
     cause = getattr(error, "inner_exception", error)  # Dynamo wraps the errors of a build.
-    if isinstance(cause, CannotCompile | NotCaptured):
+    if isinstance(cause, CannotCompile):
         return str(cause)
     if isinstance(cause, InvalidCxxCompiler):
         return "there is no C++ compiler. Install one, such as g++"
-    reason = f"torch.compile failed with {type(cause).__name__}: {_first_line(str(cause))}"
+    first_line = str(cause).strip().partition("\n")[0].rstrip(".")
+    reason = f"torch.compile failed with {type(cause).__name__}: {first_line}"
     if stack := getattr(error, "real_stack", None):
         reason += f" (at {stack[-1].filename}:{stack[-1].lineno})"
     return reason
-
-
-def _first_line(text: str) -> str:
-    return text.strip().partition("\n")[0].rstrip(".")

@@ -18,8 +18,8 @@ Result = TypeVar("Result")
 _BATCH_FIELDS = tuple(field.name for field in dataclasses.fields(Batch))
 
 
-class NotCaptured(Exception):
-    """torch was asked to compile `compilable_step`, and ran it as plain Python instead."""
+class CannotCompile(Exception):
+    """Its message says why. The call that raises it has changed nothing."""
 
 
 def eager_step(
@@ -47,8 +47,8 @@ def compilable_step(
     grad_clip: float | None,
 ) -> tuple[Result, list[Tensor | None], bool]:
     """Return the detached result, each weight's gradient, and whether Adam's step has been made."""
-    if not torch.compiler.is_dynamo_compiling():
-        raise NotCaptured("torch.compile is switched off here")
+    if not torch.compiler.is_dynamo_compiling():  # As under a dispatch mode.
+        raise CannotCompile("torch.compile is switched off here")
     result = loss_function(*args)
     learning = [weight for weight in weights if weight.requires_grad]
     found = torch.autograd.grad(_loss_in(result), learning, allow_unused=True)

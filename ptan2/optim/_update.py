@@ -7,8 +7,8 @@ from typing import Generic
 import torch
 
 from ptan2._util import _checks
-from ptan2.optim._compiled import CannotCompile, CompiledUpdate
-from ptan2.optim._step import Result, eager_step
+from ptan2.optim._compiled import CompiledUpdate
+from ptan2.optim._step import CannotCompile, Result, eager_step
 
 
 class Update(Generic[Result]):

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import warnings
 import weakref
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,7 +19,7 @@ from torch import nn
 from torch.distributions import Normal
 from torch.optim import SGD, Adam, AdamW, RMSprop, lr_scheduler
 from torch.torch_version import TorchVersion
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ptan2 import agent, checkpoint, losses, nets, replay
 from ptan2.errors import InputError
@@ -479,7 +479,45 @@ def test_less_usual_functions_compile_and_learn_as_ever(loss_of, builds):
 def test_what_cannot_be_compiled_warns_once_and_learns_as_ever(loss_of, reason, builds):
     with pytest.warns(UserWarning, match=reason) as caught:
         torch.testing.assert_close(train_with(loss_of, True), train_with(loss_of, False))
-    assert len(caught) == 1
+    assert sum("runs uncompiled" in str(warning.message) for warning in caught) == 1
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo detected")
+@pytest.mark.parametrize(
+    ("read", "reason"),
+    [
+        (lambda it: it.generator.uniform(0, 1), "random.Random"),
+        (lambda it: it.draw_once(), "cached function"),
+        (lambda it: it.layer.scales[0][0], "list in a tuple"),
+    ],
+)
+def test_what_dynamos_guards_would_miss_is_not_compiled(read, reason, builds):
+    def train(compile):
+        torch.manual_seed(0)
+        it = SimpleNamespace(generator=random.Random(0), layer=nn.Identity())
+        it.draw_once, it.layer.scales = cache(lambda: torch.rand(())), ([0.0],)
+        weight = nn.Parameter(torch.zeros(()))
+        update = Update(lambda: weight * read(it), SGD([weight], 1.0), compile=compile)
+        for step in range(5):
+            it.layer.scales[0][0] = float(step)
+            update()
+        return weight.item()
+
+    with pytest.warns(UserWarning, match=f"uncompiled, because [^:]*{reason}"):
+        assert train(True) == train(False)
+
+
+def test_a_hook_on_all_modules_is_not_skipped(builds):
+    net = nn.Linear(1, 1)
+    update = Update(net, SGD(net.parameters()), compile=True)
+    for _ in range(3):
+        update(torch.ones(1))
+    with (
+        nn.modules.module.register_module_forward_hook(lambda layer, x, y: -y),
+        pytest.warns(UserWarning, match="hook on all modules"),
+    ):
+        update(torch.ones(1))
+    assert net.bias.grad.item() == -1
 
 
 def test_a_write_to_an_argument_reaches_the_caller(builds):
@@ -534,7 +572,11 @@ def test_a_bad_call_raises_its_own_error_and_the_next_is_compiled(builds):
 
 
 def test_where_torch_will_not_capture_each_call_still_makes_one_update(builds):
-    with FlopCounterMode(display=False), pytest.warns(UserWarning, match="switched off"):
+    class Mode(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            return function(*args, **(kwargs or {}))
+
+    with Mode(), pytest.warns(UserWarning, match="switched off"):
         check_twins()
 
 
