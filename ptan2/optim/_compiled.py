@@ -131,12 +131,11 @@ class _Backend:
 
 def build(graph: fx.GraphModule, inputs: list[Tensor], device: torch.device) -> Program:
     """Inductor's code for the graph: C++ on a CPU, and Triton in a CUDA graph on a GPU."""
-    inductor = torch._dynamo.lookup_backend("inductor")
+    inductor: Callable[..., Program] = torch._dynamo.lookup_backend("inductor")
     options = _INDUCTOR_OPTIONS | _DEVICE_OPTIONS[device.type]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They are about torch's own internals.
-        program: Program = inductor(graph, inputs, config_patches=options)
-    return program
+        return inductor(graph, inputs, config_patches=options)
 
 
 def _mark_addresses_fixed(graph: fx.GraphModule) -> None:
