@@ -10,11 +10,7 @@ from ptan2.errors import InputError
 
 def clip_gradient(parameters: Iterable[Tensor], max_norm: float) -> None:
     """Like torch's `clip_grad_norm_`, whose overhead is a tenth of a small net's update."""
-    clip_norm([parameter.grad for parameter in parameters if parameter.grad is not None], max_norm)
-
-
-def clip_norm(gradients: list[Tensor], max_norm: float) -> None:
-    """Scale the tensors in place, so that together they have at most this norm."""
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
     if gradients:
         norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
         torch._foreach_mul_(gradients, (max_norm / (norm + 1e-6)).clamp_(max=1.0))

@@ -10,7 +10,7 @@ from torch import Tensor
 from ptan2._util import _nest
 from ptan2.errors import InputError
 from ptan2.optim import _adam
-from ptan2.optim._gradients import clip_gradient, clip_norm
+from ptan2.optim._gradients import clip_gradient
 from ptan2.records import Batch
 
 Result = TypeVar("Result")
@@ -59,14 +59,22 @@ def compilable_step(
         for weight, gradient in zip(learning, found, strict=True)
         if gradient is not None
     }
-    if grad_clip is not None:
-        clip_norm(list(gradients.values()), grad_clip)
+    if grad_clip is not None and gradients:
+        _clip(list(gradients.values()), grad_clip)
     stepped = False
     if adam is not None and _adam.has_state(adam, gradients):
         for group in adam:
             _adam.step(group, gradients)
         stepped = True
     return map_tensors(Tensor.detach, result), [gradients.get(one) for one in weights], stepped
+
+
+def _clip(gradients: list[Tensor], max_norm: float) -> None:
+    """As `clip_gradient`, whose `_foreach_norm` the compiled C++ could call only through Python."""
+    norm = torch.linalg.vector_norm(torch.stack([torch.linalg.vector_norm(g) for g in gradients]))
+    scale = (max_norm / (norm + 1e-6)).clamp(max=1.0)
+    for gradient in gradients:
+        gradient.mul_(scale)
 
 
 def weights_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
