@@ -117,10 +117,11 @@ class _Backend:
                 f"shapes or Python values keep changing. After {_MOST_BUILDS} builds, this no "
                 f"longer holds: `{_guards.last_failure()}`. Keep a number that changes in a tensor"
             )
-        _guards.check_captured_values()
+        _guards.check_capture(graph)
         self._builds += 1
         _mark_addresses_fixed(graph)
-        program = build(graph, inputs, self._device)
+        with _guards.keeping_scalar_tensors():
+            program = build(graph, inputs, self._device)
 
         def run(*tensors: Tensor) -> Sequence[Tensor]:
             self.started = True

@@ -3,10 +3,11 @@
 Where a build could differ from the eager update and no guard would notice, it is refused.
 """
 
+import contextlib
 import functools
-import random
+from collections.abc import Iterator
 
-from torch import Tensor
+from torch import SymFloat, Tensor, fx
 from torch.nn.modules import module
 
 from ptan2.optim._step import CannotCompile, compilable_step
@@ -28,23 +29,40 @@ def check_hooks(weights: list[Tensor]) -> None:
         raise CannotCompile("there is a hook on all modules")
 
 
-def check_captured_values() -> None:
-    """Look at each value that the function has read. Call it from a backend of Dynamo's."""
+def check_capture(graph: fx.GraphModule) -> None:
+    """Look at the graph, and at each value that the function has read. It runs in a backend."""
     from torch._dynamo.symbolic_convert import InstructionTranslator
 
     capture = InstructionTranslator.current_tx().output
-    resolve = capture.resolve_source_value
+    if capture.random_calls:
+        raise CannotCompile("it draws random numbers from Python, and not from torch")
+    if any(isinstance(node.meta.get("example_value"), SymFloat) for node in graph.graph.nodes):
+        raise CannotCompile("it reads a tensor's value in Python, as .item() does")
     for guard in capture.guards:
         try:
-            value = resolve(guard.originating_source)
+            value = capture.resolve_source_value(guard.originating_source)
         except Exception:  # It guards no value, but perhaps that an attribute is absent.
             continue
-        if isinstance(value, random.Random) and value is not random._inst:
-            raise CannotCompile("it draws from a random.Random, whose state torch would freeze")
         if isinstance(value, functools._lru_cache_wrapper):
             raise CannotCompile("it calls a cached function, whose cache torch would ignore")
         if guard.create_fn_name() == "CONSTANT_MATCH" and _is_tuple_that_can_change(value):
             raise CannotCompile("a layer has a list in a tuple, which torch takes for a constant")
+
+
+@contextlib.contextmanager
+def keeping_scalar_tensors() -> Iterator[None]:
+    """Switch off the pass that takes a float64 scalar tensor for a Python float.
+
+    It drops the writes to such a tensor. Its real work is on floats that `check_capture` refuses.
+    """
+    from torch.fx.passes import _tensorify_python_scalars as scalar_pass
+
+    is_enabled = scalar_pass._is_tensorify_enabled
+    scalar_pass._is_tensorify_enabled = lambda: False  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        scalar_pass._is_tensorify_enabled = is_enabled
 
 
 def last_failure() -> str:

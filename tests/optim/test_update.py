@@ -454,9 +454,7 @@ def fail_midway(y, x, history):
 @pytest.mark.parametrize(
     "loss_of",
     [
-        lambda y, x, _: y.sum() * x[0, 0].item(),
         lambda y, x, _: y[x[:, 0] > 0].sum(),
-        lambda y, x, _: y.sum() * random.uniform(0, 1),
         lambda y, x, _: (y * torch.from_numpy(np.ones(1, "f"))).sum(),
         lambda y, x, _: -Normal(y, 1.0).log_prob(x).sum(),
     ],
@@ -473,6 +471,8 @@ def test_less_usual_functions_compile_and_learn_as_ever(loss_of, builds):
         (lambda y, x, _: y.sum() * np.random.rand(), "torch.compile failed"),
         (lambda y, x, history: count(history, y.sum()), "keep changing"),
         (lambda y, x, _: y.sum() * random.random(), "torch.compile failed"),
+        (lambda y, x, _: y.sum() * random.uniform(0, 1), "random numbers from Python"),
+        (lambda y, x, _: y.sum() * x[0, 0].item(), "reads a tensor's value"),
         (fail_midway, "torch.compile failed"),
     ],
 )
@@ -486,7 +486,7 @@ def test_what_cannot_be_compiled_warns_once_and_learns_as_ever(loss_of, reason, 
 @pytest.mark.parametrize(
     ("read", "reason"),
     [
-        (lambda it: it.generator.uniform(0, 1), "random.Random"),
+        (lambda it: it.generator.uniform(0, 1), "random numbers from Python"),
         (lambda it: it.draw_once(), "cached function"),
         (lambda it: it.layer.scales[0][0], "list in a tuple"),
     ],
@@ -528,6 +528,22 @@ def test_a_write_to_an_argument_reaches_the_caller(builds):
     assert (x.item(), runs(builds)) == (3, [2])
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64])
+def test_a_scalar_tensor_is_read_anew_and_keeps_what_is_written_to_it(dtype, builds):
+    weight = nn.Parameter(torch.zeros(()))
+    scale, total = torch.zeros((), dtype=dtype), torch.zeros((), dtype=dtype)
+
+    def loss_of():
+        total.add_(scale)
+        return weight * scale
+
+    update = Update(loss_of, SGD([weight], 1.0), compile=True)
+    for step in range(5):
+        scale.fill_(step)
+        update()
+    assert (weight.item(), total.item(), runs(builds)) == (-10, 10, [4])
+
+
 def test_a_hook_on_a_gradient_is_not_skipped(builds):
     with pytest.warns(UserWarning, match="hook on its gradient"):
         check_twins(lambda it, step: step == 4 and it.net[0].bias.register_hook(torch.neg))
@@ -547,18 +563,20 @@ def test_a_build_that_fails_costs_no_update(builds, monkeypatch):
     assert (len(caught), runs(builds)) == (1, [3])
 
 
-def test_an_update_that_fails_after_it_began_is_not_made_twice(builds):
-    weight, calls = nn.Parameter(torch.zeros(2)), torch.zeros(())
+def test_an_update_that_fails_after_it_began_is_not_made_twice(builds, monkeypatch):
+    def build(graph, inputs, device):
+        def run_and_fail(*tensors):
+            graph(*tensors)
+            raise RuntimeError("Out of memory.")
 
-    def loss_of(index):
-        calls.add_(1)
-        return weight.gather(0, index).sum()
+        return run_and_fail
 
-    update = Update(loss_of, SGD([weight]), compile=True)
-    update(torch.tensor([0]))
-    with pytest.raises(RuntimeError, match="out of bounds"):
-        update(torch.tensor([2]))
-    assert calls.item() == 2
+    monkeypatch.setattr(_compiled, "build", build)
+    it = learner(True)
+    it.update(batch_for(it, 0))
+    with pytest.raises(RuntimeError, match="Out of memory"):
+        it.update(batch_for(it, 1))
+    assert it.optimizer.state[it.net[0].weight]["step"] == 2
 
 
 def test_a_bad_call_raises_its_own_error_and_the_next_is_compiled(builds):
