@@ -22,6 +22,7 @@ from ptan2.optim._step import (
     compilable_step,
     eager_step,
     map_tensors,
+    optimizer_step,
     weights_of,
 )
 
@@ -82,7 +83,7 @@ class CompiledUpdate(Generic[Result]):
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.grad = gradient
         if not stepped:
-            self._optimizer.step()
+            optimizer_step(self._optimizer)
         return result
 
     def _first_update(self, args: tuple[object, ...]) -> Result:

@@ -334,19 +334,22 @@ def test_a_function_of_nothing_can_draw_and_write_back(device, builds):
 
 
 @on_each_device
-def test_a_channels_last_net_resumes_compiled_from_an_uncompiled_checkpoint(
-    device, tmp_path, builds
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_channels_last_net_resumes_from_an_uncompiled_checkpoint(
+    device, compile, fused, tmp_path, builds
 ):
-    def train(compile):
+    def train(resume):
         torch.manual_seed(0)
         net = nn.Conv2d(3, 4, 2).to(device, memory_format=torch.channels_last)
-        optimizer = Adam(net.parameters(), 0.1)
-        for compiling in (False, compile):
+        optimizer = Adam(net.parameters(), 0.1, fused=fused)
+        for compiling in (False, resume and compile):
             update = Update(lambda x: net(x).square().mean(), optimizer, compile=compiling)
             for _ in range(7):
                 update(torch.randn(2, 3, 4, 4).to(device))
-            checkpoint.write(tmp_path / "optimizer", optimizer.state_dict())
-            optimizer.load_state_dict(checkpoint.read(tmp_path / "optimizer"))
+            if resume:
+                checkpoint.write(tmp_path / "optimizer", optimizer.state_dict())
+                optimizer.load_state_dict(checkpoint.read(tmp_path / "optimizer"))
         return net.state_dict()
 
     torch.testing.assert_close(train(True), train(False), atol=1e-3, rtol=0)
