@@ -4,7 +4,6 @@ torch's compiler takes seconds to import, so this module imports it only when it
 """
 
 import contextlib
-import functools
 import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +17,7 @@ from ptan2.optim import _guards
 from ptan2.optim._adam import AdamReader
 from ptan2.optim._step import (
     CannotCompile,
+    NotBuilt,
     Result,
     compilable_step,
     eager_step,
@@ -60,8 +60,7 @@ class CompiledUpdate(Generic[Result]):
         self._loss_function, self._optimizer, self._grad_clip = loss_function, optimizer, grad_clip
         self._device = weights_of(optimizer)[0].device
         self._adam = AdamReader(optimizer, self._device)
-        self._backend = _Backend(self._device)
-        self._step: Callable[..., tuple[Result, list[Tensor | None], bool]] | None = None
+        self._step: _CompiledFunction[tuple[Result, list[Tensor | None], bool]] | None = None
 
     def __call__(self, args: tuple[object, ...]) -> Result:
         if self._step is None:
@@ -69,14 +68,7 @@ class CompiledUpdate(Generic[Result]):
         weights = weights_of(self._optimizer)
         _guards.check_hooks(weights)
         adam = self._adam.groups()
-        self._backend.started = False
-        try:
-            with _dynamo_settings(), _without_distribution_checks():
-                outputs = self._step(self._loss_function, args, weights, adam, self._grad_clip)
-        except Exception as error:
-            if self._backend.started:  # Weights may have moved, so it must not be tried again.
-                raise
-            raise CannotCompile(_reason_for(error)) from error
+        outputs = self._step(self._loss_function, args, weights, adam, self._grad_clip)
         if self._device.type == "cuda":  # The next CUDA graph to run will reuse their memory.
             outputs = map_tensors(Tensor.clone, outputs)
         result, gradients, stepped = outputs
@@ -92,17 +84,42 @@ class CompiledUpdate(Generic[Result]):
             raise CannotCompile(f"it needs torch {OLDEST_TORCH}, and this is {torch.__version__}")
         if self._device.type not in _DEVICE_OPTIONS:
             raise CannotCompile(f"only CPUs and CUDA are supported, and not {self._device.type}")
+        result = eager_step(self._loss_function, args, self._optimizer, self._grad_clip)
+        self._step = _CompiledFunction(compilable_step, self._device)
+        return result
+
+
+class _CompiledFunction(Generic[Result]):
+    """Runs `function` as one graph, or raises `CannotCompile` before any of it has run."""
+
+    def __init__(self, function: Callable[..., Result], device: torch.device) -> None:
         # torch keeps builds with a function's code and limits their number. With a copy of the
         # code, updates share no limit, and the builds of each are freed with it.
-        step = types.FunctionType(compilable_step.__code__.replace(), compilable_step.__globals__)
+        self._function = types.FunctionType(function.__code__.replace(), function.__globals__)
+        self._run_a_build: Callable[..., Result] = torch._dynamo.run(self._function)
+        self._backend = _Backend(device)
+
+    def __call__(self, *args: object) -> Result:
+        self._backend.started = False
         try:
             with _without_distribution_checks():
-                compiled = torch.compile(step, fullgraph=True, dynamic=False, backend=self._backend)
-        except RuntimeError as error:  # It does not support every Python.
+                try:
+                    # Changing Dynamo's settings would cost a tenth of a small net's update.
+                    return self._run_a_build(*args)
+                except NotBuilt:
+                    pass
+                return self._build_and_run(*args)
+        except Exception as error:
+            if self._backend.started:  # Weights may have moved, so it must not be tried again.
+                raise
             raise CannotCompile(_reason_for(error)) from error
-        result = eager_step(self._loss_function, args, self._optimizer, self._grad_clip)
-        self._step = compiled
-        return result
+
+    def _build_and_run(self, *args: object) -> Result:
+        with torch._dynamo.config.patch(_DYNAMO_SETTINGS):
+            compiled: Callable[..., Result] = torch.compile(
+                self._function, fullgraph=True, dynamic=False, backend=self._backend
+            )
+            return compiled(*args)
 
 
 class _Backend:
@@ -153,13 +170,6 @@ def _mark_addresses_fixed(graph: fx.GraphModule) -> None:
             node.meta.setdefault("tensor_dict", {})["_dynamo_static_input_type"] = "unguarded"
 
 
-@functools.cache
-def _dynamo_settings() -> contextlib.AbstractContextManager[None]:
-    """One patch serves every call, since each new one would leave a context variable behind."""
-    patch: contextlib.AbstractContextManager[None] = torch._dynamo.config.patch(_DYNAMO_SETTINGS)
-    return patch
-
-
 @contextlib.contextmanager
 def _without_distribution_checks() -> Iterator[None]:
     """They cannot be captured. Left alone, `torch.compile` would switch them off for good."""
@@ -177,6 +187,8 @@ def _reason_for(error: Exception) -> str:
     cause = getattr(error, "inner_exception", error)  # Dynamo wraps the errors of a build.
     if isinstance(cause, CannotCompile):
         return str(cause)
+    if isinstance(cause, NotBuilt):  # As under a dispatch mode, or TORCH_COMPILE_DISABLE=1.
+        return "torch.compile is switched off here"
     if isinstance(cause, InvalidCxxCompiler):
         return "there is no C++ compiler. Install one, such as g++"
     first_line = str(cause).strip().partition("\n")[0].rstrip(".")

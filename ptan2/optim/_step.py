@@ -22,6 +22,10 @@ class CannotCompile(Exception):
     """Its message says why. The call that raises it has changed nothing."""
 
 
+class NotBuilt(Exception):
+    """`compilable_step` was run as plain Python, and not as a build. It has changed nothing."""
+
+
 def eager_step(
     loss_function: Callable[..., Result],
     args: tuple[object, ...],
@@ -64,8 +68,8 @@ def compilable_step(
     grad_clip: float | None,
 ) -> tuple[Result, list[Tensor | None], bool]:
     """Return the detached result, each weight's gradient, and whether Adam's step has been made."""
-    if not torch.compiler.is_dynamo_compiling():  # As under a dispatch mode.
-        raise CannotCompile("torch.compile is switched off here")
+    if not torch.compiler.is_dynamo_compiling():
+        raise NotBuilt
     result = loss_function(*args)
     learning = [weight for weight in weights if weight.requires_grad]
     found = torch.autograd.grad(_loss_in(result), learning, allow_unused=True)

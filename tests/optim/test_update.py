@@ -207,6 +207,15 @@ def test_a_change_holds_from_the_next_call_and_the_update_stays_compiled(device,
     assert sum(runs(builds)) == 8
 
 
+def test_a_layer_that_no_optimizer_holds_may_change_its_shape(builds):
+    weight, layer = nn.Parameter(torch.zeros(())), nn.Linear(1, 1)
+    update = Update(lambda: weight * layer.bias.numel(), SGD([weight], 1.0), compile=True)
+    for size in (1, 1, 1, 4):
+        layer.bias.data = torch.zeros(size)
+        update()
+    assert (weight.item(), runs(builds)) == (-7, [2, 1])
+
+
 def test_a_layer_that_thaws_starts_its_own_count_of_steps(builds):
     it = check_twins(lambda it, step: it.net[0].requires_grad_(step >= 4))
     assert [it.optimizer.state[layer.weight]["step"] for layer in it.net] == [5, 9]
