@@ -104,7 +104,7 @@ class _CompiledFunction(Generic[Result]):
         try:
             with _without_distribution_checks():
                 try:
-                    # Changing Dynamo's settings would cost a tenth of a small net's update.
+                    # Changing Dynamo's settings would add a fifth to a small net's update.
                     return self._run_a_build(*args)
                 except NotBuilt:
                     pass
