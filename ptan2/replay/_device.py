@@ -65,6 +65,8 @@ class DeviceBuffer(FedBuffer):
         self._columns: DeviceColumns | None = None
         self._priorities: DevicePriorities | None = None
         self._unknown_discounts = self._warned = False
+        # A draw reads this and not the length, or a compiled one would be built for each length.
+        self._empty = True
         # The buffer holds the records from index `_oldest` up to `_writes`.
         self._oldest = self._writes = 0
         self._beta = 0.4
@@ -205,7 +207,7 @@ class DeviceBuffer(FedBuffer):
         return slots
 
     def _set_range(self, oldest: int, writes: int) -> None:
-        self._oldest, self._writes = oldest, writes
+        self._oldest, self._writes, self._empty = oldest, writes, oldest == writes
         self._device_oldest.fill_(oldest)
         self._device_size.fill_(len(self))
 
@@ -221,10 +223,10 @@ class DeviceBuffer(FedBuffer):
 
         Args:
             device: Move the batch there. By default it stays on the buffer's.
-            beta: For this draw. A graph would keep the number, so there set the attribute `beta`.
+            beta: For this draw. In a compiled update, set the attribute `beta` instead.
         """
         batch_size = _sizes.limited("batch_size", batch_size, _sizes.BATCH_RECORDS)
-        if self._columns is None or not len(self):
+        if self._columns is None or self._empty:
             raise InputError("Cannot sample from an empty buffer. Call populate() or add() first.")
         exponent = self._device_beta if beta is None else _checks.non_negative("beta", beta)
         if gamma is None and self._unknown_discounts:

@@ -12,10 +12,10 @@ from gymnasium import spaces
 
 from ptan2 import agent, masks
 from ptan2.evaluate import load_policy
-from ptan2.optim import _programs
 from ptan2.recipes import dqn
 from ptan2.run import Run
 from tests.commands import outcome, part, ptan2, result
+from tests.optim.builds import count_builds
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no effect here")
 
@@ -150,8 +150,7 @@ def test_a_masked_run_resumes_exactly_and_plays(flags, tmp_path):
 @pytest.mark.filterwarnings("error:The update runs uncompiled")
 @pytest.mark.parametrize("name", ["rainbow", "qr+munchausen"])
 def test_a_compiled_update_reads_each_batchs_own_masks(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(_programs, "_BUILT", built := {})
-    monkeypatch.setattr(_programs, "build", _programs.as_module)
+    built = count_builds(monkeypatch)
     for mode in ("compile", "no-compile"):
         flags = f"--agent {name} --steps 130 --{mode}"
         ptan2("train MaskedDoors-v0", DQN, flags, "--out", tmp_path / mode)

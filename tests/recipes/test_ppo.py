@@ -7,10 +7,10 @@ import torch
 from gymnasium import spaces
 
 from ptan2.evaluate import load_policy
-from ptan2.optim import _programs
 from ptan2.recipes import ppo
 from ptan2.run import Run
 from tests.commands import median_passes, part, result, rows, run_script, sample, words
+from tests.optim.builds import count_builds
 from tests.recipes import ppo_tasks
 from tests.toys import plain
 
@@ -156,8 +156,7 @@ def test_the_rate_falls_and_a_large_kl_ends_the_passes(flags, updates, tmp_path)
     "flags", ["--env Extremes-dict-v0", f"--env CueRecall-masked-parts-v0 --masks {MEMORY}"]
 )
 def test_a_compiled_update_learns_the_same(flags, tmp_path, monkeypatch):
-    monkeypatch.setattr(_programs, "_BUILT", built := {})
-    monkeypatch.setattr(_programs, "build", _programs.as_module)
+    built = count_builds(monkeypatch)
     for name in ("--compile", "--no-compile"):
         train(flags, SMALL, name, "--batch-size 16 --steps 96 --out", tmp_path / name[2:])
     assert len(built) == 1

@@ -37,7 +37,7 @@ def train(device, compile):
     return net[1].weight.flatten().tolist(), buffer.priorities
 
 
-@pytest.mark.filterwarnings("ignore:The update runs uncompiled")
+@pytest.mark.filterwarnings("error:The update runs uncompiled")
 @pytest.mark.parametrize("device", DEVICES[:2])
 def test_it_learns_the_same_while_records_come_and_go_and_beta_rises(device, monkeypatch):
     builds = count_builds(monkeypatch)
@@ -45,6 +45,4 @@ def test_it_learns_the_same_while_records_come_and_go_and_beta_rises(device, mon
     eager_weights, eager_priorities = train(device, compile=False)
     assert weights == pytest.approx(eager_weights, abs=1e-4)
     assert priorities == pytest.approx(eager_priorities, abs=1e-4)
-    if len(builds) > 1:
-        pytest.xfail("sample_batch reads the buffer's length, so each new record needs a build.")
     assert [build.runs for build in builds] == [39]
