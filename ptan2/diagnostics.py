@@ -15,9 +15,9 @@ import torch
 from torch import Tensor, nn
 
 from ptan2 import losses, nets, returns
-from ptan2._data._gym_types import Observation
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Observation
 from ptan2._util._modes import Acting
 from ptan2.agent import default_states_preprocessor
 from ptan2.devices import to_tensors

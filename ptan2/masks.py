@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from torch.distributions import Categorical
 from torch.nn import functional as F
 
-from ptan2._data._gym_types import Env, Info, Observation, ResetResult, Space, StepResult, Wrapper
 from ptan2._data._protocols import State
 from ptan2._util import _checks
+from ptan2._util._gym_types import Env, Info, Observation, ResetResult, Space, StepResult, Wrapper
 from ptan2.errors import InputError
 from ptan2.nets import Layer, MultiCategorical
 from ptan2.nets._masks import MASK, OBSERVATION, without_mask

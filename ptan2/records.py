@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Action, Observation
 from ptan2.devices import Device, to_tensors
 from ptan2.errors import InputError
 
@@ -17,18 +18,9 @@ __all__ = [
     "Batch",
     "Experience",
     "ExperienceFirstLast",
-    "ExperienceOfTeam",
-    "ExperienceSequence",
-    "ExperienceWithOneStep",
     "Rollout",
-    "row_of",
     "stack_records",
 ]
-
-Observation = Any
-"""Whatever an env shows: an array, a number, text, a dict or tuple of these, or a batch of them."""
-Action = Any
-"""Whatever an env takes as an action, or a batch of such actions."""
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Action, Observation
 from ptan2._util._modes import Acting
 from ptan2.errors import InputError
-from ptan2.records import Action, Observation, Rollout
+from ptan2.records import Rollout
 
 __all__ = ["Estimates", "discounted", "estimate", "gae", "standardize"]
 

@@ -1,6 +1,7 @@
 import ast
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,8 +13,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ptan2
 from ptan2.evaluate import load_policy
 from tests.commands import ROOT, outcome, result, rows, start
+
+OF_PTAN = {
+    *("AgentStates", "CPU_DEVICE", "NNAgent", "Preprocessor", "float32_preprocessor"),
+    *("Experience", "ExperienceSourceBuffer", "discount_with_dones", "vector_rewards"),
+}
 
 
 def private_uses(code, path):
@@ -81,6 +88,14 @@ def test_no_sample_or_recipe_uses_a_private_name():
 )
 def test_what_counts_as_a_private_use(path, code, expected):
     assert private_uses(code, path) == expected
+
+
+def test_each_public_name_is_ptans_or_is_shown_by_a_page_a_sample_or_a_recipe():
+    patterns = "README.md docs/*.md samples/**/*.md samples/**/*.py ptan2/recipes/[!_]*.py"
+    files = [path for pattern in patterns.split() for path in ROOT.glob(pattern)]
+    shown = set(re.findall(r"\w+", " ".join(path.read_text("utf-8") for path in files)))
+    modules = [getattr(ptan2, name) for name in ptan2.__all__ if name not in ("common", "train")]
+    assert {name for module in modules for name in module.__all__} - shown - OF_PTAN == set()
 
 
 def test_a_bare_import_has_every_module_and_the_atari_ids_but_loads_little(tmp_path):

@@ -1,1 +1,1 @@
-"""Helpers that any program might have: checks, limits, nests of arrays, and safe files."""
+"""Helpers that any program might have: checks, limits, types, nests of arrays, and safe files."""

@@ -34,5 +34,4 @@ __all__ = [
     "TargetNet",
     "default_states_preprocessor",
     "float32_preprocessor",
-    "mode_of",
 ]

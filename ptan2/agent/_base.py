@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from ptan2._util import _nest
+from ptan2._util._gym_types import Action, Observation
 from ptan2._util._modes import Acting
 from ptan2.devices import Device, pick_device, to_tensors
-from ptan2.records import Action, Observation
 
 States = list[Observation] | np.ndarray | dict[str, Observation] | tuple[Observation, ...]
 """A list with one observation per env, or what a vector env returns: they are batched already."""

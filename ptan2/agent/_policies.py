@@ -13,6 +13,7 @@ from torch.distributions import Categorical, Distribution, TransformedDistributi
 from ptan2._data._protocols import State
 from ptan2._data._state import restore, state_of
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Action
 from ptan2.actions import ArgmaxActionSelector
 from ptan2.agent._base import (
     AgentStates,
@@ -25,7 +26,6 @@ from ptan2.devices import Device, to_numpy
 from ptan2.errors import DivergedError, InputError
 from ptan2.nets import ContinuousPolicy, JointDistribution, MultiCategorical
 from ptan2.noise import Noise
-from ptan2.records import Action
 
 _DIVERGED = "The policy's output contains NaN: the network has diverged."
 

@@ -5,6 +5,7 @@ import torch
 
 from ptan2._data._protocols import State
 from ptan2._data._state import restore, state_of
+from ptan2._util._gym_types import Action
 from ptan2._util._modes import Acting
 from ptan2.agent._base import (
     AgentStates,
@@ -17,7 +18,6 @@ from ptan2.agent._base import (
 from ptan2.devices import Device, to_numpy, to_tensors
 from ptan2.errors import InputError
 from ptan2.nets import Recurrent
-from ptan2.records import Action
 
 
 class RecurrentAgent(ModelAgent):

@@ -10,9 +10,9 @@ from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._data._state import pack, restore, state_of, unpack
 from ptan2._util import _checks
+from ptan2._util._gym_types import Action, Observation
 from ptan2.agent._base import AgentStates, BaseAgent, States
 from ptan2.errors import InputError
-from ptan2.records import Action, Observation
 
 
 class RandomAgent(BaseAgent):

@@ -165,6 +165,17 @@ def _restore(part: Part, state: State) -> None:
         _refill(part, state)
     else:
         part.load_state_dict(state)
+    if isinstance(part, torch.optim.Optimizer):
+        _lay_out_as_weights(part)
+
+
+def _lay_out_as_weights(optimizer: torch.optim.Optimizer) -> None:
+    """A fused step takes its state to lie in memory as the weights do, and a file has C order."""
+    for weight, state in optimizer.state.items():
+        if isinstance(weight, torch.Tensor) and not weight.is_contiguous():
+            for name, value in state.items():
+                if isinstance(value, torch.Tensor) and value.shape == weight.shape:
+                    state[name] = torch.empty_like(weight, dtype=value.dtype).copy_(value)
 
 
 def _refill(old: object, new: Any) -> object:

@@ -18,7 +18,6 @@ from ptan2.collect._teams import MultiAgentSource
 from ptan2.collect._window import Window, first_last, with_one_step
 
 __all__ = [
-    "EpisodeLog",
     "EpisodeSource",
     "ExperienceSource",
     "ExperienceSourceFirstLast",
@@ -34,5 +33,4 @@ __all__ = [
     "Window",
     "first_last",
     "sequence_minibatches",
-    "with_one_step",
 ]

@@ -13,12 +13,13 @@ import numpy as np
 
 from ptan2._data._columns import Block, join_columns
 from ptan2._util import _nest
+from ptan2._util._gym_types import Observation
 from ptan2.collect._step import Step, VectorStep
 from ptan2.collect._steppers import Stepper
 from ptan2.collect._vector_steppers import VectorStepper
 from ptan2.collect._window import Window, first_last, with_one_step
 from ptan2.errors import InputError
-from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep, Observation
+from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep
 
 # Arrays have a cost at each step, which fewer envs than this do not repay.
 _FEWEST_ENVS = 4

@@ -12,11 +12,11 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import VectorObservationWrapper, VectorWrapper
 
+from ptan2._util._gym_types import Observation
 from ptan2._util._nest import snapshot
 from ptan2.devices import to_numpy
 from ptan2.envs import MapObservations
 from ptan2.errors import InputError
-from ptan2.records import Observation
 
 # Up to this many numbers, Python adds them up sooner than NumPy looks through them.
 _FEW = 32

@@ -9,6 +9,7 @@ from ptan2._data._columns import Block, BlockIterator, join_columns
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Action
 from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._array_windows import ArrayWindows, array_windows_for
@@ -18,7 +19,7 @@ from ptan2.collect._step import Step
 from ptan2.collect._steppers import Envs
 from ptan2.collect._vector_steppers import VectorStepper
 from ptan2.collect._window import Window, first_last, with_one_step
-from ptan2.records import Action, ExperienceFirstLast, stack_records
+from ptan2.records import ExperienceFirstLast, stack_records
 
 # Folding arrays has a fixed cost, which fewer records than this do not repay.
 _FEWEST_RECORDS_A_FOLD = 32

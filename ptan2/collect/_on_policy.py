@@ -13,6 +13,7 @@ import torch
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest, _sizes
+from ptan2._util._gym_types import Observation
 from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player, Shaper
@@ -23,7 +24,7 @@ from ptan2.collect._window import Window
 from ptan2.devices import Device, pick_device, to_tensors
 from ptan2.errors import InputError
 from ptan2.nets import TextEncoder
-from ptan2.records import Observation, Rollout
+from ptan2.records import Rollout
 
 
 class RolloutSource(Player):

@@ -11,13 +11,13 @@ import numpy as np
 from ptan2._data._protocols import State
 from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Action, Observation
 from ptan2.agent import BaseAgent
 from ptan2.collect._env_data import BadData, DataCheck
 from ptan2.collect._step import Step, VectorStep
 from ptan2.collect._steppers import Envs, GymStepper, Stepper
 from ptan2.collect._vector_steppers import stepper_for
 from ptan2.errors import DivergedError, InputError
-from ptan2.records import Action, Observation
 
 Shaper = Callable[[Observation, Action, np.ndarray, Observation], np.ndarray]
 """A function for reward shaping, which a source takes as `shaper=`.

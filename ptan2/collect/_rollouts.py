@@ -8,12 +8,12 @@ import torch
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest, _sizes
+from ptan2._util._gym_types import Action, Observation
 from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player
 from ptan2.collect._step import Step, from_tuples, to_tuples
 from ptan2.collect._steppers import Envs
-from ptan2.records import Action, Observation
 from ptan2.returns import discounted
 
 

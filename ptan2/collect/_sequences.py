@@ -15,6 +15,7 @@ import numpy as np
 
 from ptan2._data._protocols import State
 from ptan2._util import _checks, _nest, _sizes
+from ptan2._util._gym_types import Observation
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Shaper
 from ptan2.collect._sources import ExperienceSource
@@ -22,7 +23,7 @@ from ptan2.collect._step import Step
 from ptan2.collect._steppers import Envs
 from ptan2.collect._window import Window, first_last
 from ptan2.errors import InputError
-from ptan2.records import ExperienceSequence, Observation
+from ptan2.records import ExperienceSequence
 
 Item = TypeVar("Item")
 

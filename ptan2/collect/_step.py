@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptan2.records import Action, Observation
+from ptan2._util._gym_types import Action, Observation
 
 
 class Step(NamedTuple):

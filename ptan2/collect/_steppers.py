@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from ptan2._util import _checks
+from ptan2._util._gym_types import Action, Observation
 from ptan2._util._nest import snapshot, stack
 from ptan2.collect._env_data import DataCheck, declared_space, name_of
 from ptan2.collect._step import Step, as_step
@@ -16,7 +17,6 @@ from ptan2.envs import LIFE_LOST, changed_settings, score_of, skip_first_checks
 from ptan2.envs import restore as restore_env
 from ptan2.envs import snapshot as snapshot_env
 from ptan2.errors import InputError
-from ptan2.records import Action, Observation
 
 _OLD_API = (
     "{} This is the old Gym API. In Gymnasium's, reset() returns (observation, info) and step() "
@@ -26,7 +26,7 @@ _OLD_API = (
 _INFO = (dict, Mapping, type(None))  # Asking for a dict first spares the slow test for a Mapping.
 
 
-class Env(Protocol):
+class EnvLike(Protocol):
     """Anything with Gymnasium's `reset` and `step`, such as a `gym.Env` or a vector env."""
 
     def reset(self) -> tuple[Observation, object]: ...
@@ -89,7 +89,7 @@ class Stepper(ABC):
         """Release the simulator. A worker process calls this when it ends."""
 
 
-Envs = Env | Collection[Env] | Stepper
+Envs = EnvLike | Collection[EnvLike] | Stepper
 """What a source plays."""
 
 
@@ -143,7 +143,7 @@ class ListStepper(GymStepper):
             raise InputError("The same env is in the list twice. Make a new one for each place.")
         checks = []
         for i, env in enumerate(envs):
-            name = f"Env {i} ({name_of(env)})" if len(envs) > 1 else f"The env {name_of(env)}"
+            name = f"EnvLike {i} ({name_of(env)})" if len(envs) > 1 else f"The env {name_of(env)}"
             checks.append(DataCheck(name, declared_space(env)))
         super().__init__(envs, len(envs), checks)
 
@@ -202,6 +202,6 @@ def _reset(env: Any, check: DataCheck, seed: int | None) -> Observation:
     return check.observation(result[0])
 
 
-def _takes_seed(env: Env) -> bool:
+def _takes_seed(env: EnvLike) -> bool:
     parameters = inspect.signature(env.reset).parameters.values()
     return any(p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters)

@@ -13,6 +13,7 @@ from gymnasium import Space
 from ptan2._data._protocols import State
 from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
 from ptan2._util import _checks, _nest, _sizes
+from ptan2._util._gym_types import Action, Observation
 from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._env_data import BadData, DataCheck, name_of
@@ -20,7 +21,7 @@ from ptan2.collect._player import EpisodeLog
 from ptan2.collect._step import Step, as_step
 from ptan2.collect._window import Window, first_last
 from ptan2.errors import InputError
-from ptan2.records import Action, ExperienceOfTeam, Observation
+from ptan2.records import ExperienceOfTeam
 
 
 def _before_the_number(name: Hashable) -> str:

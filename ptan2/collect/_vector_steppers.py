@@ -21,13 +21,13 @@ from gymnasium.vector import (
 from gymnasium.vector.utils import iterate
 
 from ptan2._data._spaces import bytes_of, is_made_of_arrays
+from ptan2._util._gym_types import Action, Observation
 from ptan2._util._nest import map_leaves, snapshot, stack
 from ptan2.collect._env_data import DataCheck, declared_space, name_of
 from ptan2.collect._step import Step, VectorStep, as_step
-from ptan2.collect._steppers import Env, Envs, GymStepper, ListStepper
+from ptan2.collect._steppers import EnvLike, Envs, GymStepper, ListStepper
 from ptan2.envs import LIFE_LOST, RAW_REWARD, SENT_ACTION, SHAPED_REWARD, score_of
 from ptan2.errors import InputError
-from ptan2.records import Action, Observation
 
 
 def stepper_for(env: Envs) -> GymStepper:
@@ -253,7 +253,7 @@ class _PartialStepper(VectorStepper):
 class _CopiesLastObservation:
     """Wraps an env so that the last observation of each episode is a copy."""
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: EnvLike) -> None:
         self._env = env
 
     def __getattr__(self, name: str) -> Any:

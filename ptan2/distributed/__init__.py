@@ -10,5 +10,4 @@ __all__ = [
     "Trials",
     "WorkerSource",
     "epsilon_ladder",
-    "join_cluster",
 ]

@@ -18,28 +18,16 @@ from ptan2.envs._wrappers import (
 )
 
 __all__ = [
-    "LIFE_LOST",
-    "RAW_REWARD",
-    "SENT_ACTION",
     "SHAPED_REWARD",
     "AtariGames",
     "BitFlipping",
     "BufferWrapper",
     "ClipActions",
-    "ClipReward",
-    "ImageToPyTorch",
-    "InfoLog",
     "MapObservations",
-    "ZeroBasedActions",
-    "atari_options",
-    "changed_settings",
     "ignore_terminations",
     "is_atari",
     "make",
     "make_many",
     "restore",
-    "score_of",
-    "skip_first_checks",
     "snapshot",
-    "wrap_atari",
 ]

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from gymnasium import spaces
 
-from ptan2._data._gym_types import Env, Info, ResetResult, StepResult, Wrapper
 from ptan2._util import _checks, _sizes
+from ptan2._util._gym_types import Env, Info, ResetResult, StepResult, Wrapper
 from ptan2.envs._scores import LIFE_LOST, RAW_REWARD, SHAPED_REWARD
 from ptan2.envs._wrappers import BufferWrapper, ClipReward
 

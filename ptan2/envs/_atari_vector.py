@@ -9,8 +9,8 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector import AutoresetMode, VectorWrapper
 from numpy.typing import ArrayLike
 
-from ptan2._data._gym_types import Info, ResetResult, VecStepResult
 from ptan2._util import _sizes
+from ptan2._util._gym_types import Info, ResetResult, VecStepResult
 from ptan2.envs._atari import FRAME_SKIP, steps_to_fire
 from ptan2.envs._scores import LIFE_LOST, RAW_REWARD, SENT_ACTION, SHAPED_REWARD
 from ptan2.errors import InputError

@@ -4,10 +4,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ptan2._data._gym_types import Env, ResetResult, StepResult
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _sizes
+from ptan2._util._gym_types import Env, ResetResult, StepResult
 
 _MOST_BITS = 10_000
 

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from ptan2._data._gym_types import ResetResult, StepResult
+from ptan2._util._gym_types import ResetResult, StepResult
 
 
 class CartPoleNoVelocity(CartPoleEnv):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from gymnasium.envs.registration import EnvSpec
 
-from ptan2._data._gym_types import Env, StepResult, Wrapper
+from ptan2._util._gym_types import Env, StepResult, Wrapper
 from ptan2.envs._infos import SUCCESS, as_number, reported_number
 from ptan2.envs._scores import LIFE_LOST
 

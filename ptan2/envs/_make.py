@@ -13,8 +13,8 @@ from ale_py.env import AtariEnv
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from ptan2._data._gym_types import Env, Observation, VecEnv
 from ptan2._util import _checks, _sizes
+from ptan2._util._gym_types import Env, Observation, VecEnv
 from ptan2.envs._atari import FRAME_SKIP, wrap_atari
 from ptan2.envs._atari_vector import AtariGames
 from ptan2.envs._info_log import InfoLog

@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ptan2._data._gym_types import Info
 from ptan2._util import _checks
+from ptan2._util._gym_types import Info
 
 _GAMES = {
     "Asterix": "asterix",

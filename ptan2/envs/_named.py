@@ -6,8 +6,8 @@ import re
 
 import gymnasium as gym
 
-from ptan2._data._gym_types import Env, Wrapper
 from ptan2._util._checks import did_you_mean
+from ptan2._util._gym_types import Env, Wrapper
 from ptan2.envs._modules import module_of
 from ptan2.errors import InputError
 

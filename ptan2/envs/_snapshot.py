@@ -15,10 +15,10 @@ import gymnasium as gym
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
 
 from ptan2._data import _migrations
-from ptan2._data._gym_types import Space
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks
+from ptan2._util._gym_types import Space
 from ptan2.envs._info_log import Watched
 
 _CLASSIC = "gymnasium.envs.classic_control"

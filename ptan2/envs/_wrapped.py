@@ -9,8 +9,8 @@ from gymnasium import spaces
 from gymnasium.vector import VectorWrapper
 from numpy.typing import ArrayLike
 
-from ptan2._data._gym_types import ActionWrapper, Env, Space
 from ptan2._data._protocols import State
+from ptan2._util._gym_types import ActionWrapper, Env, Space
 
 
 def own_action_space(env: Env) -> Space:

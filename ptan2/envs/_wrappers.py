@@ -11,7 +11,10 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from numpy.typing import ArrayLike
 
-from ptan2._data._gym_types import (
+from ptan2._data._protocols import State
+from ptan2._data._state import pack, unpack
+from ptan2._util import _checks, _sizes
+from ptan2._util._gym_types import (
     ActionWrapper,
     Env,
     Observation,
@@ -21,9 +24,6 @@ from ptan2._data._gym_types import (
     VecStepResult,
     Wrapper,
 )
-from ptan2._data._protocols import State
-from ptan2._data._state import pack, unpack
-from ptan2._util import _checks, _sizes
 from ptan2.envs._scores import RAW_REWARD, SHAPED_REWARD, score_of
 from ptan2.errors import InputError
 

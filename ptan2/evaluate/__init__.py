@@ -10,19 +10,15 @@ from ptan2.evaluate._video import Recorder, Video
 from ptan2.evaluate._watch import Playback, watch
 
 __all__ = [
-    "POLICY_FILE",
     "Evaluation",
     "Exported",
-    "Playback",
     "Policy",
     "Recorder",
     "Video",
     "export_policy",
-    "limits_for",
     "load_policy",
     "measure",
     "play_episodes",
-    "refuse_code_in",
     "score_policy",
     "watch",
 ]

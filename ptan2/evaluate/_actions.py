@@ -7,9 +7,9 @@ from gymnasium import spaces
 from torch import nn
 
 from ptan2 import nets
-from ptan2._data._gym_types import Space
 from ptan2._data._state import restore, state_of
 from ptan2._util import _checks
+from ptan2._util._gym_types import Space
 from ptan2.agent import AgentStates, BaseAgent, States
 from ptan2.devices import to_numpy
 from ptan2.errors import InputError

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from ptan2._data._gym_types import Space
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks, _sizes
+from ptan2._util._gym_types import Space
 from ptan2.agent import BaseAgent
 from ptan2.collect import Player, Stepper
 from ptan2.envs._infos import SUCCESS

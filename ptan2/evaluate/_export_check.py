@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ptan2 import nets
-from ptan2._data._gym_types import Observation
 from ptan2._util import _nest
+from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.evaluate._formats import Runner
 from ptan2.evaluate._policy import Policy

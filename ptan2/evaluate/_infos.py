@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from ptan2._data._gym_types import Info, StepResult, VecStepResult
+from ptan2._util._gym_types import Info, StepResult, VecStepResult
 from ptan2.envs._infos import reported_number
 
 

@@ -9,8 +9,8 @@ from gymnasium import spaces
 from torch import nn
 
 from ptan2 import checkpoint, envs, nets
-from ptan2._data._gym_types import Env, Observation, Space
 from ptan2._util._files import PathLike
+from ptan2._util._gym_types import Env, Observation, Space
 from ptan2.agent import BaseAgent, GreedyAgent, RecurrentAgent
 from ptan2.devices import Device, pick_device
 from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics

@@ -7,9 +7,9 @@ from typing import Any
 from gymnasium import spaces
 
 from ptan2 import envs
-from ptan2._data._gym_types import Env, Space
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks, _sizes
+from ptan2._util._gym_types import Env, Space
 from ptan2.envs._wrapped import warn_of_statistics
 from ptan2.errors import InputError
 from ptan2.evaluate._episodes import limits_for, measure

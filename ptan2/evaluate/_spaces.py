@@ -5,8 +5,8 @@ from typing import TypedDict
 import numpy as np
 from gymnasium import spaces
 
-from ptan2._data._gym_types import Space
 from ptan2._util import _nest
+from ptan2._util._gym_types import Space
 
 # For a text space that states no limit. Nothing is held to it.
 _LONGEST_TEXT = 1_000_000

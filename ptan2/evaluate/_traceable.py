@@ -13,8 +13,8 @@ from torch.distributions import Distribution
 from torch.export import Dim, ExportedProgram
 
 from ptan2 import masks, nets
-from ptan2._data._gym_types import Observation
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Observation
 from ptan2.agent import mode_of
 from ptan2.errors import InputError
 from ptan2.evaluate._actions import NUMBERED, first_action

@@ -12,10 +12,10 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
-from ptan2._data._gym_types import Env, StepResult, Wrapper
 from ptan2._util import _checks
 from ptan2._util._checks import explain_missing
 from ptan2._util._files import PathLike, replacing
+from ptan2._util._gym_types import Env, StepResult, Wrapper
 from ptan2.errors import InputError
 
 # Pillow holds a whole GIF in memory, so a longer one is cut here. An MP4 has no limit.

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from ptan2._data._gym_types import Env
 from ptan2._util._checks import explain_missing
 from ptan2._util._files import PathLike
+from ptan2._util._gym_types import Env
 from ptan2.errors import InputError
 from ptan2.evaluate._episodes import LONGEST_GAME, play_episodes
 from ptan2.evaluate._policy import Policy

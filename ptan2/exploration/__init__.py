@@ -18,7 +18,6 @@ __all__ = [
     "Counts",
     "Curiosity",
     "Grid",
-    "Novelty",
     "SimHash",
     "Surprise",
     "curiosity_for",

@@ -9,13 +9,13 @@ from torch import nn
 from ptan2 import masks
 from ptan2._data._random import separate_globals
 from ptan2._util import _nest
+from ptan2._util._gym_types import Observation
 from ptan2.devices import Device, pick_device
 from ptan2.errors import InputError
 from ptan2.exploration._counts import Counts, Grid, SimHash
 from ptan2.exploration._curiosity import Curiosity, Novelty
 from ptan2.exploration._models import ICM, RND
 from ptan2.exploration._surprise import Surprise
-from ptan2.records import Observation
 from ptan2.replay import FrameStorage
 
 # Past this many dimensions, nearly every state would have a grid's cell to itself.

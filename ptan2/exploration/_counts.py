@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, restore, state_of, unpack
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Action, Observation
 from ptan2.devices import to_tensors
 from ptan2.errors import InputError
 from ptan2.exploration._models import projected
-from ptan2.records import Action, Observation
 
 
 class Counts:

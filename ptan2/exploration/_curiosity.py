@@ -8,8 +8,8 @@ import numpy as np
 from ptan2._data._protocols import State
 from ptan2._data._state import restore, state_of
 from ptan2._util import _checks
+from ptan2._util._gym_types import Action, Observation
 from ptan2.errors import DivergedError, InputError
-from ptan2.records import Action, Observation
 
 Novelty = Callable[[Observation, Action, Observation], np.ndarray]
 """B steps' (states, actions, next states) as arrays → how new each is. It then knows them."""

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ptan2._util import _checks
+from ptan2._util._gym_types import Action, Observation
 from ptan2.errors import InputError
 from ptan2.nets import MLP, Normalizer
-from ptan2.records import Action, Observation
 
 
 def projected(encoder: nn.Module, features: int, bias: bool = True) -> nn.Sequential:

@@ -5,9 +5,10 @@ import torch
 
 from ptan2._data._protocols import State, Stateful
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Action, Observation
 from ptan2.devices import Device, pick_device, to_tensors
 from ptan2.exploration._models import ICM, RND
-from ptan2.records import Action, ExperienceFirstLast, Observation
+from ptan2.records import ExperienceFirstLast
 from ptan2.replay import ArrayStorage, ExperienceReplayBuffer, Storage
 
 # A model's error has no bound, and one huge reward would swamp the task's.

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from numbers import Real
+from typing import cast
 
 import ignite.distributed as idist
 from filelock import FileLock, Timeout
@@ -12,6 +13,7 @@ from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util._files import PathLike, waiting_for_room
 from ptan2.checkpoint import Checkpoint
+from ptan2.checkpoint._checkpoint import Part
 from ptan2.errors import InputError
 from ptan2.ignite._events import on_end, on_error, on_exit
 from ptan2.replay import BatchStream
@@ -34,7 +36,7 @@ class Checkpointer(Checkpoint):
     def __init__(self, path: PathLike, parts: Mapping[str, object], seconds: float = 60) -> None:
         if "engine" in parts:
             raise InputError('Leave "engine" out of the parts: attach() adds it.')
-        super().__init__(path, parts, seconds)
+        super().__init__(path, cast(Mapping[str, Part], parts), seconds)
         self.after_error = False
         self._writes: bool | None = None
 

@@ -55,7 +55,6 @@ __all__ = [
     "kl_estimate",
     "lagrange_loss",
     "munchausen_bonus",
-    "of_actions",
     "policy_gradient",
     "ppo_clip",
     "q_target",

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from ptan2._data._gym_types import Observation
+from ptan2._util._gym_types import Observation
 from ptan2._util._modes import Acting
 from ptan2.nets._layer import Layer
 from ptan2.nets._masks import takes_masks, with_mask, without_mask

@@ -6,7 +6,7 @@ from typing import TypeVar
 from gymnasium import spaces
 from torch import nn
 
-from ptan2._data._gym_types import Space
+from ptan2._util._gym_types import Space
 from ptan2.nets._encoders import ConvEncoder
 from ptan2.nets._inputs import Rescale
 

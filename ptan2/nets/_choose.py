@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from torch import nn
 
-from ptan2._data._gym_types import Space
 from ptan2._util import _checks
+from ptan2._util._gym_types import Space
 from ptan2.errors import InputError
 from ptan2.nets._by_dtype import BY_DTYPE
 from ptan2.nets._compound import JointPolicy, MultiDiscretePolicy

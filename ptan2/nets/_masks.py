@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from ptan2._data._gym_types import Observation
+from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
 
 OBSERVATION, MASK = "observation", "action_mask"

@@ -8,8 +8,8 @@ import contextlib
 import torch
 from torch import Tensor, nn
 
-from ptan2._data._gym_types import Observation
 from ptan2._util import _checks
+from ptan2._util._gym_types import Observation
 from ptan2._util._modes import Acting
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer

@@ -9,8 +9,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ptan2._data._gym_types import Observation
 from ptan2._util import _checks, _nest, _sizes
+from ptan2._util._gym_types import Observation
 from ptan2.nets._layer import Layer
 
 

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ptan2._data._gym_types import Observation
 from ptan2._util import _nest, _sizes
+from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer
 from ptan2.nets._masks import MASK, OBSERVATION, takes_masks, with_mask, without_mask

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from ptan2._data._gym_types import Observation
+from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.nets._actor_critic import ActorCritic
 from ptan2.nets._masks import without_mask

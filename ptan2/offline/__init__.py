@@ -22,7 +22,6 @@ __all__ = [
     "NoisyAgent",
     "PenaltyWeight",
     "load",
-    "locate",
     "play",
     "propose_actions",
     "save",

@@ -8,8 +8,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from ptan2._data._gym_types import Observation
 from ptan2._util import _checks, _nest
+from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.losses import lagrange_loss
 

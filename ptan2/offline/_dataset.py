@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ptan2._data._gym_types import Observation, Space
 from ptan2._util import _checks, _nest, _sizes
+from ptan2._util._gym_types import Observation, Space
 from ptan2.collect import Step, Window, first_last, with_one_step
 from ptan2.errors import InputError
 from ptan2.offline._batches import Sealed

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from ptan2._data._gym_types import Space
+from ptan2._util._gym_types import Space
 from ptan2.envs import is_atari
 from ptan2.errors import InputError
 

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from ptan2._data._gym_types import Observation, Space
 from ptan2._util import _nest
+from ptan2._util._gym_types import Observation, Space
 from ptan2.errors import InputError
 
 # An action that was squashed or rescaled in float32 may overshoot its bound by rounding alone.

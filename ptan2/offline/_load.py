@@ -10,9 +10,9 @@ from typing import Any
 
 from gymnasium import spaces
 
-from ptan2._data._gym_types import Space
 from ptan2._util import _checks
 from ptan2._util._files import PathLike
+from ptan2._util._gym_types import Space
 from ptan2.errors import InputError
 from ptan2.offline._arrays import read_arrays
 from ptan2.offline._dataset import Dataset

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ptan2._data._gym_types import Space
 from ptan2._util import _checks
 from ptan2._util._files import PathLike, check_version
+from ptan2._util._gym_types import Space
 from ptan2.errors import InputError
 from ptan2.offline._declared import require_held, require_memory, size_of
 from ptan2.offline._env_spec import env_spec

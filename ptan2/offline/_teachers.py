@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ptan2._data._gym_types import Space
 from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._data._state import restore, state_of
 from ptan2._util import _checks
+from ptan2._util._gym_types import Space
 from ptan2.agent import AgentStates, BaseAgent, RandomAgent, States
 from ptan2.errors import InputError
 

@@ -22,7 +22,6 @@ from ptan2.optim._step import (
     compilable_step,
     eager_step,
     map_tensors,
-    optimizer_step,
     weights_of,
 )
 
@@ -75,7 +74,7 @@ class CompiledUpdate(Generic[Result]):
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.grad = gradient
         if not stepped:
-            optimizer_step(self._optimizer)
+            self._optimizer.step()
         return result
 
     def _first_update(self, args: tuple[object, ...]) -> Result:

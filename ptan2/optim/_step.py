@@ -39,25 +39,8 @@ def eager_step(
     loss.backward(inputs=[weight for weight in weights if weight.requires_grad])
     if grad_clip is not None:
         clip_gradient(weights, grad_clip)
-    optimizer_step(optimizer)
-    return map_tensors(Tensor.detach, result)
-
-
-def optimizer_step(optimizer: torch.optim.Optimizer) -> None:
-    """`optimizer.step()`, after laying out its state in memory as the weights are.
-
-    A fused step takes that for granted, but a checkpoint does not keep a channels-last layout.
-    """
-    for weight, state in optimizer.state.items():
-        if isinstance(weight, Tensor) and not weight.is_contiguous():
-            for name, value in state.items():
-                if (
-                    isinstance(value, Tensor)
-                    and value.shape == weight.shape
-                    and value.stride() != weight.stride()
-                ):
-                    state[name] = torch.empty_like(weight, dtype=value.dtype).copy_(value)
     optimizer.step()
+    return map_tensors(Tensor.detach, result)
 
 
 def compilable_step(

@@ -10,9 +10,9 @@ from gymnasium import spaces
 
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
+from ptan2._util._gym_types import Action, Observation
 from ptan2._util._nest import snapshot
 from ptan2.errors import InputError
-from ptan2.records import Action, Observation
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 # An episode is kept until it ends, so one that goes on for longer is handed over in pieces.

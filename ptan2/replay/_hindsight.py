@@ -9,8 +9,9 @@ import gymnasium as gym
 from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._util import _checks, _sizes
+from ptan2._util._gym_types import Action, Observation
 from ptan2.errors import InputError
-from ptan2.records import Action, ExperienceFirstLast, ExperienceWithOneStep, Observation
+from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep
 from ptan2.replay._goals import ACHIEVED, GoalStep, Judge, Recorder, goals_in, with_goal
 
 _MOST_GOALS = 1000

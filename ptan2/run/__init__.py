@@ -40,7 +40,6 @@ __all__ = [
     "GymTask",
     "NetOptions",
     "NonNegative",
-    "Peek",
     "PixelConfig",
     "Positive",
     "PositiveFraction",

@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from ptan2._data._gym_types import Space
+from ptan2._util._gym_types import Space
 from ptan2.run._config import GymConfig
 
 # Multiplications in one pass over a batch. A core does this many in about a quarter of a

@@ -15,9 +15,9 @@ from torch import nn
 from typing_extensions import TypeVar
 
 from ptan2 import envs, nets
-from ptan2._data._gym_types import Env
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks
+from ptan2._util._gym_types import Env
 from ptan2.devices import pick_device
 from ptan2.envs._wrapped import own_action_space, warn_of_statistics
 from ptan2.errors import InputError
@@ -26,8 +26,8 @@ from ptan2.run._config import GymConfig, atari_settings
 from ptan2.run._device import suits_the_cpu
 from ptan2.run._envs import (
     EnvMaker,
-    Envs,
     MakeEnv,
+    ManyEnvs,
     closing_all,
     env_arguments,
     env_changes,
@@ -80,7 +80,7 @@ class EnvTask(Task[Config]):
 
         self._info_log = envs.InfoLog(config.info_keys)
         self._evaluation_infos: dict[str, float] = {}
-        self._evaluation_envs: Envs | None = None
+        self._evaluation_envs: ManyEnvs | None = None
         self._open_envs = contextlib.ExitStack()
         self._gave_out_envs = False
         # Making an env may draw from the global generators, which were just seeded for training.
@@ -133,7 +133,7 @@ class EnvTask(Task[Config]):
         return envs.make(**self._arguments, render_mode=render_mode)
 
     @property
-    def make_envs(self) -> Callable[..., Envs]:
+    def make_envs(self) -> Callable[..., ManyEnvs]:
         """Call it for the training envs: `--n-envs` of them, or as many as you ask for.
 
         With `native=False`, an Atari game is a list of single envs and not ALE's vector env. Other
@@ -179,7 +179,7 @@ class EnvTask(Task[Config]):
         """What the training envs pass their screens through, if anything."""
         return None
 
-    def _env_apart(self) -> contextlib.AbstractContextManager[Envs]:
+    def _env_apart(self) -> contextlib.AbstractContextManager[ManyEnvs]:
         """One env like those of training, whose episodes are not logged."""
         options: dict[str, Any] = self._training_options() | {"info_log": None}
         return closing_all(self._maker(1, **options))

@@ -9,11 +9,11 @@ from typing import Any
 import gymnasium as gym
 
 from ptan2 import envs
-from ptan2._data._gym_types import Env, VecEnv
+from ptan2._util._gym_types import Env, VecEnv
 from ptan2.envs._wrapped import numbered_from
 from ptan2.run._config import GymConfig, atari_settings
 
-Envs = list[Env] | VecEnv
+ManyEnvs = list[Env] | VecEnv
 MakeEnv = Callable[..., Env]
 
 _ONLY_FOR_MANY = ("observe", "num_threads")
@@ -64,7 +64,9 @@ class EnvMaker:
     make_own: MakeEnv | None = None
     renumber: bool = True
 
-    def __call__(self, count: int | None = None, *, native: bool = True, **options: Any) -> Envs:
+    def __call__(
+        self, count: int | None = None, *, native: bool = True, **options: Any
+    ) -> ManyEnvs:
         """Make envs for a source.
 
         Args:
@@ -87,7 +89,7 @@ class EnvMaker:
 
 
 @contextlib.contextmanager
-def closing_all(many: Envs) -> Iterator[Envs]:
+def closing_all(many: ManyEnvs) -> Iterator[ManyEnvs]:
     try:
         yield many
     finally:

@@ -10,8 +10,8 @@ from gymnasium import spaces
 from torch import nn
 
 from ptan2 import exploration, masks, nets, offline, replay
-from ptan2._data._gym_types import Observation
 from ptan2._data._random import separate_globals
+from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.nets._inputs import Chain
 from ptan2.records import ExperienceFirstLast, Rollout

@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 
 from ptan2 import nets
-from ptan2._data._gym_types import Space
+from ptan2._util._gym_types import Space
 from ptan2.devices import fast_dtype
 from ptan2.errors import InputError
 from ptan2.run._config import GymConfig

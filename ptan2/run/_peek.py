@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ptan2 import envs
-from ptan2._data._gym_types import Env
 from ptan2._runs._folder import read_config
+from ptan2._util._gym_types import Env
 from ptan2.run._config import RunConfig
 from ptan2.run._envs import MakeEnv, env_arguments, name_for
 from ptan2.run._given import checked, read_flags, settings_in

@@ -7,25 +7,25 @@ from itertools import islice
 import numpy as np
 
 from ptan2 import offline
-from ptan2._data._gym_types import Space
+from ptan2._util._gym_types import Space
 from ptan2.agent import BaseAgent, RandomAgent
 from ptan2.collect import EpisodeSource, ExperienceSourceFirstLast
 from ptan2.records import ExperienceFirstLast, Rollout
 from ptan2.run._config import GymConfig
-from ptan2.run._envs import Envs
+from ptan2.run._envs import ManyEnvs
 
 TEACHER_ENVS = 4
 _STEPS = 1000
 
 
 def random_steps(
-    env: Envs, config: GymConfig, actions: Space, seed: int
+    env: ManyEnvs, config: GymConfig, actions: Space, seed: int
 ) -> list[ExperienceFirstLast]:
     player = RandomAgent(actions, masks=config.masks)
     return list(islice(ExperienceSourceFirstLast(env, player, 1.0, env_seed=seed), _STEPS))
 
 
-def one_step(env: Envs, config: GymConfig, actions: Space) -> Iterable[offline.Episode]:
+def one_step(env: ManyEnvs, config: GymConfig, actions: Space) -> Iterable[offline.Episode]:
     return offline.play(env, RandomAgent(actions, masks=config.masks), 1, max_steps=1)
 
 
@@ -36,7 +36,7 @@ def steps_of(dataset: offline.Dataset, clip_reward: bool) -> list[ExperienceFirs
     return [copy.deepcopy(record) for record in islice(records, 0, None, every)]
 
 
-def episodes(env: Envs, player: BaseAgent, gamma: float, seed: int) -> Rollout:
+def episodes(env: ManyEnvs, player: BaseAgent, gamma: float, seed: int) -> Rollout:
     source = EpisodeSource(env, player, gamma, 1, env_seed=seed)
     played: list[Rollout] = []
     while source.env_steps < _STEPS:

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from ptan2._data._gym_types import Space
+from ptan2._util._gym_types import Space
 from ptan2.errors import InputError
-from ptan2.run._envs import Envs
+from ptan2.run._envs import ManyEnvs
 from ptan2.run._gym_task import GymTask
 from ptan2.run._task import NO_ENV, Task
 
@@ -62,7 +62,7 @@ class TaskShortcuts:
     require_continuous = _method(GymTask.require_continuous)
 
     make_env = _method(GymTask.make_env)
-    make_envs = _Attribute[Callable[..., Envs]]()
+    make_envs = _Attribute[Callable[..., ManyEnvs]]()
     env_options = _Attribute[dict[str, Any]]()
     single_env_options = _Attribute[dict[str, Any]]()
 

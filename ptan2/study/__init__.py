@@ -9,17 +9,13 @@ from ptan2.study._sweep import Summary, sweep
 from ptan2.study._tune import tune
 
 __all__ = [
-    "Comparison",
     "Job",
     "Study",
-    "Summary",
-    "as_json",
     "as_markdown",
     "atari_5",
     "compare",
     "human_normalized",
     "iqm",
-    "iqm_interval",
     "probability_of_improvement",
     "read_study",
     "sweep",

@@ -357,8 +357,9 @@ def test_a_channels_last_net_resumes_from_an_uncompiled_checkpoint(
             for _ in range(7):
                 update(torch.randn(2, 3, 4, 4).to(device))
             if resume:
-                checkpoint.write(tmp_path / "optimizer", optimizer.state_dict())
-                optimizer.load_state_dict(checkpoint.read(tmp_path / "optimizer"))
+                saver = checkpoint.Checkpoint(tmp_path / "saved", {"optimizer": optimizer})
+                saver.save()
+                saver.load()
         return net.state_dict()
 
     torch.testing.assert_close(train(True), train(False), atol=1e-3, rtol=0)

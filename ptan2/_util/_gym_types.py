@@ -13,6 +13,8 @@ VecEnv = gym.vector.VectorEnv[Any, Any, Any]
 
 Observation = Any
 """What the user's env gives, or a batch of that: arrays, text, or dicts and tuples of these."""
+Action = Any
+"""What the user's env takes as an action, or a batch of those."""
 Info = dict[str, Any]
 ResetResult = tuple[Observation, Info]
 StepResult = tuple[Observation, Any, bool, bool, Info]
