@@ -10,39 +10,31 @@ from typing import ClassVar
 import torch
 from ignite.engine import Engine
 from market.config import TradingConfig
-from market.run import TradingRun
+from market.task import TradingTask
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, replay, schedules
 from ptan2.errors import InputError
 from ptan2.presets import Presets
-from ptan2.run import Count, Fraction, NonNegative, Positive, Whole
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run, Whole
 
 
 @dataclass
 class Config(TradingConfig):
-    env: str = "Prices-v0"
-    """Prices-v0 (real), Planted-v0 (a signal in noise) or RandomWalk-v0."""
     steps: Count = 50_000  # The budget in env steps, over all envs.
     n_envs: Count = 50  # Envs that are played side by side.
     filters: Count = 16  # The channels of each convolution.
     kernel: Count = 3  # The bars that each convolution spans.
     hidden: tuple[int, ...] = (32,)  # The sizes of the dense layers.
     stream_layers: Whole = 1  # Each stream has its own copy of the last this many hidden layers.
-    layer_norm: bool = False  # Normalise each dense layer.
-    tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
     gamma: Fraction = 0.8  # The discount per step.
     lr: Positive = 1e-2  # AdamW's learning rate at the start.
     lr_final: NonNegative = 2e-4  # The learning rate, once it has fallen.
     lr_steps: Count = 50_000  # Env steps over which it falls.
-    adam_eps: Positive = 1e-8  # AdamW's ε.
     weight_decay: NonNegative = 0.7  # AdamW's weight decay. Without it the net memorises noise.
     batch_size: Count = 384  # Records in a batch.
     replay_size: Count = 200_000  # Records in the replay buffer.
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 50  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between two collections.
     target_period: Count = 50  # Gradient steps between copies to the target net.
     eps_final: Fraction = 0.3  # The share of random actions, once it has fallen from 1.
     eps_steps: Count = 20_000  # Env steps over which that share falls.
@@ -58,7 +50,7 @@ class Config(TradingConfig):
             raise InputError("The two convolutions need a --window at least 2 * kernel - 1 long.")
 
 
-def main(run: TradingRun[Config]) -> None:
+def main(run: Run[Config, TradingTask]) -> None:
     cfg = run.config
     rows, window = run.observation_space.shape or (0, 0)
     convolutions = nn.Sequential(
@@ -84,20 +76,12 @@ def main(run: TradingRun[Config]) -> None:
     )
 
     selector = actions.EpsilonGreedyActionSelector()
-    policy = agent.DQNAgent(net, selector, run.device)
+    policy = agent.DQNAgent(net, selector)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    env = run.make_envs()  # Each is a market.env.TradingEnv on the training dates.
-    source = experience.ExperienceSourceFirstLast(env, player, cfg.gamma, env_seed=run.env_seed)
-    storage = replay.ArrayStorage()
-    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=storage)
-    batches = replay.BatchStream(
-        buffer,
-        cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
-        device=run.device,
-    )
+    envs = run.make_envs()  # Each is a market.env.TradingEnv on the training dates.
+    source = experience.ExperienceSourceFirstLast(envs, player, cfg.gamma, env_seed=run.env_seed)
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=run.storage())
+    batches = replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
 
     def update(engine: Engine, batch: experience.Batch) -> Tensor:
         with torch.no_grad():
@@ -124,5 +108,5 @@ def main(run: TradingRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with TradingRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=TradingTask) as run:
         main(run)

@@ -1,4 +1,4 @@
-"""The settings of the prices, the env and the evaluation. Each script adds those of learning."""
+"""The settings of the prices, the env and the evaluation. Each script adds its own."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -9,7 +9,7 @@ import tyro
 from market.options import FileOptions
 from ptan2.errors import InputError
 from ptan2.presets import Presets
-from ptan2.run import Count, RunConfig
+from ptan2.run import Count, GymConfig, NetOptions, ReplayOptions
 
 __all__ = ["PLANTED", "PRICES", "RANDOM_WALK", "TradingConfig"]
 
@@ -19,7 +19,7 @@ _SYNTHETIC = dict(validation=0.1, test=0.1, eval_episodes=20, eval_every=25_000)
 
 
 @dataclass
-class TradingConfig(FileOptions, RunConfig):
+class TradingConfig(FileOptions, NetOptions, ReplayOptions, GymConfig):
     env: str = PRICES
     """Prices-v0 for real prices, Planted-v0 for a signal in noise, RandomWalk-v0 for noise."""
     prices: str | None = None
@@ -38,16 +38,17 @@ class TradingConfig(FileOptions, RunConfig):
     """The share at the end, on which that policy is reported."""
     eval_episodes: Count = 1
     """The validation bars, and the test bars, are each split into this many episodes."""
+    eval_max_steps: Count | None = None
+    """With --video, stop filming after this many bars."""
     pass_mark: float | None = None
     """The score that counts as solved: a share of the oracle's profit if there is one."""
 
     presets: ClassVar = Presets(
         {PLANTED: dict(_SYNTHETIC, pass_mark=0.7, pass_margin=0.1), RANDOM_WALK: _SYNTHETIC}
     )
-    unused: ClassVar[str] = (
-        "clip_reward episodic_life ram frame_size pixels still precision store"
-        " env_kwargs wrapper protocol info_keys"
-    )
+    unused: ClassVar[str] = "clip_reward env_kwargs wrapper info_keys pixels still precision store"
+    # They only say how to read the file, and the digest refuses any other bars.
+    adjustable: ClassVar[str] = "encoding separator"
 
     def __post_init__(self) -> None:
         if self.prices:  # So that --resume finds it from any folder.

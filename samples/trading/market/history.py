@@ -52,8 +52,8 @@ class History:
                     "more, or change --window, --validation, --test or --eval-episodes."
                 )
 
-    def training_env(self) -> TradingEnv:
-        return self.env(self.rows["training"], self._config.episode_bars)
+    def training_env(self, render_mode: str | None = None) -> TradingEnv:
+        return self.env(self.rows["training"], self._config.episode_bars, render_mode)
 
     def stretches(self, part: Part) -> list[range]:
         """A part as --eval-episodes episodes, end to end."""

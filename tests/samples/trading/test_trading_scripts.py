@@ -101,6 +101,40 @@ def test_each_trainer_trains_resumes_exactly_and_plays(
     assert (cut / "backtest.json").exists()
 
 
+@pytest.mark.parametrize(
+    ("flags", "header", "separator", "encoding"),
+    [
+        ("--separator spaces", "Trade Date,Open,High,Low,Close,Volume", "   ", "utf-8"),
+        ("--encoding cp1251", "Дата,Откр.,Макс.,Мин.,Цена,Объём", ",", "cp1251"),
+    ],
+    ids=["separator", "encoding"],
+)
+def test_a_run_goes_on_when_its_file_has_come_to_need_a_flag(
+    flags, header, separator, encoding, tmp_path, capsys
+):
+    prices, whole, cut = write_prices(tmp_path / "a.csv"), tmp_path / "whole", tmp_path / "cut"
+    run_script(FEED_FORWARD, BRIEF, "--steps 200 --prices", prices, "--out", whole)
+    run_script(FEED_FORWARD, BRIEF, "--steps 130 --prices", prices, "--out", cut)
+    saved = json.loads((cut / "config.json").read_text())
+    del saved["settings"]["separator"]  # Release 0.2.0 had no such setting.
+    (cut / "config.json").write_text(json.dumps(saved | {"format_version": 1}))
+
+    def export(changed_from):
+        _, bars = write_prices(prices, changed_from).read_text().split("\n", 1)
+        prices.write_text(f"{header}\n{bars}".replace(",", separator), encoding)
+
+    export(changed_from=199)
+    assert "have changed" in refusal(capsys, FEED_FORWARD, flags, "--resume", cut)
+    export(changed_from=200)
+    assert flags.split()[0] in refusal(capsys, FEED_FORWARD, "--resume", cut)
+    run_script(FEED_FORWARD, flags, "--play", cut)
+    assert report.describe(report.load(cut)) in capsys.readouterr().out
+    run_script(FEED_FORWARD, flags, "--steps 160 --resume", cut)
+    run_script(FEED_FORWARD, "--steps 200 --resume", cut)  # The folder has kept the flag.
+    assert plain(part(cut, "net")) == plain(part(whole, "net"))
+    assert report.load(cut) == report.load(whole)
+
+
 @trainers
 @pytest.mark.parametrize(("flags", "layers"), [("", 2), ("--stream-layers 0", 1)])
 def test_each_dueling_stream_has_a_hidden_layer_by_default(script, flags, layers, tmp_path):
@@ -158,7 +192,9 @@ def test_runs_are_compared_with_their_yardsticks(tmp_path, capsys):
         ("--commission -1", "--commission must be"),
         ("--test 0.9", "under 1 together"),
         ("--env Planted-v0 --commission 5 --test 0.01 --validation 0.01", "Even the oracle loses"),
-        ("--ram", "no use for --ram"),
+        ("--ram", "no flag --ram"),
+        ("--pixels patches", "no use for --pixels"),
+        ("--clip-reward", "no use for --clip-reward"),
     ],
 )
 def test_bad_input_is_one_line_before_any_training(flags, cause, tmp_path, capsys):
