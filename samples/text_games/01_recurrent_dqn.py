@@ -13,13 +13,12 @@ from dataclasses import dataclass
 
 import torch
 from ignite.engine import Engine
-from quests.env import QuestEnv
 from quests.net import CommandNet
-from quests.run import QuestConfig, QuestRun
+from quests.task import QuestConfig, QuestTask
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, replay, schedules
-from ptan2.run import Count, Fraction, NonNegative, Positive
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run
 
 WORDS = 8192
 
@@ -28,8 +27,6 @@ WORDS = 8192
 class Config(QuestConfig):
     features: Count = 32  # The size of a word's vector, and of the LSTM's state.
     hidden: Count = 128  # The size of the dense layers.
-    hints: bool = True  # Reward +1 for a step towards the goal, and -1 for any other step.
-    slips: Count = 1  # With hints, a training episode is lost after this many steps that earn -1.
     gamma: Fraction = 0.5  # The discount per step.
     lr: Positive = 2e-3  # Adam's learning rate.
     batch_size: Count = 32  # Records in a batch.
@@ -74,17 +71,16 @@ class RecurrentEncoder(nn.Module):
         return torch.einsum("nwf,nw->nf", outputs, real / real.sum(1, keepdim=True))
 
 
-def main(run: QuestRun[Config]) -> None:
+def main(run: Run[Config, QuestTask]) -> None:
     cfg = run.config
     net = CommandNet(RecurrentEncoder(cfg.features), cfg.features, cfg.hidden).to(run.device)
     target = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
 
-    # With one env, the net gives exactly one score for each admissible command.
     selector = actions.EpsilonGreedyActionSelector()
-    player = agent.DQNAgent(net, selector, run.device)
-    env = QuestEnv(run.games, cfg.turns, cfg.hints, cfg.slips)
-    source = experience.ExperienceSourceFirstLast(env, player, cfg.gamma, env_seed=run.env_seed)
+    player = agent.DQNAgent(net, selector)
+    envs = run.make_envs()  # A quests.env.QuestEnv, whose hints reward each step towards the goal.
+    source = experience.ExperienceSourceFirstLast(envs, player, cfg.gamma, env_seed=run.env_seed)
     # Most records repeat what is known. Priorities favour the first step into a new scene.
     buffer = experience.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha)
     batches = replay.BatchStream(
@@ -115,5 +111,5 @@ def main(run: QuestRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with QuestRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=QuestTask) as run:
         main(run)

@@ -9,14 +9,13 @@ from dataclasses import dataclass
 
 import torch
 from ignite.engine import Engine
-from quests.env import QuestEnv
 from quests.hub import load_pretrained
 from quests.net import CommandNet
-from quests.run import QuestConfig, QuestRun
+from quests.task import QuestConfig, QuestTask
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, replay, schedules
-from ptan2.run import Count, Fraction, NonNegative, Positive
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run
 
 
 @dataclass
@@ -24,8 +23,6 @@ class Config(QuestConfig):
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """A hub name or a folder, of a model whose mean over tokens is a sentence's vector."""
     hidden: Count = 128  # The size of the dense layers.
-    hints: bool = True  # Reward +1 for a step towards the goal, and -1 for any other step.
-    slips: Count = 1  # With hints, a training episode is lost after this many steps that earn -1.
     gamma: Fraction = 0.5  # The discount per step.
     lr: Positive = 2e-3  # Adam's learning rate.
     batch_size: Count = 32  # Records in a batch.
@@ -59,17 +56,17 @@ class PretrainedEncoder(nn.Module):
         return torch.stack(list(map(self._encode, sentences)))
 
 
-def main(run: QuestRun[Config]) -> None:
-    cfg, encoder = run.config, PretrainedEncoder(run.config.encoder, run.device)
+def main(run: Run[Config, QuestTask]) -> None:
+    cfg = run.config
+    encoder = PretrainedEncoder(cfg.encoder, run.device)
     net = CommandNet(encoder, encoder.features, cfg.hidden).to(run.device)
     target = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
 
-    # With one env, the net gives exactly one score for each admissible command.
     selector = actions.EpsilonGreedyActionSelector()
-    player = agent.DQNAgent(net, selector, run.device)
-    env = QuestEnv(run.games, cfg.turns, cfg.hints, cfg.slips)
-    source = experience.ExperienceSourceFirstLast(env, player, cfg.gamma, env_seed=run.env_seed)
+    player = agent.DQNAgent(net, selector)
+    envs = run.make_envs()  # A quests.env.QuestEnv, whose hints reward each step towards the goal.
+    source = experience.ExperienceSourceFirstLast(envs, player, cfg.gamma, env_seed=run.env_seed)
     # Most records repeat what is known. Priorities favour the first step into a new scene.
     buffer = experience.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha)
     batches = replay.BatchStream(
@@ -100,5 +97,5 @@ def main(run: QuestRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with QuestRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=QuestTask) as run:
         main(run)

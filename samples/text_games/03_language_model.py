@@ -6,8 +6,9 @@ and a random command is played in its place.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TextIO
+from typing import ClassVar, NoReturn, TextIO
 
 import numpy as np
 from quests.chat import Chat, ServerChat, hub_chat, without_key
@@ -16,7 +17,7 @@ from quests.playing import GamesConfig, load_games, report, wins
 from quests.replies import command_in
 from tqdm import tqdm
 
-from ptan2.agent import BaseAgent
+from ptan2 import agent
 from ptan2.errors import InputError
 from ptan2.run import Count, Positive, Script
 
@@ -49,17 +50,19 @@ class Config(GamesConfig):
     unused: ClassVar = "env steps minutes resume"
 
 
-class LanguagePlayer(BaseAgent):
+class LanguagePlayer(agent.BaseAgent):
     """Its agent state is its latest commands."""
 
-    def __init__(self, chat: Chat, history: int, log: TextIO, bar: Any) -> None:
+    def __init__(self, chat: Chat, history: int, log: TextIO, bar: "tqdm[NoReturn]") -> None:
         self._chat, self._history, self._log, self._bar = chat, history, log, bar
         self.replies = self.invalid = 0
 
     def initial_state(self) -> list[str]:
         return []
 
-    def __call__(self, states: Any, agent_states: list[Any]) -> tuple[list[int], list[Any]]:
+    def __call__(
+        self, states: Sequence[Observation], agent_states: list[list[str]]
+    ) -> tuple[list[int], list[list[str]]]:
         moves = list(map(self._move, states, agent_states))
         return [action for action, _ in moves], [history for _, history in moves]
 

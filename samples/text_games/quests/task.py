@@ -1,20 +1,28 @@
-"""A run that scores its net on training games and unseen ones, and the settings of that."""
+"""A task that scores a net on training games and unseen ones, and the settings of that."""
 
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar
+
+import torch
+from torch import nn
 
 from ptan2 import agent
-from ptan2.run import Count, NonNegative, Run, TaskConfig
+from ptan2.run import Count, NonNegative, Task, TaskConfig
+from quests.env import QuestEnv
 from quests.playing import GamesConfig, load_games, report, transcript, wins
 
-__all__ = ["QuestConfig", "QuestRun"]
+__all__ = ["QuestConfig", "QuestTask"]
 
 
 @dataclass
 class QuestConfig(GamesConfig, TaskConfig):
     steps: Count = 40_000
     """The budget in commands."""
+    hints: bool = True
+    """In training, reward +1 for a step towards the goal, and -1 for any other step."""
+    slips: Count = 1
+    """With hints, a training episode is lost after this many steps that earn -1."""
     pass_mark: float | None = 0.9
     """The share of the training games that must be won."""
     pass_margin: NonNegative = 0.0
@@ -27,22 +35,24 @@ class QuestConfig(GamesConfig, TaskConfig):
     unused: ClassVar = "env video eval_episodes"
 
 
-Config = TypeVar("Config", bound=QuestConfig)
-
-
-class QuestRun(Run[Config]):
+class QuestTask(Task[QuestConfig]):
     """Only the training games pick the best policy. It meets the unseen ones once, at the end.
 
     Attributes:
         games: The training games.
     """
 
-    def __init__(self, config: Config, script: str = "python") -> None:
-        super().__init__(config, script)
+    def __init__(self, config: QuestConfig, device: torch.device) -> None:
+        super().__init__(config, device)
         self.games = load_games(config, unseen=False)
 
-    def score(self, net: Any, seed: int, final: bool) -> list[float]:
-        config, player = self.config, agent.GreedyAgent(net, device=self.device)
+    def make_envs(self) -> list[QuestEnv]:
+        """Only one, so that a net gives exactly one score for each admissible command."""
+        config = self.config
+        return [QuestEnv(self.games, config.turns, config.hints, config.slips)]
+
+    def score(self, net: nn.Module, seed: int, final: bool) -> list[float]:
+        config, player = self.config, agent.GreedyAgent(net)
         scores = wins(player, self.games, config.turns, seed)
         if final:
             unseen = load_games(config, unseen=True)
@@ -54,6 +64,6 @@ class QuestRun(Run[Config]):
             report(self.path, played, config)
         return scores
 
-    def show(self, net: Any) -> dict[str, Any]:
-        player = agent.GreedyAgent(net, device=self.device)
+    def show(self, net: nn.Module) -> dict[str, list[float]]:
+        player = agent.GreedyAgent(net)
         return {"scores": [transcript(player, self.games, self.config.turns, self.config.seed)]}
