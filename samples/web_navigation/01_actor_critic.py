@@ -8,18 +8,15 @@ clipped loss. The score is the share of episodes solved.
 from dataclasses import dataclass
 
 import torch
-from clicking.env import ClickEnv
 from clicking.nets import CellPolicy, PageValue, Pixels
-from clicking.run import WebConfig, WebRun
+from clicking.task import WebConfig, WebTask
 
 from ptan2 import agent, experience, losses, nets, optim, returns
-from ptan2.run import Count, Fraction, NonNegative, Positive
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run
 
 
 @dataclass
 class Config(WebConfig):
-    env: str = "click-dialog"
-    """A MiniWoB task that clicks can solve, such as click-tab."""
     channels: Count = 16  # The features that the net computes for each cell.
     gamma: Fraction = 0.5  # The discount per step. A low one makes a wasted click costly.
     lam: Fraction = 0.0  # GAE's λ. With 0, a miss gets no credit for a hit that follows it.
@@ -32,17 +29,17 @@ class Config(WebConfig):
     grad_clip: Positive = 0.5  # The largest norm that a gradient may have.
 
 
-def main(run: WebRun[Config]) -> None:
+def main(run: Run[Config, WebTask]) -> None:
     cfg = run.config
     encoder = Pixels(cfg.channels)
     critic = PageValue(cfg.channels)
     actor = CellPolicy(cfg.channels)
     net = nets.ActorCritic(encoder, actor, critic).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
-    player = agent.DistributionAgent(net, run.device)
-    env = ClickEnv(run.page, cfg.max_clicks)
+    player = agent.DistributionAgent(net)
+    envs = run.make_envs()  # A clicking.env.ClickEnv.
     source = experience.RolloutSource(
-        env, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
+        envs, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
     )
 
     for rollout in run.loop(source, source, net, optimizer=optimizer):
@@ -64,5 +61,5 @@ def main(run: WebRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with WebRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=WebTask) as run:
         main(run)

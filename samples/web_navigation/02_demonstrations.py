@@ -7,18 +7,15 @@ some demonstrated clicks likelier. Those are scripted, unless --dataset names a 
 from dataclasses import dataclass
 
 import torch
-from clicking.env import ClickEnv
 from clicking.nets import CellPolicy, PageValue, Pixels
-from clicking.run import WebConfig, WebRun
+from clicking.task import WebConfig, WebTask
 
 from ptan2 import agent, experience, losses, nets, optim, returns
-from ptan2.run import Count, Fraction, NonNegative, Positive
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run
 
 
 @dataclass
 class Config(WebConfig):
-    env: str = "click-dialog"
-    """A MiniWoB task that clicks can solve, such as click-tab."""
     channels: Count = 16  # The features that the net computes for each cell.
     gamma: Fraction = 0.5  # The discount per step. A low one makes a wasted click costly.
     lam: Fraction = 0.0  # GAE's λ. With 0, a miss gets no credit for a hit that follows it.
@@ -35,18 +32,18 @@ class Config(WebConfig):
     imitation: NonNegative = 1.0  # The weight of the loss on those clicks.
 
 
-def main(run: WebRun[Config]) -> None:
+def main(run: Run[Config, WebTask]) -> None:
     cfg = run.config
-    demonstrations = run.demonstrations(cfg.dataset, cfg.scripted, cfg.gamma)
+    demonstrations = run.task.demonstrations(cfg.dataset, cfg.scripted, cfg.gamma, run.env_seed + 1)
     encoder = Pixels(cfg.channels)
     critic = PageValue(cfg.channels)
     actor = CellPolicy(cfg.channels)
     net = nets.ActorCritic(encoder, actor, critic).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
-    player = agent.DistributionAgent(net, run.device)
-    env = ClickEnv(run.page, cfg.max_clicks)
+    player = agent.DistributionAgent(net)
+    envs = run.make_envs()  # A clicking.env.ClickEnv.
     source = experience.RolloutSource(
-        env, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
+        envs, player, cfg.gamma, cfg.rollout, env_seed=run.env_seed, device=run.device
     )
 
     for rollout in run.loop(source, source, net, optimizer=optimizer, shown=demonstrations):
@@ -71,5 +68,5 @@ def main(run: WebRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with WebRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=WebTask) as run:
         main(run)

@@ -7,7 +7,7 @@ import tyro
 from clicking.env import ClickEnv
 from clicking.page import Page
 
-from ptan2.agent import RandomAgent
+from ptan2 import agent
 from ptan2.errors import InputError
 from ptan2.evaluate import play_episodes
 from ptan2.run import command_line
@@ -34,7 +34,7 @@ def main(cfg: Config) -> None:
         with contextlib.closing(page):
             env = ClickEnv(page, cfg.max_clicks)
             # A seed of its own, or the clicks would be drawn from the same numbers as the problems.
-            player = RandomAgent(env.action_space, seed=cfg.seed + 1)
+            player = agent.RandomAgent(env.action_space, seed=cfg.seed + 1)
             scores = play_episodes(env, player, cfg.episodes, cfg.seed)
         print(f"| {page.task} | {len(scores)} | {sum(scores) / len(scores):.2f} |")
 

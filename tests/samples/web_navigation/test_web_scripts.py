@@ -4,7 +4,7 @@ import signal
 import sys
 
 import pytest
-from clicking import demonstrations, page, run
+from clicking import demonstrations, page, task
 from PIL import Image
 
 from tests.commands import outcome, result, run_script, sample
@@ -20,11 +20,11 @@ def script(number, *args):
 def pages(drawn, monkeypatch):
     made = []
 
-    def make(task):
-        made.append(drawn(task))
+    def make(name):
+        made.append(drawn(name))
         return made[-1]
 
-    monkeypatch.setattr(run, "Page", make)
+    monkeypatch.setattr(task, "Page", make)
     monkeypatch.setattr(page, "Page", make)
     yield made
     assert all(each.closed for each in made)

@@ -1,24 +1,25 @@
-"""The settings of a MiniWoB task, and a run that scores and films a net on it."""
+"""The settings of a MiniWoB task, and scoring and filming a net on it."""
 
 import contextlib
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import gymnasium as gym
+import torch
 from PIL import Image, ImageDraw
+from torch import nn
 
 from clicking import demonstrations, grid
 from clicking.env import ClickEnv
 from clicking.page import Page
 from clicking.scripted import ScriptedAgent
-from ptan2.agent import GreedyAgent
+from ptan2 import agent, experience, offline
 from ptan2.evaluate import Video, play_episodes
-from ptan2.offline import Dataset
-from ptan2.run import Count, NonNegative, Run, TaskConfig
+from ptan2.run import Count, NonNegative, Task, TaskConfig
 
-__all__ = ["WebConfig", "WebRun"]
+__all__ = ["WebConfig", "WebTask"]
 
 _EPISODES_SHOWN = 10
 
@@ -41,50 +42,53 @@ class WebConfig(TaskConfig):
     """Episodes in an evaluation."""
 
 
-Config = TypeVar("Config", bound=WebConfig)
+class WebTask(Task[WebConfig]):
+    """Training and evaluation take turns in one browser."""
 
-
-class WebRun(Run[Config]):
-    """Training and evaluation take turns in one browser, which the run's `with` block closes."""
-
-    def __init__(self, config: Config, script: str = "python") -> None:
-        super().__init__(config, script)
+    def __init__(self, config: WebConfig, device: torch.device) -> None:
+        super().__init__(config, device)
         self.page = Page(config.env)
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        with contextlib.closing(self.page):
-            super().__exit__(kind, error, traceback)
+    def make_envs(self) -> list[ClickEnv]:
+        """Only one, as there is only one browser."""
+        return [ClickEnv(self.page, self.config.max_clicks)]
 
-    def demonstrations(self, folder: str | None, scripted: int, gamma: float) -> Any:
-        """A replay buffer of the folder's clicks, or with no folder of `scripted` new episodes.
+    def demonstrations(
+        self, folder: str | None, scripted: int, gamma: float, seed: int
+    ) -> experience.ExperienceReplayBuffer:
+        """A buffer of the folder's clicks, or with no folder of `scripted` new episodes.
 
-        --play learns nothing, and gets None.
+        --play learns nothing, and gets an empty one.
         """
         if self.config.play:
-            return None
-        env = ClickEnv(self.page, self.config.max_clicks)
+            return experience.ExperienceReplayBuffer(None, 1)
+        (env,) = self.make_envs()
         if folder:
             dataset = demonstrations.load(Path(folder), env)
         else:
-            played = demonstrations.solved_episodes(env, ScriptedAgent(env), self.env_seed + 1)
-            dataset = Dataset(islice(played, scripted), name="The scripted play")
+            played = demonstrations.solved_episodes(env, ScriptedAgent(env), seed)
+            dataset = offline.Dataset(islice(played, scripted), name="The scripted play")
         print(dataset)
         return dataset.buffer(gamma)
 
-    def score(self, net: Any, seed: int, final: bool) -> list[float]:
+    def score(self, net: nn.Module, seed: int, final: bool) -> list[float]:
         """1 for each episode that the likeliest clicks solve."""
-        env, player = self._evaluation_env(), GreedyAgent(net, device=self.device)
+        env, player = self._evaluation_env(), agent.GreedyAgent(net)
         return play_episodes(env, player, self.config.eval_episodes, seed)
 
-    def show(self, net: Any) -> dict[str, Any]:
-        config, player = self.config, GreedyAgent(net, device=self.device)
+    def show(self, net: nn.Module) -> dict[str, list[float]]:
+        config, player = self.config, agent.GreedyAgent(net)
         with contextlib.ExitStack() as stack:
-            env: Any = self._evaluation_env()
+            env: gym.Env[Any, Any] = self._evaluation_env()
             if config.video:
-                env = _Filmed(env, stack.enter_context(contextlib.closing(Video(config.video, 1))))
+                video = stack.enter_context(contextlib.closing(Video(config.video, 1)))
+                env = _Filmed(self._evaluation_env(), video)
             scores = play_episodes(env, player, _EPISODES_SHOWN, config.seed)
         print(f"Solved {sum(scores):g} of {len(scores)} episodes.")
         return {"scores": scores}
+
+    def close(self) -> None:
+        self.page.close()
 
     def _evaluation_env(self) -> ClickEnv:
         """A greedy player would repeat a click that changes nothing, so that ends the episode."""
