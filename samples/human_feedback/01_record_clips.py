@@ -15,7 +15,7 @@ import torch
 from feedback.commands import command
 from feedback.steps import DEFAULT, run_sample
 from feedback.store import Clips, held_out
-from gymnasium import spaces
+from gymnasium import Env, spaces
 from PIL import Image
 
 from ptan2 import agent, envs, experience
@@ -26,10 +26,13 @@ from ptan2.run import command_line, import_extra, read_config
 # The mean number of steps between clips, as a multiple of their length.
 GAP = 2
 
+Clip = list[tuple[np.ndarray, np.ndarray, Any]]
+"""Each step's state, action and picture. A picture is None where none was drawn."""
 
-def record(env: Any, player: agent.BaseAgent, length: int, seed: int) -> Iterator[list[Any]]:
-    """Endless clips of (state, action, picture), none of which spans two episodes."""
-    clip: list[Any] = []
+
+def record(env: Env[Any, Any], player: agent.BaseAgent, length: int, seed: int) -> Iterator[Clip]:
+    """Endless clips, none of which spans two episodes."""
+    clip: Clip = []
     wait = too_short = 0
     for (step,) in experience.ExperienceSource(env, player, steps_count=1, env_seed=seed):
         wait -= 1
@@ -45,7 +48,7 @@ def record(env: Any, player: agent.BaseAgent, length: int, seed: int) -> Iterato
                 clip, too_short, wait = [], 0, np.random.randint(2 * GAP * length)
 
 
-def film(clip: list[Any], path: Path, fps: float) -> None:
+def film(clip: Clip, path: Path, fps: float) -> None:
     with contextlib.closing(Video(path, fps)) as video:
         for _, _, picture in clip[::2]:
             image = Image.fromarray(picture)
@@ -82,7 +85,7 @@ def main() -> None:
     np.random.seed(args.seed)
     policy = load_policy(base)
     options = {**(policy.env_options or {}), "env_id": args.env}
-    env: Any = envs.make(**options, render_mode=None if args.no_videos else "rgb_array")
+    env = envs.make(**options, render_mode=None if args.no_videos else "rgb_array")
     if not isinstance(env.observation_space, spaces.Box):
         raise InputError(f"Clips need Box observations, not {env.observation_space}.")
     # Held-out pairs get the last clips, so that they come from other episodes than the rest.

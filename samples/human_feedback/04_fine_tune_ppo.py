@@ -9,24 +9,22 @@ the agent learns. This keeps the env's reward, uses PPO, and has one round of la
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
-from feedback.run import FineTuneConfig, FineTuneRun
+from feedback.task import FineTuneConfig, FineTuneTask
 
-from ptan2 import agent, envs, experience, losses, nets, optim, returns
+from ptan2 import agent, experience, losses, nets, optim, returns
 from ptan2.presets import ON_POLICY_PRESETS
-from ptan2.run import Count, Fraction, NonNegative, Positive
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run
 
 
 @dataclass
 class Config(FineTuneConfig):
-    env: str = "CartPole-v1"
-    """The Gymnasium id of the env that the clips came from."""
     n_envs: Count = 8  # Envs that are played side by side.
     weight: Positive = 4.0  # The learned reward, which is between 0 and 1, is multiplied by this.
-    normalize_rewards: bool = True  # Scale rewards by the running spread of their returns.
+    normalize_rewards: bool = True  # Scale rewards by the standard deviation of their returns.
     gamma: Fraction = 0.99  # The discount per step.
     lam: Fraction = 0.95  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
     rollout: Count = 256  # Steps of each env between updates.
@@ -41,22 +39,25 @@ class Config(FineTuneConfig):
     presets: ClassVar = ON_POLICY_PRESETS  # Settings for other envs.
 
 
-def main(run: FineTuneRun[Config]) -> None:
+def main(run: Run[Config, FineTuneTask]) -> None:
     cfg = run.config
-    base = run.load_base_net()  # It played the clips, and trust_region/01_ppo.py trained it.
+    base = run.task.load_base_net()  # It played the clips, and trust_region/01_ppo.py trained it.
+    reward = run.task.reward
     # The rewards are on a new scale now, so their normalizer starts afresh.
     scaler = nets.RewardNormalizer(cfg.n_envs) if cfg.normalize_rewards else None
     net = nets.ActorCritic(base.shared, base.actor, base.critic, base.normalizer, scaler)
     net.train().to(run.device)
     weights = list(net.parameters())
     optimizer = torch.optim.Adam(weights, cfg.lr, eps=cfg.adam_eps, fused=True)
-    player = agent.DistributionAgent(net, run.device)
+    player = agent.DistributionAgent(net)
 
-    def with_feedback(states: Any, actions: Any, rewards: np.ndarray, reached: Any) -> np.ndarray:
-        return np.asarray(rewards + cfg.weight * run.reward.bonus(states, actions))
+    def with_feedback(
+        states: np.ndarray, actions: np.ndarray, rewards: np.ndarray, reached: np.ndarray
+    ) -> np.ndarray:
+        return np.asarray(rewards + cfg.weight * reward.bonus(states, actions))
 
     source = experience.RolloutSource(
-        envs.make_many(cfg.env, cfg.n_envs, **run.env_options),
+        run.make_envs(),
         player,
         cfg.gamma,
         cfg.rollout,
@@ -65,7 +66,7 @@ def main(run: FineTuneRun[Config]) -> None:
         shaper=with_feedback,
     )
 
-    for rollout in run.loop(source, source, net, optimizer=optimizer, reward=run.reward):
+    for rollout in run.loop(source, source, net, optimizer=optimizer, reward=reward):
         steps = returns.estimate(net.scale_rewards(rollout), net.value, cfg.lam)
         with torch.no_grad():
             steps.extras["log_probs"] = net(steps.states).log_prob(steps.actions)
@@ -86,5 +87,5 @@ def main(run: FineTuneRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with FineTuneRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=FineTuneTask) as run:
         main(run)

@@ -1,12 +1,15 @@
-"""A run that goes on from a feedback folder's agent, with its reward model."""
+"""A task that goes on from a feedback folder's agent, with its reward model."""
 
 import contextlib
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, cast
+from typing import ClassVar, cast
 
+import gymnasium as gym
 import numpy as np
+import torch
+from torch import nn
 
 from feedback import scripted
 from feedback.reward import RewardModel
@@ -14,13 +17,15 @@ from feedback.steps import DEFAULT, run_missing
 from ptan2 import agent, experience, nets
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
-from ptan2.run import Count, Positive, Run, RunConfig, read_config
+from ptan2.run import Count, GymTask, Positive, RunConfig, read_config
 
-__all__ = ["FineTuneConfig", "FineTuneRun"]
+__all__ = ["FineTuneConfig", "FineTuneTask"]
 
 
 @dataclass(kw_only=True)
 class FineTuneConfig(RunConfig):
+    env: str = "CartPole-v1"
+    """The Gymnasium id of the env that the clips came from."""
     feedback: str | None = None
     """A folder with a fitted reward. By default one is made, by the scripted labeller."""
     steps: Count = 100_000
@@ -29,17 +34,12 @@ class FineTuneConfig(RunConfig):
     """Env steps between evaluations."""
     weight: Positive  # Scores need the learned reward's weight, which the script sets.
 
-    # The net and the env come from the feedback folder, so neither can be changed.
-    unused: ClassVar = (
-        "hidden tanh no_tanh layer_norm no_layer_norm std normalize_states no_normalize_states"
-        " pixels still precision init_from env_kwargs wrapper protocol info_keys"
-    )
+    # The net and the env come from the feedback folder, so neither can be changed. The pass mark
+    # is on another scale than the evaluations, so no run stops at it.
+    unused: ClassVar = "init_from env_kwargs wrapper protocol info_keys pass_margin stop_early"
 
 
-Config = TypeVar("Config", bound=FineTuneConfig)
-
-
-class FineTuneRun(Run[Config]):
+class FineTuneTask(GymTask[FineTuneConfig]):
     """The best policy is the one with the highest sum of the env's reward and the learned one.
 
     With scripted labels, what the labeller wishes for is known. The final score is then the share
@@ -47,8 +47,8 @@ class FineTuneRun(Run[Config]):
     agent's share before fine-tuning.
     """
 
-    def __init__(self, config: Config, script: str = "python") -> None:
-        super().__init__(config, script)
+    def __init__(self, config: FineTuneConfig, device: torch.device) -> None:
+        super().__init__(config, device)
         folder = Path(config.feedback or f"{DEFAULT}-scripted-{config.seed}").resolve()
         if config.feedback is None:
             if config.env != "CartPole-v1":
@@ -63,10 +63,10 @@ class FineTuneRun(Run[Config]):
         self.pass_mark, self.stops_early = config.pass_mark, False
 
     def load_base_net(self) -> nets.ActorCritic:
-        """A new copy of the net that played the clips, on the run's device."""
+        """A new copy of the net that played the clips, on the task's device."""
         return cast(nets.ActorCritic, load_policy(self._base, self.device).net)
 
-    def score(self, net: Any, seed: int, final: bool) -> list[float]:
+    def score(self, net: nn.Module, seed: int, final: bool) -> list[float]:
         if not (final and self.reward.scripted):
             return [
                 float(one.rewards.sum())
@@ -82,14 +82,14 @@ class FineTuneRun(Run[Config]):
         self.figures |= {"The env's score before": old_score, "The env's score after": score}
         return after
 
-    def _as_wished(self, net: Any, seed: int) -> tuple[list[float], float]:
-        episodes, limit = self._episodes(net, seed), self.make_env().spec.max_episode_steps
+    def _as_wished(self, net: nn.Module, seed: int) -> tuple[list[float], float]:
+        episodes, limit = self._episodes(net, seed), gym.spec(self.config.env).max_episode_steps
         shares = [float(scripted.pleased(one.states).sum() / limit) for one in episodes]
         return shares, float(np.mean([one.rewards.sum() for one in episodes]))
 
-    def _episodes(self, net: Any, seed: int) -> list[experience.Rollout]:
+    def _episodes(self, net: nn.Module, seed: int) -> list[experience.Rollout]:
         """One env, since the first of several to finish would be the shortest."""
         with contextlib.closing(self.make_env()) as env:
-            greedy = agent.GreedyAgent(net, device=self.device)
+            greedy = agent.GreedyAgent(net)
             source = experience.EpisodeSource(env, greedy, 1.0, 1, env_seed=seed)
             return [one for (one,) in islice(source, self.config.eval_episodes)]
