@@ -13,12 +13,12 @@ from dataclasses import dataclass
 import torch
 from connect4.models import Judged
 from connect4.networks import AlphaGoZeroNet
-from connect4.run import SelfPlayConfig, SelfPlayRun
 from connect4.source import SelfPlay
+from connect4.task import SelfPlayConfig, SelfPlayTask
 from torch.nn import functional as F
 
 from ptan2 import experience, losses, replay
-from ptan2.run import Count, Positive, Whole
+from ptan2.run import Count, Positive, Run, Whole
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Config(SelfPlayConfig):
     steps_per_update: Positive = 32  # The training frequency: new positions per gradient step.
 
 
-def main(run: SelfPlayRun[Config]) -> None:
+def main(run: Run[Config, SelfPlayTask]) -> None:
     cfg = run.config
     net = AlphaGoZeroNet(cfg.channels).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
@@ -59,5 +59,5 @@ def main(run: SelfPlayRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with SelfPlayRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=SelfPlayTask) as run:
         main(run)

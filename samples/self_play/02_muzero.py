@@ -15,13 +15,13 @@ from typing import Literal
 import torch
 from connect4.models import Imagined
 from connect4.networks import MuZeroNet
-from connect4.run import SelfPlayConfig, SelfPlayRun
 from connect4.source import SelfPlay
+from connect4.task import SelfPlayConfig, SelfPlayTask
 from torch import Tensor
 from torch.nn import functional as F
 
 from ptan2 import experience, losses, replay
-from ptan2.run import Count, NonNegative, Positive, Whole
+from ptan2.run import Count, NonNegative, Positive, Run, Whole
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Config(SelfPlayConfig):
     unroll: Count = 3  # Moves that are imagined in training.
 
 
-def main(run: SelfPlayRun[Config]) -> None:
+def main(run: Run[Config, SelfPlayTask]) -> None:
     cfg = run.config
     net = MuZeroNet(cfg.channels).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
@@ -77,5 +77,5 @@ def main(run: SelfPlayRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with SelfPlayRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=SelfPlayTask) as run:
         main(run)

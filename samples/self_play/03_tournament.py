@@ -10,10 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from connect4.matches import Player, match, searching
+from connect4.matches import Player, fixed_players, match, searching
 from connect4.models import model_of
 from connect4.networks import AlphaGoZeroNet, MuZeroNet
-from connect4.run import fixed_players
 
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy

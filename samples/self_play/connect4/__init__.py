@@ -1,1 +1,1 @@
-"""What the scripts of this chapter share: the game, a tree search, nets, players and a run."""
+"""What the scripts of this chapter share: the game, a tree search, nets, players and a task."""

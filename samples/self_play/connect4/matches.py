@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from connect4 import game
+from connect4.models import Playouts
 from connect4.search import Model, search
 
-__all__ = ["Player", "match", "searching"]
+__all__ = ["Player", "fixed_players", "match", "searching"]
 
 Player = Callable[[np.ndarray], np.ndarray]
 
@@ -34,3 +35,7 @@ def match(one: Player, other: Player, games: int) -> np.ndarray:
         results[going] = won * np.where(ones_turn, 1, -1)
         going, boards, ones_turn = going[~over], boards[~over], ~ones_turn[~over]
     return results
+
+
+def fixed_players(simulations: int) -> dict[str, Player]:
+    return {"random": game.random_moves, "mcts": searching(Playouts(), simulations)}

@@ -8,8 +8,7 @@ import numpy as np
 
 from connect4 import game
 from connect4.search import Model, search
-from ptan2.actions import ProbabilityActionSelector
-from ptan2.experience import ExperienceFirstLast
+from ptan2 import actions, experience
 
 __all__ = ["Position", "SelfPlay", "positions"]
 
@@ -22,7 +21,7 @@ Turn = tuple[np.ndarray, np.ndarray, int]
 
 
 @dataclass(frozen=True)
-class Position(ExperienceFirstLast):
+class Position(experience.ExperienceFirstLast):
     """A board, and as `action` and `reward` the next K moves and whether each won.
 
     Attributes:
@@ -58,7 +57,7 @@ class SelfPlay:
 
     def __init__(self, model: Model, games: int, simulations: int, unroll: int = 1) -> None:
         self._model, self._simulations, self._unroll = model, simulations, unroll
-        self._draw = ProbabilityActionSelector()
+        self._draw = actions.ProbabilityActionSelector()
         self._boards = game.empty(games)
         self._turns: list[list[Turn]] = [[] for _ in range(games)]
         self._ready: list[Position] = []

@@ -1,19 +1,15 @@
-"""A run that scores its net against a fixed opponent, and the settings of that evaluation."""
+"""A task that scores a net against a fixed opponent, and the settings of that evaluation."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
-from connect4 import game
-from connect4.matches import Player, match, searching
-from connect4.models import Playouts, model_of
+from connect4.matches import fixed_players, match, searching
+from connect4.models import model_of
+from connect4.networks import AlphaGoZeroNet
 from connect4.terminal import play_a_person
-from ptan2.run import Count, NonNegative, Run, TaskConfig
+from ptan2.run import Count, NonNegative, Task, TaskConfig
 
-__all__ = ["SelfPlayConfig", "SelfPlayRun", "fixed_players"]
-
-
-def fixed_players(simulations: int) -> dict[str, Player]:
-    return {"random": game.random_moves, "mcts": searching(Playouts(), simulations)}
+__all__ = ["SelfPlayConfig", "SelfPlayTask"]
 
 
 @dataclass(kw_only=True)
@@ -39,13 +35,10 @@ class SelfPlayConfig(TaskConfig):
     unused: ClassVar = "env video eval_from"
 
 
-Config = TypeVar("Config", bound=SelfPlayConfig)
-
-
-class SelfPlayRun(Run[Config]):
+class SelfPlayTask(Task[SelfPlayConfig]):
     """It scores the net together with its search, and --play sets that against a person."""
 
-    def score(self, net: Any, seed: int, final: bool) -> list[float]:
+    def score(self, net: AlphaGoZeroNet, seed: int, final: bool) -> list[float]:
         """1 for a win. A draw counts as a loss."""
         cfg = self.config
         player, wins = searching(model_of(net), cfg.simulations), {}
@@ -55,6 +48,6 @@ class SelfPlayRun(Run[Config]):
                 self.figures[f"Wins against {name}"] = wins[name].mean()
         return list(map(float, wins[cfg.opponent]))
 
-    def show(self, net: Any) -> dict[str, Any]:
+    def show(self, net: AlphaGoZeroNet) -> dict[str, str]:
         player = searching(model_of(net), self.config.simulations)
         return {"verdict": play_a_person(player, person_starts=self.config.seed % 2 == 0)}
