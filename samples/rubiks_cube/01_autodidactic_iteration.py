@@ -13,19 +13,18 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
-from cubing.run import CubeConfig, CubeRun, Scrambles
 from cubing.search import think
+from cubing.source import Scrambles
+from cubing.task import CubeConfig, CubeTask
 from torch.nn import functional as F
 
 from ptan2 import losses, nets
 from ptan2.presets import Presets
-from ptan2.run import Count, Positive
+from ptan2.run import Count, Positive, Run
 
 
 @dataclass
 class Config(CubeConfig):
-    env: str = "2x2"
-    """The cube: 2x2 or 3x3."""
     hidden: tuple[int, ...] = (256, 256)  # The sizes of the dense layers.
     lr: Positive = 2e-3  # Adam's learning rate.
     depth: Count = 14  # Training states are up to this many quarter turns from solved.
@@ -39,8 +38,8 @@ class Config(CubeConfig):
     )
 
 
-def main(run: CubeRun[Config]) -> None:
-    cfg, cube = run.config, run.cube
+def main(run: Run[Config, CubeTask]) -> None:
+    cfg, cube = run.config, run.task.cube
     # It takes each sticker's colour, one-hot, and gives the state's value and a logit per move.
     net = nets.MLP(6 * len(cube.solved), cfg.hidden, 1 + len(cube.moves)).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
@@ -63,5 +62,5 @@ def main(run: CubeRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with CubeRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=CubeTask) as run:
         main(run)

@@ -9,8 +9,8 @@ solutions. The exit code is 1 if none is found.
 import argparse
 from pathlib import Path
 
-from cubing.run import cube_named, solve
-from cubing.search import Guess, blind, guided_by
+from cubing.cube import cube_named
+from cubing.search import Guess, blind, guided_by, solve
 
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy

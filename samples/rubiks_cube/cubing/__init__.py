@@ -1,1 +1,1 @@
-"""What the scripts of this chapter share: the cube, a search, and a run that scores it."""
+"""What the scripts of this chapter share: the cube, its scrambles, a search and a task."""

@@ -6,8 +6,9 @@ import numpy as np
 
 from ptan2.errors import InputError
 
-__all__ = ["Cube"]
+__all__ = ["Cube", "cube_named"]
 
+_SIZES = {"2x2": 2, "3x3": 3}
 # A colour is the number of the face that it starts on, so opposite ones are 3 apart.
 _FACES = "URFDLB"
 _NORMALS = np.array([(0, 1, 0), (1, 0, 0), (0, 0, 1), (0, -1, 0), (-1, 0, 0), (0, 0, -1)])
@@ -96,3 +97,9 @@ class Cube:
         origins = np.where(turning[:, None], along + np.cross(axis, self._stickers), self._stickers)
         sources: np.ndarray = (origins[:, None] == self._stickers).all(axis=2).argmax(axis=1)
         return sources
+
+
+def cube_named(name: str) -> Cube:
+    if name not in _SIZES:
+        raise InputError(f"The cube must be 2x2 or 3x3, not {name!r}.")
+    return Cube(_SIZES[name])

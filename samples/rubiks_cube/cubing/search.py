@@ -2,15 +2,14 @@
 
 import heapq
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cubing.cube import Cube
 
-__all__ = ["blind", "guided_by", "search", "think"]
+__all__ = ["blind", "guided_by", "search", "solve", "think"]
 
 Guess = Callable[[np.ndarray], np.ndarray]
 
@@ -20,14 +19,14 @@ _WIDTH = 16
 _DEPTH_WEIGHT = 0.3
 
 
-def think(net: Any, states: np.ndarray) -> tuple[Tensor, Tensor]:
+def think(net: nn.Module, states: np.ndarray) -> tuple[Tensor, Tensor]:
     """Each state's value, which is minus its distance, and a logit for each move."""
     colours = torch.from_numpy(states).to(next(net.parameters()).device).long()
     out = net(torch.eye(6, device=colours.device)[colours].flatten(-2))
     return out[..., 0], out[..., 1:]
 
 
-def guided_by(net: Any) -> Guess:
+def guided_by(net: nn.Module) -> Guess:
     return torch.no_grad()(lambda states: -think(net, states)[0].cpu().numpy())
 
 
@@ -62,6 +61,17 @@ def search(cube: Cube, start: np.ndarray, guess: Guess, budget: int) -> list[str
         for (path, key), distance in zip(new, distances, strict=True):
             heapq.heappush(frontier, (distance + _DEPTH_WEIGHT * len(path), path, key))
     return None
+
+
+def solve(cube: Cube, scramble: str, guess: Guess, budget: int) -> str | None:
+    """A solution, checked by applying it after the scramble to a solved cube."""
+    moves = search(cube, cube.after(scramble), guess, budget)
+    if moves is None:
+        return None
+    solution = " ".join(moves)
+    if not cube.is_solved(cube.after(f"{scramble} {solution}")):
+        raise RuntimeError(f"The search's answer {solution} does not solve {scramble}.")
+    return solution
 
 
 def _states(keys: list[bytes]) -> np.ndarray:

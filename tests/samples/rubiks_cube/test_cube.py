@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from cubing.cube import Cube
-from cubing.run import Scrambles, solve
-from cubing.search import blind, search
+from cubing.search import blind, search, solve
+from cubing.source import Scrambles
 
 from ptan2.errors import InputError
 from tests.commands import outcome, result, run_script, sample
