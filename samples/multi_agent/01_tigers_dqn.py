@@ -7,18 +7,16 @@ others are just part of the env. The score is their return, in multiples of rand
 from dataclasses import dataclass
 
 import torch
-from arena.run import ArenaConfig, ArenaRun
+from arena.task import ArenaConfig, ArenaTask
 from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, replay, schedules
-from ptan2.run import Count, Fraction, NonNegative, Positive
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run
 
 
 @dataclass
 class Config(ArenaConfig):
-    env: str = "forest"
-    """The world, which the script sets."""
     pass_mark: float | None = 2.0
     """The multiple of random tigers' return that counts as solved."""
     pass_margin: NonNegative = 2.0  # Stop when an evaluation is this far above the pass mark.
@@ -35,22 +33,21 @@ class Config(ArenaConfig):
     eps_steps: Count = 30_000  # Steps over which that share falls.
 
 
-def main(run: ArenaRun[Config]) -> None:
-    cfg = run.config
-    layers = nets.MLP(run.observation_sizes["tiger"], cfg.hidden, run.action_counts["tiger"])
+def main(run: Run[Config, ArenaTask]) -> None:
+    cfg, task = run.config, run.task
+    layers = nets.MLP(task.observation_sizes["tiger"], cfg.hidden, task.action_counts["tiger"])
     net = nn.Sequential(nn.Flatten(), layers).to(run.device)
     q_nets = nn.ModuleDict({"tiger": net})  # The run scores and saves the nets by team.
     target = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
 
     selector = actions.EpsilonGreedyActionSelector()
-    teams = run.against_random({"tiger": agent.DQNAgent(net, selector, run.device)})
+    teams = task.against_random({"tiger": agent.DQNAgent(net, selector)})
     source = experience.MultiAgentSource(
-        run.make_world(), teams, cfg.gamma, cfg.n_steps, teams=["tiger"], env_seed=run.env_seed
+        task.make_world(), teams, cfg.gamma, cfg.n_steps, teams=["tiger"], env_seed=run.env_seed
     )
-    buffer = experience.ExperienceReplayBuffer(
-        source, cfg.replay_size, storage=replay.ArrayStorage()
-    )
+    storage = replay.ArrayStorage()
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=storage)
     batches = replay.BatchStream(
         buffer,
         cfg.batch_size,
@@ -77,5 +74,5 @@ def main(run: ArenaRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with ArenaRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=ArenaTask) as run:
         main(run)

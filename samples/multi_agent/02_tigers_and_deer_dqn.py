@@ -12,18 +12,16 @@ from dataclasses import dataclass
 from itertools import islice
 
 import torch
-from arena.run import ArenaConfig, ArenaRun
+from arena.task import ArenaConfig, ArenaTask
 from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, replay, schedules
-from ptan2.run import Count, Fraction, NonNegative, Positive
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run
 
 
 @dataclass
 class Config(ArenaConfig):
-    env: str = "forest"
-    """The world, which the script sets."""
     pass_mark: float | None = 2.0
     """The multiple of random tigers' return that counts as solved."""
     pass_margin: NonNegative = 99.0  # Stop when an evaluation is this far above the pass mark.
@@ -41,11 +39,11 @@ class Config(ArenaConfig):
     eps_steps: Count = 100_000  # Steps over which that share falls.
 
 
-def main(run: ArenaRun[Config]) -> None:
-    cfg = run.config
+def main(run: Run[Config, ArenaTask]) -> None:
+    cfg, task = run.config, run.task
 
     def q_net(team: str) -> nn.Module:
-        layers = nets.MLP(run.observation_sizes[team], cfg.hidden, run.action_counts[team])
+        layers = nets.MLP(task.observation_sizes[team], cfg.hidden, task.action_counts[team])
         return nn.Sequential(nn.Flatten(), layers)
 
     q_nets = nn.ModuleDict({"tiger": q_net("tiger"), "deer": q_net("deer")}).to(run.device)
@@ -53,9 +51,9 @@ def main(run: ArenaRun[Config]) -> None:
     optimizer = torch.optim.Adam(q_nets.parameters(), cfg.lr, fused=True)
 
     selector = actions.EpsilonGreedyActionSelector()
-    teams = {team: agent.DQNAgent(net, selector, run.device) for team, net in q_nets.items()}
+    teams = {team: agent.DQNAgent(net, selector) for team, net in q_nets.items()}
     source = experience.MultiAgentSource(
-        run.make_world(), teams, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
+        task.make_world(), teams, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )
     buffers = {
         team: experience.ExperienceReplayBuffer(
@@ -96,5 +94,5 @@ def main(run: ArenaRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with ArenaRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=ArenaTask) as run:
         main(run)

@@ -7,12 +7,12 @@ of games in which more of red than of blue are left.
 from dataclasses import dataclass
 
 import torch
-from arena.run import ArenaConfig, ArenaRun
+from arena.task import ArenaConfig, ArenaTask
 from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, replay, schedules
-from ptan2.run import Count, Fraction, NonNegative, Positive
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run
 
 
 @dataclass
@@ -37,22 +37,21 @@ class Config(ArenaConfig):
     eps_steps: Count = 30_000  # Steps over which that share falls.
 
 
-def main(run: ArenaRun[Config]) -> None:
-    cfg = run.config
-    layers = nets.MLP(run.observation_sizes["red"], cfg.hidden, run.action_counts["red"])
+def main(run: Run[Config, ArenaTask]) -> None:
+    cfg, task = run.config, run.task
+    layers = nets.MLP(task.observation_sizes["red"], cfg.hidden, task.action_counts["red"])
     net = nn.Sequential(nn.Flatten(), layers).to(run.device)
     q_nets = nn.ModuleDict({"red": net})  # The run scores and saves the nets by team.
     target = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, fused=True)
 
     selector = actions.EpsilonGreedyActionSelector()
-    teams = run.against_random({"red": agent.DQNAgent(net, selector, run.device)})
+    teams = task.against_random({"red": agent.DQNAgent(net, selector)})
     source = experience.MultiAgentSource(
-        run.make_world(), teams, cfg.gamma, cfg.n_steps, teams=["red"], env_seed=run.env_seed
+        task.make_world(), teams, cfg.gamma, cfg.n_steps, teams=["red"], env_seed=run.env_seed
     )
-    buffer = experience.ExperienceReplayBuffer(
-        source, cfg.replay_size, storage=replay.ArrayStorage()
-    )
+    storage = replay.ArrayStorage()
+    buffer = experience.ExperienceReplayBuffer(source, cfg.replay_size, storage=storage)
     batches = replay.BatchStream(
         buffer,
         cfg.batch_size,
@@ -79,5 +78,5 @@ def main(run: ArenaRun[Config]) -> None:
 
 
 if __name__ == "__main__":
-    with ArenaRun.from_flags(Config, __doc__) as run:
+    with Run.from_flags(Config, __doc__, task=ArenaTask) as run:
         main(run)

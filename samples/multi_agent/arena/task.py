@@ -1,19 +1,23 @@
-"""The settings of a MAgent2 world, and a run that scores its teams against random play."""
+"""The settings of a MAgent2 world, and a task that scores its teams against random play."""
 
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
+
+import torch
+from torch import nn
 
 from arena.worlds import make_world
-from ptan2 import agent
+from ptan2 import agent, experience
 from ptan2.errors import InputError
 from ptan2.evaluate import Video
-from ptan2.experience import MultiAgentSource
-from ptan2.run import Count, Run, TaskConfig
+from ptan2.run import Count, Task, TaskConfig
 
-__all__ = ["ArenaConfig", "ArenaRun"]
+__all__ = ["ArenaConfig", "ArenaTask"]
+
+QNets = nn.ModuleDict | Mapping[str, nn.Module]
 
 
 @dataclass
@@ -28,10 +32,7 @@ class ArenaConfig(TaskConfig):
     unused: ClassVar = "env"
 
 
-Config = TypeVar("Config", bound=ArenaConfig)
-
-
-class ArenaRun(Run[Config]):
+class ArenaTask(Task[ArenaConfig]):
     """Its net is a `ModuleDict` with a Q-net for each team that learns. Others play at random.
 
     Attributes:
@@ -39,8 +40,8 @@ class ArenaRun(Run[Config]):
         action_counts: For each team, how many actions one of its members has.
     """
 
-    def __init__(self, config: Config, script: str = "python") -> None:
-        super().__init__(config, script)
+    def __init__(self, config: ArenaConfig, device: torch.device) -> None:
+        super().__init__(config, device)
         with contextlib.closing(self.make_world()) as world:
             members = {name.rpartition("_")[0]: name for name in world.possible_agents}
             views = {team: world.observation_space(one) for team, one in members.items()}
@@ -54,11 +55,10 @@ class ArenaRun(Run[Config]):
 
     def against_random(self, agents: Mapping[str, agent.BaseAgent]) -> dict[str, agent.BaseAgent]:
         """These teams' agents, and random ones for the rest."""
-        return {team: agent.RandomAgent(space) for team, space in self._actions.items()} | {
-            **agents
-        }
+        at_random = {team: agent.RandomAgent(space) for team, space in self._actions.items()}
+        return {**at_random, **agents}
 
-    def score(self, net: Any, seed: int, final: bool) -> list[float]:
+    def score(self, net: nn.ModuleDict, seed: int, final: bool) -> list[float]:
         """In a battle, 1 for a win. In the forest, the tigers' return over that of random ones."""
         if self.config.env == "battle":
             return [float(game["red left"] > game["blue left"]) for game in self._games(net, seed)]
@@ -72,7 +72,7 @@ class ArenaRun(Run[Config]):
         self.figures["Random tigers' return"] = usual
         return [game["tiger"] / usual for game in hunts]
 
-    def show(self, net: Any) -> dict[str, Any]:
+    def show(self, net: nn.ModuleDict) -> dict[str, float]:
         config = self.config
         with contextlib.ExitStack() as stack:
             world = stack.enter_context(
@@ -87,12 +87,13 @@ class ArenaRun(Run[Config]):
         print("Mean returns:", ", ".join(f"{team} {score:.2f}" for team, score in scores.items()))
         return scores
 
-    def _source(self, world: Any, q_nets: Any, seed: int) -> MultiAgentSource:
-        greedy = {team: agent.GreedyAgent(q_nets[team], device=self.device) for team in q_nets}
+    def _source(self, world: Any, q_nets: QNets, seed: int) -> experience.MultiAgentSource:
+        greedy = {team: agent.GreedyAgent(net) for team, net in q_nets.items()}
         team = list(self._actions)[-1]  # No records are needed, so only one team makes them.
-        return MultiAgentSource(world, self.against_random(greedy), 1, teams=[team], env_seed=seed)
+        players = self.against_random(greedy)
+        return experience.MultiAgentSource(world, players, 1, teams=[team], env_seed=seed)
 
-    def _games(self, q_nets: Any, seed: int) -> list[dict[str, float]]:
+    def _games(self, q_nets: QNets, seed: int) -> list[dict[str, float]]:
         """Each team's mean return in each game, and how many of it were left."""
         games = []
         with contextlib.closing(self.make_world()) as world:
