@@ -6,9 +6,8 @@ and a random command is played in its place.
 """
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NoReturn, TextIO
+from typing import Any, ClassVar, NoReturn, TextIO
 
 import numpy as np
 from quests.chat import Chat, ServerChat, hub_chat, without_key
@@ -60,9 +59,7 @@ class LanguagePlayer(agent.BaseAgent):
     def initial_state(self) -> list[str]:
         return []
 
-    def __call__(
-        self, states: Sequence[Observation], agent_states: list[list[str]]
-    ) -> tuple[list[int], list[list[str]]]:
+    def __call__(self, states: Any, agent_states: list[Any]) -> tuple[list[int], list[Any]]:
         moves = list(map(self._move, states, agent_states))
         return [action for action, _ in moves], [history for _, history in moves]
 

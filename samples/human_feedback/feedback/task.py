@@ -83,7 +83,8 @@ class FineTuneTask(GymTask[FineTuneConfig]):
         return after
 
     def _as_wished(self, net: nn.Module, seed: int) -> tuple[list[float], float]:
-        episodes, limit = self._episodes(net, seed), gym.spec(self.config.env).max_episode_steps
+        limit = cast(int, gym.spec(self.config.env).max_episode_steps)  # CartPole has one.
+        episodes = self._episodes(net, seed)
         shares = [float(scripted.pleased(one.states).sum() / limit) for one in episodes]
         return shares, float(np.mean([one.rewards.sum() for one in episodes]))
 

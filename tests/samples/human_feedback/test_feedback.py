@@ -191,6 +191,13 @@ def test_a_step_out_of_order_says_so(script, flags, cause, folder, capsys):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("flags", ["--pass-margin 1", "--no-stop-early", "--init-from other"])
+def test_fine_tuning_refuses_a_flag_that_would_do_nothing(flags, folder, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run_script(TUNE, flags, "--feedback", folder)
+    assert f"no use for {flags.split()[0]}" in capsys.readouterr().err
+
+
 def test_the_reward_learns_the_labels_but_not_the_held_out_ones(folder, capsys):
     states = torch.randn(200, 6, 4, generator=torch.Generator().manual_seed(0))
     Clips("CartPole-v1", states, torch.zeros(200, 6, dtype=torch.int64)).save(folder)
