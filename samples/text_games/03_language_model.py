@@ -7,7 +7,7 @@ and a random command is played in its place.
 
 import json
 from dataclasses import dataclass
-from typing import Any, ClassVar, TextIO
+from typing import Any, ClassVar, NoReturn, TextIO
 
 import numpy as np
 from quests.chat import Chat, ServerChat, hub_chat, without_key
@@ -16,7 +16,7 @@ from quests.playing import GamesConfig, load_games, report, wins
 from quests.replies import command_in
 from tqdm import tqdm
 
-from ptan2.agent import BaseAgent
+from ptan2 import agent
 from ptan2.errors import InputError
 from ptan2.run import Count, Positive, Script
 
@@ -49,10 +49,10 @@ class Config(GamesConfig):
     unused: ClassVar = "env steps minutes resume"
 
 
-class LanguagePlayer(BaseAgent):
+class LanguagePlayer(agent.BaseAgent):
     """Its agent state is its latest commands."""
 
-    def __init__(self, chat: Chat, history: int, log: TextIO, bar: Any) -> None:
+    def __init__(self, chat: Chat, history: int, log: TextIO, bar: "tqdm[NoReturn]") -> None:
         self._chat, self._history, self._log, self._bar = chat, history, log, bar
         self.replies = self.invalid = 0
 
