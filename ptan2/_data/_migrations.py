@@ -76,10 +76,10 @@ def comparable_settings(config: State) -> State:
 
 
 def run_result(result: State) -> State:
-    """A run's result.json. Release 0.1.0 did not score the last policy, and had one protocol."""
+    """A run's result.json. Release 0.1.0 did not note the last policy's score or the protocol."""
     if result["format_version"] > 1:
         return result
-    return {"last_eval_mean": None, "protocol": "default"} | result
+    return {"last_eval_mean": None, "protocol": None} | result
 
 
 def policy(saved: State) -> State:

@@ -45,7 +45,7 @@ class ScriptConfig:
     out: str | None = None  # The run's folder. By default, a new one under runs/.
     resume: str | None = None  # Go on with the run in this folder. No other flag is needed.
     threads: Count = 1
-    """CPU threads for torch, and for Atari's emulators. Small nets are quickest on one."""
+    """CPU threads for torch, and for any emulators. Small nets are quickest on one."""
     progress: bool = True  # Show a progress bar.
     config: str | None = None  # A TOML file of settings, named as the flags are. Flags win over it.
     preset: str | None = None  # One of the script's named groups of settings.

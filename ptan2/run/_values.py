@@ -6,28 +6,34 @@ pydantic validates them all. What is here is the few ways in which people may wr
 import functools
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import numpy as np
 import torch
-from pydantic import ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic import AfterValidator, ConfigDict, JsonValue, TypeAdapter, ValidationError
 
 from ptan2._util import _checks
 from ptan2.errors import InputError
 
-Count = Annotated[int, Field(ge=1)]
+
+def _range(check: Callable[[str, Any], object]) -> AfterValidator:
+    """The check that the library's parts make of such an argument. The context is its name."""
+    return AfterValidator(lambda value, info: check(info.context, value))
+
+
+Count = Annotated[int, _range(_checks.count)]
 """A whole number of at least 1."""
-Whole = Annotated[int, Field(ge=0)]
+Whole = Annotated[int, _range(functools.partial(_checks.count, minimum=0))]
 """A whole number of at least 0."""
-Fraction = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, _range(_checks.fraction)]
 """A number from 0 to 1."""
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Positive = Annotated[float, _range(_checks.positive)]
 """A finite number above 0."""
-PositiveFraction = Annotated[float, Field(gt=0, le=1)]
+PositiveFraction = Annotated[Fraction, _range(_checks.positive)]
 """A number above 0, and at most 1."""
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, _range(_checks.non_negative)]
 """A finite number of at least 0."""
 
 # config.json holds a setting two levels down, and may have 32 in all.
@@ -73,7 +79,7 @@ def converted(label: str, value: object, hint: object) -> Any:
 def check_range(label: str, value: object, hint: object) -> None:
     """`hint` is a type such as `Count | None`."""
     try:
-        _adapter(hint).validate_python(value)
+        _adapter(hint).validate_python(value, context=label)
     except ValidationError as error:
         raise _refusal(label, value, error) from None
 
@@ -84,7 +90,10 @@ def _adapter(hint: Any) -> TypeAdapter[Any]:
 
 
 def _refusal(label: str, value: object, error: ValidationError) -> InputError:
-    reason = error.errors()[0]["msg"]
+    first = error.errors()[0]
+    if isinstance(ours := first.get("ctx", {}).get("error"), InputError):
+        return ours
+    reason = first["msg"]
     return InputError(f"{label} cannot be {value!r:.80}. {reason[0].upper()}{reason[1:]}.")
 
 

@@ -53,7 +53,8 @@ def read_finished(folder: Path, which: Which) -> Finished | None:
         if result["last_eval_mean"] is None:
             which = "best"
         score = float(result["last_eval_mean" if which == "last" else "eval_mean"])
-        steps, protocol = float(result["steps"]), str(result["protocol"])
+        steps = float(result["steps"])
+        protocol = str(result["protocol"] or config["settings"].get("protocol") or "default")
     if not (math.isfinite(score) and math.isfinite(steps)):
         raise InputError(f"{path} has the score {score} after {steps:g} steps.")
     return Finished(config, score, which, steps, protocol)

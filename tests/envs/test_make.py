@@ -123,4 +123,4 @@ def test_a_module_that_an_installed_namesake_hides_is_named(module, tmp_path, mo
     for name in ("__init__", "mine"):
         (tmp_path / "json" / f"{name}.py").write_text("raise SystemExit('it was run')")
     with pytest.raises(InputError, match=r"The name 'json' means .*json.*rename the one"):
-        envs.make(f"{module}:Mine-v0")
+        envs.make(f"{module}:Hidden-v0")

@@ -195,7 +195,7 @@ def test_a_name_is_read_as_it_was_typed_however_short_the_file(tmp_path, encodin
         config = {"format_version": 1, "script": "a", "settings": {"env": "E", "name": name}}
         (tmp_path / "config.json").write_text(json.dumps(config, ensure_ascii=False), encoding)
         (tmp_path / "a.ini").write_text(f"[a]\nb={name}", encoding)
-        assert read_config(tmp_path) == config
+        assert read_config(tmp_path)["settings"] == config["settings"]
         assert RunFile(tmp_path / "a.ini")["a"]["b"] == name
 
 

@@ -130,7 +130,7 @@ def test_minutes_lift_a_default_budget_but_not_one_that_was_given(file):
         ("hidden = [8, 'x']", "should be a valid integer"),
         ("loss = 'l1'", "'huber' or 'squared'"),
         ("env_kwargs = {day = 2020-01-01}", "not a valid JSON value"),
-        ("lr = -1", "--lr cannot be -1.0. Input should be greater than 0"),
+        ("lr = -1", "--lr must be a finite number above 0"),
         ("lr = nan", "--lr must be a number"),
         ("batch_size = 1e12", "can be at most"),
         ("clip_reward = true", "no use for clip_reward"),

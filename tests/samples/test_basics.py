@@ -150,7 +150,7 @@ def whole(tmp_path_factory):
 
 def test_the_gans_folder_is_whole(whole):
     config = json.loads((whole / "config.json").read_text())
-    assert (config["format_version"], config["settings"]["hidden"]) == (1, 2)
+    assert (config["format_version"], config["settings"]["hidden"]) == (2, 2)
     for name in ("generator_loss", "discriminator_loss"):
         losses = events(whole).Scalars(f"train/{name}")
         assert [event.step for event in losses] == [10, 20]

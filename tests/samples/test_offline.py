@@ -136,7 +136,7 @@ def test_a_trained_policy_is_recorded_on_its_own_env(tmp_path, capsys):
         (DQN, "--cql-temperature 0", "--cql-temperature must be"),
         (DQN, "--cql-weight 0 --cql-budget 1", "must start above 0"),
         (DISCRETE, "--entropy-share 2", "--entropy-share must be"),
-        (CLONE, "--warmup 5", "no use for --warmup"),
+        (CLONE, "--warmup 5", "no flag --warmup"),
         (RECORD, "--epsilon 2", "epsilon must be"),
     ],
     ids=name,

@@ -131,7 +131,7 @@ def test_each_method_learns_a_toy(script, env, tmp_path):
         (
             "trust_region/01",
             "--lam 2",
-            "--lam cannot be 2.0",
+            "--lam must be between 0 and 1",
         ),
         ("trust_region/02", "--env tests.toys:Match-image-v0", "takes no images"),
         ("trust_region/03", "--layer-norm", "not this LayerNorm"),
@@ -142,7 +142,7 @@ def test_each_method_learns_a_toy(script, env, tmp_path):
         ),
         ("black_box/02", "--lr 5", "no flag --lr"),
         ("actor_critic/02", "--normalize-states", "no flag --normalize-states"),
-        ("black_box/03", "--workers 0", "--workers cannot be 0"),
+        ("black_box/03", "--workers 0", "--workers must be"),
     ],
 )
 def test_a_script_that_does_not_fit_says_so_before_training(script, flags, cause, tmp_path, capsys):
