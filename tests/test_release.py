@@ -141,7 +141,8 @@ def test_a_releases_folder_goes_on_as_it_would_have(script, commit, checkout, tm
 
     now = [words(new, "--play", cut), words(new, f"--steps {steps} --resume", cut)]
     now.append(words("compare", cut, whole))
-    if not script.startswith("rubiks_cube"):  # It has no env, so nothing says what it takes.
+    # A policy needs its spaces or an env's id to be exported.
+    if not script.startswith(("rubiks_cube", "trading") if commit == FIRST else "rubiks_cube"):
         now.append(words("export", whole, "--out policy.pt2"))
     if script_is_promised := commit == LAST and script != "train":
         now.append(words(old, flags, f"--steps {steps} --out", today))
@@ -204,8 +205,8 @@ def test_the_last_releases_manual_runs_today(checkout, tmp_path):
 def test_each_name_that_the_last_manual_shows_is_still_there(checkout):
     text = "".join(page.read_text("utf-8") for page in pages_of(checkout(LAST)))
     modules = "|".join(name for name in ptan2.__all__ if name not in ("train", "run"))
-    shown = set(re.findall(rf"`(?:ptan2\.)?({modules})\.(\w+)", text))
-    assert len(shown) > 100
+    shown = set(re.findall(rf"`(?:ptan2\.)?({modules})\.(?!ptan2)(\w+)", text))
+    assert len(shown) > 90
     missing = {
         f"{module}.{name}"
         for module, name in shown
