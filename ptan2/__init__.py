@@ -27,6 +27,7 @@ from ptan2 import (
     returns,
     schedules,
     tabular,
+    values,
 )
 from ptan2._util._version import __version__ as __version__
 
@@ -65,6 +66,7 @@ __all__ = [
     "study",
     "tabular",
     "train",
+    "values",
 ]
 
 
