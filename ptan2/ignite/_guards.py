@@ -13,10 +13,10 @@ from torch import nn
 from ptan2._data._protocols import CountsSteps, State
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks
-from ptan2.errors import DivergedError
+from ptan2.errors import DivergedError, InputError
 from ptan2.ignite._events import EpisodeEvents, EvaluationEvents, clock, loss_of, register
 from ptan2.losses import q_target
-from ptan2.nets import Categorical
+from ptan2.nets import Categorical, Recurrent
 from ptan2.records import Batch
 
 
@@ -105,10 +105,14 @@ class SupportWatch:
 
     The projection clips them silently, and the agent can then no longer tell good from better.
     The engine's batches must be `Batch`es. For a critic of (states, actions), give its `actor`.
+    `net` is a `Categorical`, which may be inside a `Masked`, a `Recurrent` or both.
     """
 
-    def __init__(self, net: Categorical, every: int = 100, actor: nn.Module | None = None) -> None:
-        self._net, self._actor = net, actor
+    def __init__(self, net: nn.Module, every: int = 100, actor: nn.Module | None = None) -> None:
+        heads = [layer for layer in net.modules() if isinstance(layer, Categorical)]
+        if not heads:
+            raise InputError(f"This {type(net).__name__} has no Categorical, and so no support.")
+        self._net, self._categorical, self._actor = net, heads[0], actor
         self._every = _checks.count("every", every)
         self._streak, self._warned = 0, False
 
@@ -120,12 +124,15 @@ class SupportWatch:
             return
         batch = cast(Batch, engine.state.batch)
         with torch.no_grad(), separate_globals(0):  # So that watching changes no noise.
+            net = copy.deepcopy(self._net).eval()
+            if isinstance(net, Recurrent):
+                batch, net = net.unroll(batch), net.head
             inputs = batch.next_states
             if self._actor is not None:
                 inputs = inputs, copy.deepcopy(self._actor).eval()(inputs)
-            next_q = copy.deepcopy(self._net).eval()(inputs)
+            next_q = net(inputs)
         targets = q_target(batch.rewards, batch.discounts, next_q)
-        v_min, v_max = self._net.support[[0, -1]].tolist()
+        v_min, v_max = self._categorical.support[[0, -1]].tolist()
         slack = 1e-3 * (v_max - v_min)
         outside = ((targets < v_min - slack) | (targets > v_max + slack)).float().mean().item()
         self._streak = self._streak + 1 if outside > 0.05 else 0

@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -11,7 +12,7 @@ from ignite.engine import Engine, Events
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
-from ptan2 import actions, agent, ignite, nets, replay, schedules
+from ptan2 import actions, agent, experience, ignite, masks, nets, replay, schedules
 from ptan2.errors import DivergedError, InputError
 from ptan2.experience import Batch, ExperienceSourceFirstLast
 from ptan2.ignite import EpisodeEvents, EvaluationEvents, PeriodEvents
@@ -162,6 +163,23 @@ def test_a_clipped_support_gives_one_warning(reward, count, recwarn):
         [Batch.from_records([record(0, reward=reward)])] * 20
     )
     assert ["v_min=-1 and v_max=1" in str(w.message) for w in recwarn] == [True] * count
+
+
+@pytest.mark.parametrize("memory", [False, True])
+def test_a_support_is_watched_through_masks_and_a_memory(memory):
+    env = masks.ActionMasks(gym.make("Taxi-v4"))  # A step costs 1, which is far below the support.
+    encoder = nets.encoder_for(masks.inner_space(env.observation_space), [4])
+    body = nn.Sequential(nn.Identity() if memory else encoder, nn.Linear(4, 6 * 3))
+    net = masks.Masked(nets.Categorical(body, 3, -0.1, 0.1))
+    player = agent.RandomAgent(env.action_space)
+    if memory:
+        net = nets.Recurrent(encoder, 4, net)
+        source = experience.SequenceSource(env, agent.RecurrentAgent(net, player), 0.9, 4)
+    else:
+        source = ExperienceSourceFirstLast(env, player, 0.9)
+    batch = Batch.from_records(list(itertools.islice(source, 5)))
+    with pytest.warns(UserWarning, match="100% of the targets fall outside"):
+        engine_with(ignite.SupportWatch(net, every=1)).run([batch] * 3)
 
 
 def test_event_files_sort_by_age_however_soon_a_run_restarts(tmp_path):
