@@ -134,6 +134,29 @@ ATARI_DQN_PRESETS = DQN_PRESETS.plus({
     ),
 })  # fmt: skip
 
+_ATARI_SUPPORT = dict(atoms=26, v_min=-5.0, v_max=20.0)
+
+# For the DQN agents of `ptan2 train`.
+DQN_RECIPE_PRESETS = DQN_PRESETS.plus(BONUS_PRESETS.by_env).plus({
+    # The best play averages -6.5 and a failure costs 15, so the mark is nine successes in ten.
+    "ptan2/BitFlipping-v0": dict(
+        steps=50_000, pass_mark=-7.35, pass_margin=0.5, eval_episodes=100, n_envs=8, hidden=(256,),
+        lr=1e-3, batch_size=128, gamma=0.9, n_steps=1, steps_per_update=4, target_period=100,
+        eps_steps=10_000, eps_final=0.1, v_min=-10.0, v_max=0.0,
+    ),
+    # One set for every game. It is made for half an hour on two cores, of which one emulates a
+    # step of each env while the other makes one update.
+    "atari": dict(
+        steps=2_000_000, eval_every=500_000, checkpoint_seconds=300.0, n_envs=16,
+        steps_per_update=16, updates_per_collect=1, act_ahead=True, replay_size=200_000,
+        lr=1e-3, weight_decay=0.1, average=200, target_period=200, double=False,
+        stream_layers=0, noisy_encoder=False, sigma0=0.5, noisy_eps=0.01, first_spread=1.0,
+        **_ATARI_SUPPORT,
+    ),
+    # Pong keeps its pass mark and its evaluations, but not the samples' narrower support.
+    "pong": dict(steps=2_000_000, **_ATARI_SUPPORT),
+})  # fmt: skip
+
 # The penalty competes with the TD loss, so its weight goes with the size of the env's rewards.
 OFFLINE_PRESETS = CONTROL_PRESETS.plus({
     "CartPole-v1": dict(steps=6000, hidden=(64, 64)),

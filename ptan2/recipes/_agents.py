@@ -13,6 +13,7 @@ from ptan2 import envs
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks
 from ptan2.errors import InputError
+from ptan2.recipes._dqn_rules import DQN_NAMES, DQNFeatures
 from ptan2.run import Peek, Run, read_config
 
 SCRIPT = "ptan2 train"
@@ -27,11 +28,10 @@ def recipe_for(agent: str) -> ModuleType:
     """The module that trains this agent. An unknown name is an `InputError` with a suggestion."""
     first, *added = agent.split("+")
     if first not in _ADDITIONS:
-        dqn = _load("dqn")
-        if first not in (*dqn.BASES, *dqn.PAPERS):
-            raise _unknown_agent(first, [*_ADDITIONS, *dqn.PAPERS, *dqn.BASES])
-        dqn.Features.of(agent)  # It checks the additions.
-        return dqn
+        if first not in DQN_NAMES:
+            raise _unknown_agent(first, [*_ADDITIONS, *DQN_NAMES])
+        DQNFeatures.of(agent)  # It checks the additions.
+        return _load("dqn")
     names = [first, *(f"{first}+{word}" for word in _ADDITIONS[first])]
     if agent not in names:
         hint = _checks.did_you_mean(added[0], _ADDITIONS[first], first + "+{}")

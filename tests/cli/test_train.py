@@ -11,7 +11,8 @@ from ptan2 import train
 from ptan2.agent import DQNAgent
 from ptan2.evaluate import load_policy
 from ptan2.nets import PatchEncoder
-from ptan2.recipes.dqn import Config, Features
+from ptan2.recipes import DQNFeatures
+from ptan2.recipes.dqn import Config
 from tests.commands import median_passes, outcome, part, ptan2, result, rows, run_script, sample
 from tests.toys import DEVICES, plain
 
@@ -35,7 +36,7 @@ AGENTS += ["qr", "iqn", "noisy_duelingqr+per", "noisy_duelingiqn+per"]
     ],
 )
 def test_a_papers_name_stands_for_its_parts(short, long):
-    assert Features.of(short) == Features.of(long) != Features.of("dqn")
+    assert DQNFeatures.of(short) == DQNFeatures.of(long) != DQNFeatures.of("dqn")
 
 
 @pytest.mark.parametrize("name", AGENTS)
@@ -219,7 +220,7 @@ def test_a_run_folder_is_whole(tmp_path, monkeypatch):
     ptan2("train CartPole-v1 --steps 1100 --name ../x --lr 0.002")
     (folder,) = (tmp_path / "runs").iterdir()
     config = json.loads((folder / "config.json").read_text())
-    assert (config["format_version"], config["settings"]["lr"]) == (1, 0.002)
+    assert (config["format_version"], config["settings"]["lr"]) == (2, 0.002)
     assert torch.__version__.startswith(config["versions"]["torch"])
     assert (folder / "episodes.csv").read_text().startswith("episode,step,reward,length,seconds\n")
     episodes = [list(map(float, row)) for row in rows(folder)]
@@ -241,7 +242,7 @@ def test_a_time_budget_ends_even_a_warm_up(tmp_path):
     [
         ("CartPol-v1", "Did you mean 'CartPole-v1'"),
         ("Pendulum-v1 --agent dqn", "Choose an agent from sac, td3, ppo"),
-        ("--gamma 1.5", "--gamma must be between 0 and 1"),
+        ("--gamma 1.5", "--gamma cannot be 1.5. Input should be less than or equal to 1."),
         ("--gamma high", "--gamma"),
         ("--lr nan", "--lr"),
         ("--device cuda:99", "'cuda:99' is not available"),
@@ -253,6 +254,8 @@ def test_a_time_budget_ends_even_a_warm_up(tmp_path):
         ("--agent c51+iqn", "in one way"),
         ("--agent drqn --one-step-weight 1", "only n-step rewards"),
         ("--learn-from curiosity", "needs a --bonus"),
+        ("--tau 0", "--tau cannot be 0.0. Input should be greater than 0."),
+        ("--eps-knee-steps 10000", "must be below --eps-steps"),
         ("--cql-weight 1", "needs a --dataset"),
         ("--dataset a.npz", "nothing to explore"),
         ("--dataset a.npz --agent dqn --bonus rnd", "nothing to explore"),

@@ -102,11 +102,12 @@ def test_the_loss_is_blind_to_an_action_that_is_never_legal(name, double):
     settings = dict(agent=name, double=double, masks=True, v_min=-3, v_max=3, warmup=50, n_steps=2)
     settings["one_step_weight"] = float("memory" not in name)
     run = Run(dqn.Config(env="MaskedDoors-v0", hidden=(8,), device="cpu", **settings))
-    net = dqn.make_net(run)
+    cfg, kind = run.config, dqn.value_kind(run)
+    net = dqn.make_net(run, kind)
     player = agent.DQNAgent(net, lambda scores: scores.argmax(1))
     if "memory" in name:
         player = agent.RecurrentAgent(net, agent.RandomAgent(run.action_space))
-    (batch,) = islice(dqn.make_data(run, None, player, None)[1], 1)
+    (batch,) = islice(dqn.played_data(run, player, None)[1], 1)
 
     tempted = copy.deepcopy(net)
     *_, head = (layer for key, layer in tempted.named_modules() if key.endswith((".1", ".head")))
@@ -115,7 +116,7 @@ def test_the_loss_is_blind_to_an_action_that_is_never_legal(name, double):
 
     def loss_of(net):
         torch.manual_seed(0)
-        return dqn.Loss(run.config, net, net)(batch)[0].item()
+        return dqn.batch_loss(cfg, cfg.features, kind, net, net, None, batch)[0].item()
 
     assert 0 < loss_of(net) < np.inf
     assert loss_of(tempted) == pytest.approx(loss_of(net), rel=1e-5)
