@@ -13,10 +13,9 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from ptan2 import actions, agent, collect, envs, losses, masks, nets, optim, replay
+from ptan2 import actions, agent, experience, losses, masks, nets, optim, replay
 from ptan2.errors import InputError
 from ptan2.presets import BTR_PRESETS
-from ptan2.records import Batch
 from ptan2.run import Count, Fraction, NonNegative, Positive, Run, RunConfig, Whole
 
 __all__ = ["Config", "main"]
@@ -83,14 +82,14 @@ def main(run: Run[Config]) -> None:
     learn = optim.Update(loss_of, optimizer, grad_clip=cfg.grad_clip)
 
     selector = actions.EpsilonGreedyActionSelector(epsilon_at(cfg, 0))
-    policy = agent.DQNAgent(net, selector, run.device)
+    policy = agent.DQNAgent(net, selector)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, masks=cfg.masks)
-    env = envs.make_many(cfg.env, cfg.n_envs, **run.env_options)
-    source = collect.ExperienceSourceFirstLast(
+    env = run.make_envs()
+    source = experience.ExperienceSourceFirstLast(
         env, player, cfg.gamma, steps_count=cfg.n_steps, env_seed=run.env_seed
     )
-    storage = replay.storage_for(cfg.env, cfg.ram, cfg.store)
-    buffer = replay.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha, storage=storage)
+    storage = run.storage()
+    buffer = experience.PrioritizedReplayBuffer(source, cfg.replay_size, cfg.alpha, storage=storage)
     batches = replay.BatchStream(
         buffer,
         cfg.batch_size,
@@ -129,7 +128,10 @@ def make_q_net(run: Run[Config]) -> nets.ImplicitQuantiles:
 
 
 def batch_loss(
-    cfg: Config, online: nets.ImplicitQuantiles, frozen: nets.ImplicitQuantiles, batch: Batch
+    cfg: Config,
+    online: nets.ImplicitQuantiles,
+    frozen: nets.ImplicitQuantiles,
+    batch: experience.Batch,
 ) -> tuple[Tensor, Tensor]:
     """The mean loss, and each record's new priority."""
 

@@ -14,11 +14,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from ptan2 import agent, collect, losses, masks, nets, optim, returns, schedules
+from ptan2 import agent, collect, experience, losses, masks, nets, optim, returns, schedules
 from ptan2.errors import InputError
 from ptan2.presets import ON_POLICY_PRESETS
-from ptan2.records import Rollout
-from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run
+from ptan2.run import Count, Fraction, NetOptions, NonNegative, Positive, Run, RunConfig
 
 Net = nets.ActorCritic | nets.RecurrentActorCritic
 
@@ -36,8 +35,8 @@ PRESETS = ON_POLICY_PRESETS.plus({
 })  # fmt: skip
 
 
-@dataclass
-class Config(PixelConfig):
+@dataclass(kw_only=True)
+class Config(NetOptions, RunConfig):
     agent: str = "ppo"
     """ppo, or ppo+memory for an env in which one observation does not tell the whole state."""
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
@@ -45,7 +44,6 @@ class Config(PixelConfig):
     n_envs: Count = 8  # Envs that are played side by side.
 
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
     tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
     std: Positive = 0.5  # The first spread of continuous actions, where the bounds are ±1.
     normalize_states: bool = True  # Scale observations by their running mean and spread.
@@ -61,7 +59,6 @@ class Config(PixelConfig):
     lr: Positive = 1e-3  # Adam's learning rate.
     lr_steps: Count | None = None  # Lower the rate steadily to --lr-final over this many env steps.
     lr_final: NonNegative = 0.0  # The rate from --lr-steps on.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     clip: Positive = 0.2  # The loss stops rewarding a probability that moves by this share.
     target_kl: Positive | None = None
     """Stop learning from a rollout once the policy has moved by this KL divergence."""
@@ -94,16 +91,8 @@ class Config(PixelConfig):
 
 def make_net(run: Run[Config]) -> Net:
     cfg = run.config
-    space = masks.inner_space(run.observation_space) if cfg.masks else run.observation_space
-    encoder = nets.encoder_for(
-        space,
-        cfg.hidden[:1] if cfg.recurrent else cfg.hidden,
-        cfg.layer_norm,
-        run.patch_encoder(),
-        cfg.tanh,
-        normalize=cfg.normalize_states,
-        text=True,
-    )
+    hidden = cfg.hidden[:1] if cfg.recurrent else cfg.hidden
+    encoder = run.encoder(hidden, normalize=cfg.normalize_states, text=True)
     if not cfg.recurrent:
         return add_heads(run, encoder)
     memories = spaces.Box(-1, 1, (cfg.memory,))
@@ -122,15 +111,15 @@ def add_heads(run: Run[Config], encoder: Any) -> nets.ActorCritic:
     return net
 
 
-def make_source(run: Run[Config], net: Net) -> collect.RolloutSource:
+def make_source(run: Run[Config], net: Net) -> experience.RolloutSource:
     cfg = run.config
     player: agent.BaseAgent
     if isinstance(net, nets.RecurrentActorCritic):
-        choosing = agent.DistributionAgent(net.head, run.device)
-        player = agent.RecurrentAgent(net, choosing, run.device)
+        choosing = agent.DistributionAgent(net.head)
+        player = agent.RecurrentAgent(net, choosing)
     else:
-        player = agent.DistributionAgent(net, run.device)
-    return collect.RolloutSource(
+        player = agent.DistributionAgent(net)
+    return experience.RolloutSource(
         run.make_envs(),
         player,
         cfg.gamma,
@@ -166,7 +155,7 @@ def main(run: Run[Config]) -> None:
 
     update = optim.Update(loss_of, optimizer, compile=cfg.compile, grad_clip=cfg.grad_clip)
 
-    def learn_once(rollout: Rollout, steps: returns.Estimates) -> Tensor:
+    def learn_once(rollout: experience.Rollout, steps: returns.Estimates) -> Tensor:
         """One pass over the rollout. It returns the mean KL divergence from the policy of play."""
         if cfg.recurrent:
             batches = collect.sequence_minibatches(rollout, steps, cfg.batch_size, cfg.unroll)

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ptan2 import actions, agent, collect, ignite, losses, masks, nets, optim, returns, schedules
+from ptan2 import actions, agent, experience, ignite, losses, masks, nets, optim, returns, schedules
 from ptan2.errors import InputError
 from ptan2.presets import Presets
-from ptan2.run import Count, Fraction, PixelConfig, Positive, Run
+from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig
 
 __all__ = ["Config", "main"]
 
@@ -24,7 +24,7 @@ PRESETS = Presets({
 
 
 @dataclass(kw_only=True)
-class Config(PixelConfig):
+class Config(NetOptions, RunConfig):
     agent: str = "pqn"  # The algorithm's name.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     eval_every: Count = 10_000  # Env steps between evaluations.
@@ -38,7 +38,6 @@ class Config(PixelConfig):
     epochs: Count = 4  # Passes over each rollout.
     batch_size: Count = 128  # Records in a gradient step.
     lr: Positive = 2.5e-4  # Adam's learning rate.
-    adam_eps: Positive = 1e-8  # Adam's ε.
     grad_clip: Positive = 10.0  # The largest norm that a gradient may have.
     eps_start: Fraction = 1.0  # The share of random actions, ε, at the start.
     eps_final: Fraction = 0.05  # ε at the end.
@@ -56,15 +55,14 @@ class Config(PixelConfig):
 def main(run: Run[Config]) -> None:
     cfg = run.config
     run.require_discrete("PQN")
-    space = masks.inner_space(run.observation_space) if cfg.masks else run.observation_space
-    encoder = nets.encoder_for(space, cfg.hidden, cfg.layer_norm, run.patch_encoder(), text=True)
+    encoder = run.encoder(cfg.hidden, text=True)
     q_net = nn.Sequential(encoder, nn.Linear(encoder.out_features, run.action_count))
     net = (masks.Masked(q_net) if cfg.masks else q_net).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 
     selector = actions.EpsilonGreedyActionSelector()
-    player = agent.DQNAgent(net, selector, run.device)
-    source = collect.RolloutSource(
+    player = agent.DQNAgent(net, selector)
+    source = experience.RolloutSource(
         run.make_envs(),
         player,
         cfg.gamma,

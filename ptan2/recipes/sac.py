@@ -10,29 +10,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
-from ptan2 import agent, collect, losses, nets, optim, replay
+from ptan2 import agent, experience, losses, nets, optim, replay
 from ptan2.errors import InputError
-from ptan2.records import Batch
-from ptan2.run import Count, Fraction, Positive, PositiveFraction, Run, RunConfig, Whole
+from ptan2.presets import Presets
+from ptan2.run import Count, Fraction, GymConfig, Positive, PositiveFraction, ReplayOptions, Run
 
 __all__ = ["Config", "main"]
 
-PRESETS = {
-    "Pendulum-v1": dict(
-        steps=60_000, eval_every=1000, hidden=(128, 128), normalize_states=False, gamma=0.98,
-        lr=0.002, batch_size=128, replay_size=100_000, tau=0.01,
-    ),
-}  # fmt: skip
+PRESETS = Presets({"Pendulum-v1": dict(steps=60_000, eval_every=1000)})
 
 # Updates between two that add their batch to the observations' running mean and spread.
 TRACK_EVERY = 16
 
 
 @dataclass(kw_only=True)
-class Config(RunConfig):
+class Config(ReplayOptions, GymConfig):
     agent: str = "sac"
     """sac, or sac+her for hindsight replay on a goal env, which has a compute_reward method."""
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
@@ -54,17 +48,13 @@ class Config(RunConfig):
     compile: bool = False  # Compile the updates. That takes up to a minute, and makes them quicker.
 
     batch_size: Count = 256  # Records in an update.
-    replay_size: Count | None = None
+    replay_size: Count | None = None  # type: ignore[assignment]
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
-    warmup: Whole = 1000  # Learning starts after this many random steps.
-    warmup_hold: Count = 1  # Steps that each of those random actions is kept for, on average.
-    steps_per_update: Positive = 1.0  # The training frequency: env steps per gradient step.
-    updates_per_collect: Count = 1  # Gradient steps in a row, between collections.
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
-    presets: ClassVar = PRESETS  # Tuned settings for some envs.
+    presets: ClassVar = PRESETS  # Pendulum's budget.
     adjustable: ClassVar[str] = "compile"  # A resumed run may set it anew.
-    unused: ClassVar[str] = "episodic_life ram frame_size"  # These are for Atari games.
+    unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 
     def check(self) -> None:
         super().check()
@@ -78,21 +68,16 @@ class Config(RunConfig):
             )
 
 
-def make_encoder(cfg: Config, space: spaces.Space[Any]) -> Any:
-    return nets.encoder_for(
-        space, cfg.hidden, cfg.layer_norm, tanh=cfg.tanh, normalize=cfg.normalize_states, text=True
-    )
-
-
 def make_critic(run: Run[Config]) -> nn.Module:
     """A net from a pair (states, actions) to Q-values, [B]."""
-    encoder = make_encoder(run.config, spaces.Tuple([run.observation_space, run.action_space]))
+    cfg = run.config
+    encoder = run.encoder(cfg.hidden, with_actions=True, normalize=cfg.normalize_states, text=True)
     return nn.Sequential(encoder, nn.Linear(encoder.out_features, 1), nn.Flatten(0))
 
 
 def make_data(
     run: Run[Config], policy: agent.BaseAgent
-) -> tuple[collect.ExperienceSourceFirstLast, replay.BatchStream]:
+) -> tuple[experience.ExperienceSourceFirstLast, replay.BatchStream]:
     """The source that plays, and batches from the buffer that it fills."""
     cfg = run.config
     env, hindsight = run.make_envs(), None
@@ -100,25 +85,20 @@ def make_data(
         hindsight = replay.Hindsight(env, cfg.gamma, cfg.n_steps, goals=cfg.her_goals)
         env = hindsight.envs
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
-    source = collect.ExperienceSourceFirstLast(
+    source = experience.ExperienceSourceFirstLast(
         env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )
     size = cfg.replay_size or replay.size_for(run.observation_space)
-    storage = replay.ArrayStorage()
-    return source, replay.BatchStream(
-        replay.ExperienceReplayBuffer(source, size, storage=storage, hindsight=hindsight),
-        cfg.batch_size,
-        warmup=cfg.warmup,
-        steps_per_update=cfg.steps_per_update,
-        updates_per_collect=cfg.updates_per_collect,
-        device=run.device,
+    buffer = experience.ExperienceReplayBuffer(
+        source, size, storage=run.storage(), hindsight=hindsight
     )
+    return source, replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
 
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
     space = run.require_continuous()
-    encoder = make_encoder(cfg, run.observation_space)
+    encoder = run.encoder(cfg.hidden, normalize=cfg.normalize_states, text=True)
     head = nets.SquashedPolicy(encoder.out_features, space.low, space.high)
     actor = nn.Sequential(encoder, head).to(run.device)
     critics = nn.ModuleList([make_critic(run), make_critic(run)]).to(run.device)
@@ -129,7 +109,7 @@ def main(run: Run[Config]) -> None:
     actor_weights = [*actor.parameters(), *([log_temperature] if cfg.tune_temperature else [])]
     actor_optimizer = torch.optim.Adam(actor_weights, cfg.lr, eps=cfg.adam_eps, fused=True)
     critic_optimizer = torch.optim.Adam(critics.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
-    source, batches = make_data(run, agent.DistributionAgent(actor, run.device))
+    source, batches = make_data(run, agent.DistributionAgent(actor))
 
     def try_out(states: Any, judges: nn.ModuleList) -> tuple[Tensor, Tensor]:
         """Draw an action for each state, and return its lower Q-value and its log-probability."""
@@ -137,7 +117,7 @@ def main(run: Run[Config]) -> None:
         drawn = policy.rsample()
         return torch.minimum(*(judge((states, drawn)) for judge in judges)), policy.log_prob(drawn)
 
-    def critic_loss(batch: Batch) -> Tensor:
+    def critic_loss(batch: experience.Batch) -> Tensor:
         with torch.no_grad():
             next_q, next_log_probs = try_out(batch.next_states, target.target_model)
             targets = losses.sac_target(

@@ -27,7 +27,9 @@ BITS = dict(env="ptan2/BitFlippingContinuous-v0", env_kwargs={"bits": 4})
 
 def test_sac_is_its_sample_to_the_last_bit(tmp_path):
     flags = "--steps 420 --warmup 380 --eval-episodes 1 --device cpu --no-progress --out"
-    commands.ptan2("train Pendulum-v1 --agent sac", flags, tmp_path / "recipe")
+    samples = "--hidden 128 128 --no-normalize-states --gamma 0.98 --lr 0.002 --batch-size 128"
+    samples += " --replay-size 100000 --tau 0.01"
+    commands.ptan2("train Pendulum-v1 --agent sac", samples, flags, tmp_path / "recipe")
     run_script(sample("trust_region/04"), flags, tmp_path / "sample")
     assert outcome(tmp_path / "recipe") == outcome(tmp_path / "sample")
     for name in ("critics", "target", "temperature"):
@@ -170,6 +172,8 @@ def test_every_setting_changes_what_is_learned(agent, tmp_path):
         (dict(agent="td3", her_goals=2), r"needs --agent td3\+her"),
         (dict(agent="td3", tau=0), "--tau"),
         (dict(agent="sac", target_entropy=1), "--target-entropy"),
+        (dict(agent="sac", store="compressed"), "no use for store"),
+        (dict(agent="td3", ram=True), "td3 has no setting ram"),
         (dict(agent="sac", masks=True), "masks"),
         (dict(BITS, agent="sac+her", her_goals=10**9), "at most 1,000"),
     ],
