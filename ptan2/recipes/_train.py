@@ -1,7 +1,7 @@
 """Training with a recipe, from Python's keywords or from the flags of `ptan2 train`."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ptan2.errors import InputError
@@ -13,6 +13,9 @@ from ptan2.recipes._agents import (
     run_recipe,
 )
 from ptan2.run import Run, command_line, peek
+from ptan2.run._config import flag_of
+from ptan2.run._envs import MakeEnv
+from ptan2.run._given import read_flags
 
 _USAGE = """ptan2 train ENV --agent NAME: train an agent. These are the flags of {agent}.
 
@@ -23,7 +26,7 @@ continuous ones, or ppo for any.
 
 
 def train(
-    env: str | Callable[..., Any] | None = None, agent: str | None = None, **settings: Any
+    env: str | MakeEnv | None = None, agent: str | None = None, **settings: object
 ) -> dict[str, Any]:
     """Do what `ptan2 train` does, and return what the run's result.json holds.
 
@@ -63,18 +66,18 @@ def train(
 
 def train_from_flags(args: Sequence[str]) -> None:
     """`ptan2 train`, given the words that follow those two. Bad input exits with one line."""
-    if args and not args[0].startswith("-"):
-        args = ["--env", *args]
-    elif len(args) > 2 and args[0] == "--agent" and not args[2].startswith("-"):
-        args = [*args[:2], "--env", *args[2:]]
+    flags = read_flags(args)
+    # Of two flags with one name, the later holds. So each correction goes at the end.
+    if len(flags.get("agent", ())) == 2 and "env" not in flags:  # As in --agent td3 Pendulum-v1.
+        agent, env = flags["agent"]
+        args = [*args, "--agent", agent, "--env", env]
     with command_line():
         request = peek(args)
         agent = choose_agent(request)
         recipe = recipe_for(agent)
-        flags = [word.partition("=")[0] for word in args if word.startswith("--")]
-        refuse_settings_of_others(agent, flags)
+        refuse_settings_of_others(agent, map(flag_of, flags))
     if request.agent is not None:  # It may be that of --init-from, which the recipe does not read.
-        args = ["--agent", request.agent, *args]
+        args = [*args, "--agent", request.agent]
     description = _USAGE.format(agent=agent) + (recipe.__doc__ or "")
     with Run.from_flags(recipe.Config, description, args, SCRIPT) as run:
         run_recipe(run)

@@ -63,6 +63,7 @@ def agent_in(folder):
         ("Aim-multi-v0", "ppo"),
         ("--agent td3", "td3"),
         ("--agent td3 Aim-v0", "td3"),
+        ("--seed 1 --agent=td3 Aim-v0", "td3"),
     ],
 )
 def test_help_shows_the_agent_that_would_run(env, agent, capsys):
@@ -72,6 +73,19 @@ def test_help_shows_the_agent_that_would_run(env, agent, capsys):
     assert f"the flags of {agent}." in text
     own = {"rainbow": "--atoms", "sac": "--target-entropy", "td3": "--policy-delay", "ppo": "--lam"}
     assert [name for name, flag in own.items() if flag in text] == [agent]
+
+
+def test_the_env_may_follow_the_agent(tmp_path):
+    commands.ptan2("train --agent td3 Aim-v0", QUICK, OFF_POLICY, "--out", tmp_path)
+    assert (agent_in(tmp_path), read_config(tmp_path)["settings"]["env"]) == ("td3", "Aim-v0")
+
+
+@pytest.mark.parametrize("agent", ["dqn", "btr", "pqn", "ppo", "sac", "td3"])
+def test_on_its_default_env_a_recipe_learns_as_its_file_shows(agent):
+    kind = recipe_for(agent).Config
+    shown, used = vars(kind()), vars(make_config(kind))
+    of_the_env = {"steps", "pass_mark", "pass_margin", "eval_every", "eval_episodes"}
+    assert {name for name in shown if shown[name] != used[name]} <= of_the_env | {"v_min", "v_max"}
 
 
 def test_the_agents_that_fit_a_space():
