@@ -23,8 +23,8 @@ import torch
 from torch import Tensor, nn
 
 from ptan2 import losses, masks, nets
-from ptan2._data._gym_types import Observation
 from ptan2._util import _checks
+from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.nets._masks import MASK, without_mask
 

@@ -10,9 +10,6 @@ from ptan2.recipes._train import train, train_from_flags
 
 __all__ = [
     "DQNFeatures",
-    "agents_for",
     "check_dqn_settings",
-    "recipe_for",
     "train",
-    "train_from_flags",
 ]

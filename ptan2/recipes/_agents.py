@@ -65,6 +65,12 @@ def choose_agent(request: Peek) -> str:
         return _fitting(request.env or "The env", env.action_space)[0]
 
 
+def stand_in_env(request: Peek, agent: str) -> dict[str, str]:
+    """A setting for a run that names no env, if its recipe's default env would need an extra."""
+    named = request.env is not None or "make_env" in request.env_options
+    return {"env": "Pendulum-v1"} if not named and agent.partition("+")[0] in ("sac", "td3") else {}
+
+
 def run_recipe(run: Run[Any]) -> None:
     """Call the `main` of the run's agent. If that cannot act in the env, name those that can."""
     env, agent = run.config.env, run.config.agent

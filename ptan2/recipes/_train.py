@@ -11,6 +11,7 @@ from ptan2.recipes._agents import (
     recipe_for,
     refuse_settings_of_others,
     run_recipe,
+    stand_in_env,
 )
 from ptan2.run import Run, command_line, peek
 from ptan2.run._config import flag_of
@@ -56,6 +57,7 @@ def train(
     refuse_settings_of_others(agent, settings)
     if request.agent is not None:  # It may be that of init_from, which the recipe does not read.
         settings["agent"] = request.agent
+    settings |= stand_in_env(request, agent)
     with Run.from_settings(recipe.Config, SCRIPT, make_env, **settings) as run:
         run_recipe(run)
     if run.config.play:
@@ -78,6 +80,7 @@ def train_from_flags(args: Sequence[str]) -> None:
         refuse_settings_of_others(agent, map(flag_of, flags))
     if request.agent is not None:  # It may be that of --init-from, which the recipe does not read.
         args = [*args, "--agent", request.agent]
+    args = [*args, *(f"--env={env}" for env in stand_in_env(request, agent).values())]
     description = _USAGE.format(agent=agent) + (recipe.__doc__ or "")
     with Run.from_flags(recipe.Config, description, args, SCRIPT) as run:
         run_recipe(run)

@@ -19,7 +19,12 @@ from ptan2.run import Count, Fraction, GymConfig, Positive, PositiveFraction, Re
 
 __all__ = ["Config", "main"]
 
-PRESETS = Presets({"Pendulum-v1": dict(steps=60_000, eval_every=1000)})
+PRESETS = Presets({
+    "Pendulum-v1": dict(
+        steps=60_000, eval_every=1000, hidden=(128, 128), normalize_states=False, gamma=0.98,
+        lr=0.002, batch_size=128, replay_size=100_000, tau=0.01,
+    ),
+})  # fmt: skip
 
 # Updates between two that add their batch to the observations' running mean and spread.
 TRACK_EVERY = 16
@@ -29,7 +34,7 @@ TRACK_EVERY = 16
 class Config(ReplayOptions, GymConfig):
     agent: str = "sac"
     """sac, or sac+her for hindsight replay on a goal env, which has a compute_reward method."""
-    env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
+    env: str = "HalfCheetah-v5"  # A Gymnasium id or module:Id. The defaults are for such robots.
 
     hidden: tuple[int, ...] = (256, 256)  # The sizes of the dense layers.
     layer_norm: bool = False  # Normalise each dense layer.
@@ -52,7 +57,7 @@ class Config(ReplayOptions, GymConfig):
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
-    presets: ClassVar = PRESETS  # Pendulum's budget.
+    presets: ClassVar = PRESETS  # Settings for other envs.
     adjustable: ClassVar[str] = "compile"  # A resumed run may set it anew.
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 

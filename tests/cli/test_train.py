@@ -242,7 +242,7 @@ def test_a_time_budget_ends_even_a_warm_up(tmp_path):
     [
         ("CartPol-v1", "Did you mean 'CartPole-v1'"),
         ("Pendulum-v1 --agent dqn", "Choose an agent from sac, td3, ppo"),
-        ("--gamma 1.5", "--gamma cannot be 1.5. Input should be less than or equal to 1."),
+        ("--gamma 1.5", "--gamma must be between 0 and 1"),
         ("--gamma high", "--gamma"),
         ("--lr nan", "--lr"),
         ("--device cuda:99", "'cuda:99' is not available"),
@@ -254,7 +254,7 @@ def test_a_time_budget_ends_even_a_warm_up(tmp_path):
         ("--agent c51+iqn", "in one way"),
         ("--agent drqn --one-step-weight 1", "only n-step rewards"),
         ("--learn-from curiosity", "needs a --bonus"),
-        ("--tau 0", "--tau cannot be 0.0. Input should be greater than 0."),
+        ("--tau 0", "--tau must be a finite number above 0"),
         ("--eps-knee-steps 10000", "must be below --eps-steps"),
         ("--cql-weight 1", "needs a --dataset"),
         ("--dataset a.npz", "nothing to explore"),

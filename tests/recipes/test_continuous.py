@@ -27,9 +27,7 @@ BITS = dict(env="ptan2/BitFlippingContinuous-v0", env_kwargs={"bits": 4})
 
 def test_sac_is_its_sample_to_the_last_bit(tmp_path):
     flags = "--steps 420 --warmup 380 --eval-episodes 1 --device cpu --no-progress --out"
-    samples = "--hidden 128 128 --no-normalize-states --gamma 0.98 --lr 0.002 --batch-size 128"
-    samples += " --replay-size 100000 --tau 0.01"
-    commands.ptan2("train Pendulum-v1 --agent sac", samples, flags, tmp_path / "recipe")
+    commands.ptan2("train Pendulum-v1 --agent sac", flags, tmp_path / "recipe")
     run_script(sample("trust_region/04"), flags, tmp_path / "sample")
     assert outcome(tmp_path / "recipe") == outcome(tmp_path / "sample")
     for name in ("critics", "target", "temperature"):

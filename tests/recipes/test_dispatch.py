@@ -137,6 +137,14 @@ def test_a_settings_file_names_the_env_and_the_agent_and_flags_win(tmp_path):
     assert {read_config(tmp_path / name)["settings"]["env"] for name in "abc"} == {"Aim-v0"}
 
 
+def test_with_no_env_a_continuous_agent_takes_one_that_needs_no_extra(tmp_path):
+    ptan2.train(agent="sac", **SETTINGS, out=tmp_path / "call")
+    commands.ptan2("train --agent td3", QUICK, OFF_POLICY, "--out", tmp_path / "command")
+    for folder in tmp_path.iterdir():
+        settings = read_config(folder)["settings"]
+        assert (settings["env"], settings["gamma"]) == ("Pendulum-v1", 0.98)
+
+
 def test_the_default_agent_fits_a_functions_env(tmp_path):
     ptan2.train(lambda: Whole(Aim()), **SETTINGS | {"steps": 1}, out=tmp_path)
     assert agent_in(tmp_path) == "rainbow"
