@@ -70,7 +70,7 @@ class Config(ReplayOptions, GymConfig):
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
-    presets: ClassVar = PRESETS  # Pendulum's budget, and settings for Ant.
+    presets: ClassVar = PRESETS  # Settings for other envs.
     adjustable: ClassVar[str] = "compile"  # A resumed run may set it anew.
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 

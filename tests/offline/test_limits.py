@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from ptan2 import agent, envs, offline
 from ptan2.errors import InputError
-from ptan2.run import OfflineConfig, Run
+from ptan2.run import DatasetConfig, Run
 from tests.commands import ROOT
 from tests.offline.files import SPACES, arrays, by_minari, episode, write
 
@@ -45,7 +45,7 @@ def test_a_run_that_starts_from_weights_of_the_first_release_cuts_its_data_too(t
     played = list(offline.play(env, agent.RandomAgent(env.action_space), 600, seed=0))
     data = write(tmp_path / "a.npz", flat(played, with_next=False))
     old = ROOT / "tests/fixtures/inputs-v1/sac"
-    run = Run.from_settings(OfflineConfig, env="Pendulum-v1", dataset=data, init_from=old)
+    run = Run.from_settings(DatasetConfig, env="Pendulum-v1", dataset=data, init_from=old)
     assert run.load_dataset().scores == [one.score for one in played]
 
 
