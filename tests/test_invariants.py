@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import warnings
 
 import numpy as np
 import pytest
@@ -16,16 +17,22 @@ from tests import generated
 
 
 def edit(rng, net):
-    """Change some layers in place, as a user may after making a net."""
+    """Change some layers in place, as a user may after making a net.
+
+    It returns whether a constructor's arguments can still describe the net.
+    """
+    described = True
     for layer in list(net.modules()):
         if isinstance(layer, nets.Dueling) and rng.integers(2):
             layer.advantage = generated.block(rng, 1)
         elif isinstance(layer, nets.MLP) and layer.out is not None and rng.integers(2):
             layer.out = nn.Sequential(nn.Linear(3, 5), nn.SiLU(), nn.Linear(5, 4))
+            described = False
         elif isinstance(layer, nets.MLP) and layer.norms:
-            layer.norms[0].eps = 2.0
+            layer.norms[0].eps, described = 2.0, False
         elif isinstance(layer, nets.Normalizer):
-            layer._clip = 0.1
+            layer._clip, described = 0.1, False
+    return described
 
 
 @pytest.mark.filterwarnings("error")
@@ -39,7 +46,7 @@ def test_a_loaded_policy_gives_the_trained_ones_actions_inside_the_space(seed, t
     else:
         head = generated.pick(rng, [nets.policy_for, nets.deterministic_policy_for])(choices, 4)
     net = nn.Sequential(nets.encoder_for(observations, (4,)), generated.block(rng), head)
-    edit(rng, net)
+    described = edit(rng, net)
     for weight in head.parameters():
         nn.init.normal_(weight, std=generated.pick(rng, [1, 1000]))
     observations.seed(seed)
@@ -47,14 +54,25 @@ def test_a_loaded_policy_gives_the_trained_ones_actions_inside_the_space(seed, t
     net[:2](agent.DistributionAgent(net)._inputs(states))  # This moves any running statistics.
 
     trained, generator = Policy(net, action_space=choices), torch.get_rng_state()
-    trained.save(tmp_path / "policy.ptan2")
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        trained.save(tmp_path / "policy.ptan2")
+    assert not (described and warned)
     assert torch.equal(torch.get_rng_state(), generator)
-    loaded = load_policy(tmp_path)
+    loaded = load_policy(tmp_path, net=copy.deepcopy(net) if warned else None)
     inputs = agent.DistributionAgent(net)._inputs(states)
     assert torch.equal(loaded.net[:2](inputs), trained.net[:2](inputs))
     for state in states:
         assert np.array_equal(loaded(state), trained(state))
         assert loaded(state) in choices
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_net_in_float64_is_rebuilt_so(tmp_path):
+    net = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2)).double()
+    Policy(net).save(tmp_path / "policy.ptan2")
+    inputs = torch.randn(3, 4, dtype=torch.float64)
+    assert torch.equal(load_policy(tmp_path).net(inputs), net(inputs))
 
 
 @pytest.mark.parametrize("bounds", generated.BOUNDS)

@@ -13,8 +13,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from ptan2 import __version__, checkpoint, study
+from ptan2 import __version__, checkpoint, study, train
 from ptan2.evaluate import load_policy
+from ptan2.recipes import recipe_for
 from ptan2.run import read_config
 from tests.commands import ROOT, part, ptan2, result, rows
 
@@ -55,13 +56,25 @@ def test_a_recipes_policy_acts_plays_and_exports_as_it_did(recipe, tmp_path, cap
     assert exported(observations).detach().numpy() == pytest.approx(actions, abs=1e-5)
 
 
+@RECIPES
+def test_a_recipes_old_run_and_a_new_seed_of_it_are_one_experiment(recipe, tmp_path):
+    old = FIXTURES / "recipes-0.2.0" / recipe
+    saved, fields = read_config(old)["settings"], recipe_for(recipe).Config.__dataclass_fields__
+    settings = {name: saved[name] for name in saved.keys() & fields.keys() - {"store"}}
+    train(**settings | {"seed": 1, "out": tmp_path})
+    assert [row["runs"] for row in study.compare([old, tmp_path]).rows] == [2]
+
+
 def test_folders_of_each_release_compare_in_one_table(tmp_path):
     folders = [FIXTURES / "run-v1", FIXTURES / "recipes-0.2.0/dqn", tmp_path / "today"]
     ptan2("train --steps 10 --eval-episodes 2 --no-progress --out", folders[-1])
-    scores = {row["group"][-5:]: row["iqm"] for row in study.compare(folders, "best").rows}
+    scores = {
+        row["group"].rpartition("ptan2 ")[2]: row["iqm"]
+        for row in study.compare(folders, "best").rows
+    }
     assert scores == {
         version: result(folder)["eval_mean"]
-        for version, folder in zip(("0.1.0", "0.2.0", __version__), folders, strict=True)
+        for version, folder in zip(("0.1.0.dev0", "0.2.0", __version__), folders, strict=True)
     }
 
 

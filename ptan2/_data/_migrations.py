@@ -29,6 +29,7 @@ _IF_NOT_SAVED: Mapping[str, object] = {
     "frame_size": 84,
     "store": "frames",
     # Of single methods.
+    "tanh": False,
     "adam_eps": 1e-8,
     "stream_layers": 0,
     "noisy_encoder": False,

@@ -143,7 +143,7 @@ class ListStepper(GymStepper):
             raise InputError("The same env is in the list twice. Make a new one for each place.")
         checks = []
         for i, env in enumerate(envs):
-            name = f"EnvLike {i} ({name_of(env)})" if len(envs) > 1 else f"The env {name_of(env)}"
+            name = f"Env {i} ({name_of(env)})" if len(envs) > 1 else f"The env {name_of(env)}"
             checks.append(DataCheck(name, declared_space(env)))
         super().__init__(envs, len(envs), checks)
 

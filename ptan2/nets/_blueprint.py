@@ -57,7 +57,8 @@ def from_blueprint(blueprint: Blueprint, weights: Mapping[str, object] | None = 
     """A net with new weights, made of layers that are already defined. Nothing is imported.
 
     Give the `weights` that were saved with it, and a blueprint which asks for over twice their
-    size plus 256 MiB is refused before the memory is taken. They are not loaded.
+    size plus 256 MiB is refused before the memory is taken. They are not loaded, but the net is
+    in float64 if they all are.
     """
     if _checks.nested_over(_DEEPEST, blueprint):
         raise InputError(f"Its layers and their arguments are nested over {_DEEPEST} deep.")
@@ -65,7 +66,9 @@ def from_blueprint(blueprint: Blueprint, weights: Mapping[str, object] | None = 
         net = _build(blueprint)
     if not isinstance(net, nn.Module):
         raise InputError("Its blueprint is not a net.")
-    return net
+    tensors = [one for one in (weights or {}).values() if isinstance(one, torch.Tensor)]
+    precisions = {tensor.dtype for tensor in tensors if tensor.is_floating_point()}
+    return net.double() if precisions == {torch.float64} else net
 
 
 def _require_same(net: nn.Module, rebuilt: nn.Module) -> None:

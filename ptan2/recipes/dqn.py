@@ -372,15 +372,8 @@ def logged_data(
 ) -> tuple[offline.Batches, offline.Batches]:
     """Batches from a dataset. They count the run's steps, so they are its source too."""
     cfg = run.config
-    buffer = dataset.buffer(
-        cfg.gamma,
-        cfg.n_steps,
-        storage=run.storage(),
-        alpha=cfg.alpha if cfg.features.prioritized else None,
-        one_step=cfg.one_step_weight > 0,
-        clip_reward=cfg.clip_reward,
-        observe=run.env_options["observe"],
-    )
+    alpha, one_step = cfg.alpha if cfg.features.prioritized else None, cfg.one_step_weight > 0
+    buffer = run.buffer_of(dataset, cfg.gamma, cfg.n_steps, alpha=alpha, one_step=one_step)
     batches = offline.Batches(buffer, cfg.batch_size, beta=partial(beta_at, cfg), device=run.device)
     return batches, batches
 

@@ -173,6 +173,7 @@ class AtariConfig(NetOptions, ReplayOptions, RunConfig):
     """The settings of a script that learns from replay, with defaults for Atari on a CPU."""
 
     env: str = "Pong"  # An Atari game, or any other env with discrete actions.
+    n_envs: Count = 8  # Envs that are played side by side.
     clip_reward: bool = True  # Learn from rewards clipped to ±1. Reported scores stay real.
     episodic_life: bool = True  # A lost life ends the learner's episode.
     frame_size: Count = 75  # The side of the grey square that the screen is shrunk to.

@@ -1,6 +1,7 @@
 """The settings that a user gives, as flags, in a TOML file or as keywords, checked by a config."""
 
 import dataclasses
+import re
 import sys
 import tomllib
 import warnings
@@ -12,7 +13,7 @@ from ptan2._util._checks import did_you_mean
 from ptan2._util._files import PathLike, read_text
 from ptan2.errors import InputError
 from ptan2.run._config import ScriptConfig, flag_of, names_in
-from ptan2.run._values import Words, converted
+from ptan2.run._values import Words, converted, from_words
 
 _FILE_BYTES = 2**20
 _REPEATABLE = ("wrapper", "info_keys")
@@ -26,9 +27,9 @@ def read_flags(args: Sequence[str]) -> dict[str, Words]:
     flags: dict[str, Words] = {}
     name = "env"
     for word in args:
-        if word.startswith("--") or word == "-h":
+        if re.match(r"--|-(?!inf$)[a-zA-Z]", word):
             flag, equals, value = word.partition("=")
-            name = "help" if word == "-h" else flag[2:].replace("-", "_")
+            name = "help" if word == "-h" else flag.lstrip("-").replace("-", "_")
             earlier = flags.pop(name, Words())
             flags[name] = Words(earlier if name in _REPEATABLE else [])
             flags[name] += [value] if equals else []
@@ -85,12 +86,13 @@ def checked(
             switches = [f"no_{field}" for field in known if hints[field] is bool]
             raise _unknown(key, value, known + switches, where)
         if isinstance(value, Words):  # Of two flags, the later one holds.
-            value = _switch(label, value) if hints[name] is bool else value
+            is_switch = hints[name] is bool
+            setting = _switch(label, value) if is_switch else from_words(label, value, hints[name])
         elif name in found:
             raise InputError(f"There is both {name} and no_{name}{where}.")
-        elif name == "wrapper":
-            value = list(map(_name_of, value if isinstance(value, list | tuple) else [value]))
-        setting = converted(label, value, hints[name])
+        else:
+            value = _wrapper_names(value) if name == "wrapper" else value
+            setting = converted(label, value, hints[name])
         found[name] = not setting if negated else setting
     return found
 
@@ -102,6 +104,10 @@ def _switch(flag: str, words: Words) -> bool:
             "An env goes first, or after --env."
         )
     return True
+
+
+def _wrapper_names(value: object) -> list[object]:
+    return list(map(_name_of, value if isinstance(value, list | tuple) else [value]))
 
 
 def _name_of(wrapper: object) -> object:

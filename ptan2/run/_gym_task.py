@@ -158,13 +158,21 @@ class GymTask(EnvTask[Config]):
         return dataset
 
     def buffer_of(
-        self, dataset: offline.Dataset, gamma: float, steps_count: int = 1
+        self,
+        dataset: offline.Dataset,
+        gamma: float,
+        steps_count: int = 1,
+        *,
+        alpha: float | None = None,
+        one_step: bool = False,
     ) -> replay.ExperienceReplayBuffer:
         """`dataset.buffer`, with rewards and screens kept as the flags say."""
         return dataset.buffer(
             gamma,
             steps_count,
             storage=self.storage(),
+            alpha=alpha,
+            one_step=one_step,
             clip_reward=self.config.clip_reward,
             observe=self._packer(),
         )

@@ -27,10 +27,10 @@ _GROUPS: dict[type, str] = {
     BonusOptions: "bonus",
     GymConfig: "env",
     AtariOptions: _ATARI,
+    PixelOptions: _ATARI,
     TaskConfig: "run",
     ScriptConfig: "run",
 }
-_FOR_ATARI = {*AtariOptions.__dataclass_fields__, *PixelOptions.__dataclass_fields__, "store"}
 _MORE = "\n\nAtari games have further flags, which --env Pong --help lists."
 
 
@@ -67,14 +67,14 @@ def _idle_settings(config: ScriptConfig) -> set[str]:
 
 
 def _groups_of(kind: type) -> dict[str, str]:
-    """Each setting's group, in the order of declaration. The last class to declare it decides."""
+    """Each setting's group, in order. Outside Atari's, the last class to declare it decides."""
     groups: dict[str, str] = {}
     for base in reversed(kind.__mro__):
         if base is AtariConfig:  # It only has other defaults.
             continue
         for name in inspect.get_annotations(base):
-            groups.pop(name, None)
-            groups[name] = _ATARI if name in _FOR_ATARI else _GROUPS.get(base, _OWN)
+            for_atari = groups.pop(name, None) == _ATARI or (base, name) == (ReplayOptions, "store")
+            groups[name] = _ATARI if for_atari else _GROUPS.get(base, _OWN)
     return groups
 
 

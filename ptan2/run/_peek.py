@@ -50,7 +50,10 @@ def peek(args: Sequence[str] = (), /, make_env: MakeEnv | None = None, **setting
     that do not bear on the env or the agent are passed over, whatever their names. If nothing else
     names an agent, it is that of the --init-from folder.
     """
-    given = checked(_Peeked, _only(_WANTED, {**read_flags(args), **settings}))
+    flags = read_flags(args)
+    for name in flags.keys() - {"wrapper", "env_kwargs"}:  # Any further words are the program's.
+        del flags[name][0 if name.removeprefix("no_") in ("ram", "masks") else 1 :]
+    given = checked(_Peeked, _only(_WANTED, {**flags, **settings}))
     if path := given.get("config"):
         given = checked(_Peeked, _only(_WANTED, settings_in(path)), f" in {path}") | given
     folder = Path(named) if (named := given.get("resume") or given.get("play")) else None

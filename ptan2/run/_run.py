@@ -89,8 +89,12 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             check_env_function(folder, self._from_function)
         seed_globals(seed_for(config, "globals"))
         self._task = self._make_task(task, make_env)
-        self.task = cast(TaskType, self._task)
         self.device = self._task.device
+
+    @functools.cached_property
+    def task(self) -> TaskType:
+        """What makes the envs and scores the net."""
+        return cast(TaskType, self._task)
 
     def _make_task(
         self, task: Callable[[Config, torch.device], TaskType] | None, make_env: MakeEnv | None

@@ -14,9 +14,13 @@ Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")
 
 
+class _NoEnv(InputError, AttributeError):
+    """It is an `AttributeError` too, so that `hasattr` can ask."""
+
+
 def _member(run: "TaskShortcuts", name: str) -> Any:
     if name not in dir(run._task):
-        raise InputError(NO_ENV)
+        raise _NoEnv(NO_ENV)
     return getattr(run._task, name)
 
 
@@ -27,6 +31,10 @@ class _Attribute(Generic[Value]):
     def __get__(self, run: "TaskShortcuts", owner: type | None = None) -> Value:
         value: Value = self if run is None else _member(run, self._name)
         return value
+
+
+class _Setting(_Attribute[Value]):
+    """One that a script may also set."""
 
     def __set__(self, run: "TaskShortcuts", value: Value) -> None:
         setattr(run._task, self._name, value)
@@ -48,9 +56,9 @@ class TaskShortcuts:
 
     _task: Task[Any]
 
-    pass_mark = _Attribute[float | None]()
-    stops_early = _Attribute[bool]()
-    figures = _Attribute[dict[str, float]]()
+    pass_mark = _Setting[float | None]()
+    stops_early = _Setting[bool]()
+    figures = _Setting[dict[str, float]]()
     score = _method(Task.score)
     show = _method(Task.show)
 

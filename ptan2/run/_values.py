@@ -1,17 +1,23 @@
 """The types of settings, and turning a flag's words or a value from Python, TOML or JSON into one.
 
-pydantic validates them all. What is here is the few ways in which people may write a setting.
+tyro converts words, and pydantic validates values. What is here is the few further ways in which
+people may write a setting.
 """
 
+import contextlib
+import dataclasses
+import enum
 import functools
+import io
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
-from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, get_origin
 
 import numpy as np
 import torch
+import tyro
 from pydantic import AfterValidator, ConfigDict, JsonValue, TypeAdapter, ValidationError
 
 from ptan2._util import _checks
@@ -44,49 +50,59 @@ class Words(list[str]):
     """What follows a flag on the command line."""
 
 
-def converted(label: str, value: object, hint: object) -> Any:
-    """`value` as the type `hint`, just as config.json will give it back to a resumed run.
+def from_words(flag: str, words: Words, hint: Any) -> object:
+    """A flag's words as the type `hint`. A dict is written as JSON."""
+    if get_origin(hint) is dict:
+        if len(words) != 1:
+            raise InputError(f"""{flag} takes one JSON object in quotes: '{{"size": 8}}'.""")
+        return converted(flag, words[0], hint)
+    holder = dataclasses.make_dataclass("Flag", [("value", hint)])
+    args = [f"--value={words[0]}"] if len(words) == 1 else ["--value", *words]
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):  # tyro's own error takes a screen.
+            return tyro.cli(holder, args=args, add_help=False).value
+    except SystemExit:
+        kind = re.sub(r"<\w+ '(\w+)'>|\w+\.(?=\w)", r"\1", str(hint))
+        raise InputError(f"{flag} takes {kind}, and not {' '.join(words)!r:.80}.") from None
 
-    One item may stand for a list of them, a path for text, 1e5 for a whole number, and JSON for a
-    dict. TOML has no null, so the word None stands for it, as it does in a flag.
-    """
-    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-    kinds = {get_origin(option) or option for option in options}
-    is_list, is_flag = bool(kinds & {tuple, list}), isinstance(value, Words)
-    if isinstance(value, Words):
-        if len(value) != 1 and not is_list:
-            need = "one JSON object in quotes" if dict in kinds else "one value"
-            raise InputError(f"{label} takes {need}, not {len(value)}: {' '.join(value):.80}")
-        value = value[0] if len(value) == 1 else value
-    if isinstance(value, str) and value == "None" and NoneType in kinds:
-        return None
-    if isinstance(value, str) and dict in kinds:
+
+def converted(label: str, value: object, hint: Any) -> Any:
+    """`value` as the type `hint`, just as config.json will give it back to a resumed run."""
+    if isinstance(value, str) and get_origin(hint) is dict:
         value = _from_json(label, value)
     if _checks.nested_over(_LEVELS, value):
         raise InputError(f"{label} may have at most {_LEVELS} levels.")
-    plain = _plain(value)
-    if is_list and not isinstance(plain, list | None):
-        plain = [plain]
-    if isinstance(plain, float) and plain.is_integer() and float not in kinds:
-        plain = int(plain)
-    try:
-        text = json.dumps(_adapter(JsonValue).validate_python(plain))
-        return _adapter(hint).validate_json(text, strict=not is_flag)
-    except ValidationError as error:
-        raise _refusal(label, value, error) from None
+    errors = []
+    for reading in _readings(_plain(value)):
+        try:
+            text = json.dumps(_adapter(JsonValue).validate_python([reading]))
+            return _adapter(hint).validate_json(text, strict=True)[0]
+        except ValidationError as error:
+            errors.append(error)
+    raise _refusal(label, value, errors[0])
+
+
+def _readings(value: object) -> list[object]:
+    """What a value may stand for, the likeliest first."""
+    if isinstance(value, str) and value == "None":  # TOML has no null, so the word stands for it.
+        return [None, value, [value]]
+    if isinstance(value, float) and value.is_integer():  # People write 1e5 for a count.
+        return [value, int(value), [value], [int(value)]]
+    return [value, [value]]
 
 
 def check_range(label: str, value: object, hint: object) -> None:
     """`hint` is a type such as `Count | None`."""
     try:
-        _adapter(hint).validate_python(value, context=label)
+        _adapter(hint).validate_python([value], context=label)
     except ValidationError as error:
         raise _refusal(label, value, error) from None
 
 
 @functools.cache
-def _adapter(hint: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
+def _adapter(hint: Any) -> TypeAdapter[list[Any]]:
+    """For a list of such values, since pydantic takes no options for a lone dataclass."""
+    return TypeAdapter(list[hint], config=ConfigDict(arbitrary_types_allowed=True))
 
 
 def _refusal(label: str, value: object, error: ValidationError) -> InputError:
@@ -115,6 +131,8 @@ def _plain(value: object) -> object:
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, enum.Enum):
+        return _plain(value.value)
     if isinstance(value, torch.device):
         return str(value)
     return value.item() if isinstance(value, np.generic) else value

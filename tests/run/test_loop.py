@@ -156,6 +156,17 @@ def test_a_run_with_no_env_scores_in_its_own_way(tmp_path):
     assert run.finish()["eval_mean"] == 7
 
 
+def test_a_subclass_may_keep_its_own_things_under_the_names_that_the_task_answers():
+    class Own(Run):
+        def __init__(self, config):
+            self.task, self.action_space = "mine", "its own"
+            super().__init__(config)
+
+    run = Own(TaskConfig())
+    assert (run.task, run.action_space) == ("mine", "its own")
+    assert not hasattr(run, "observation_space")
+
+
 def test_a_task_scores_and_shows_and_is_told_of_each_stage(tmp_path):
     told = []
 

@@ -1,8 +1,11 @@
 """Where a setting's value comes from: presets, the protocol, a file, flags, or Python."""
 
+import dataclasses
+import enum
 import json
 import os
 import signal
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -254,3 +257,80 @@ def test_a_folder_without_the_newer_settings_resumes_as_it_was_trained(tmp_path)
     del saved["settings"]["wrapper"]
     (tmp_path / "config.json").write_text(json.dumps(saved | {"format_version": 1}))
     assert make_config(Wrapped, resume=tmp_path).wrapper == ()
+
+
+class Colour(enum.StrEnum):
+    RED = "red"
+    BLUE = "blue"
+
+
+@pytest.mark.parametrize(
+    ("hint", "default", "words", "value"),
+    [
+        (int | tuple[int, int], 3, "5", 5),
+        (int | tuple[int, int], 3, "5 6", (5, 6)),
+        (int | tuple[int, ...], 1, "2", 2),
+        (float | str, "auto", "0.2", 0.2),
+        (float, 0.0, "-1e3", -1000.0),
+        (float, 0.0, "-inf", -np.inf),
+        (str | None, "a", "None", None),
+        (bool | None, None, "True", True),
+        (Literal[1, 2, 4], 1, "2", 2),
+        (Sequence[int], (1,), "1 2", [1, 2]),
+        (tuple[int, ...], (1,), "", ()),
+        (tuple[int | None, ...], (), "None 2", (None, 2)),
+        (tuple[tuple[int, int], ...], (), "3 4 5 6", ((3, 4), (5, 6))),
+        (Colour, Colour.RED, "BLUE", Colour.BLUE),
+    ],
+    ids=str,
+)
+def test_a_setting_is_the_same_from_a_flag_from_python_and_from_its_folder(
+    hint, default, words, value, tmp_path
+):
+    kind = dataclasses.make_dataclass("Config", [("x", hint, default)], bases=(RunConfig,))
+    args = ["--x", *words.split(), "--out", str(tmp_path)]
+    with Script.from_flags(kind, args=args, script="python") as script, script.folder():
+        found = [
+            script.config.x,
+            make_config(kind, x=value).x,
+            make_config(kind, resume=tmp_path).x,
+        ]
+    assert list(map(repr, found)) == [repr(value)] * 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--lr high", "--lr takes float, and not 'high'."),
+        ("--seed 1 2", "--seed takes int, and not '1 2'."),
+        ("--loss l1", "--loss takes Literal['huber', 'squared'], and not 'l1'."),
+        ("--hidden 8 x", "--hidden takes tuple[int, ...], and not '8 x'."),
+        ("-s 1", "There is no flag --s. Did you mean --seed?"),
+    ],
+)
+def test_bad_words_are_named_with_their_flag(flags, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parsed(*flags.split())
+    assert capsys.readouterr().err == f"error: {message}\n"
+
+
+@pytest.mark.parametrize("rest", ["-v", "out.txt", "--masks out.txt"])
+def test_peek_passes_over_words_that_are_the_programs_own(rest):
+    assert peek(["--env", "Acrobot-v1", *rest.split()]).env == "Acrobot-v1"
+
+
+def test_help_has_a_scripts_own_flags_first_and_ataris_only_for_a_game(capsys):
+    @dataclass
+    class Own(RunConfig):
+        precision: int = 3  # Digits to keep.
+        unused: ClassVar = "clip_reward"
+
+    def flags(*args):
+        with pytest.raises(SystemExit, match="0"):
+            parsed(*args, "--help", kind=Own)
+        return " ".join(capsys.readouterr().out.split())
+
+    plain, game = flags(), flags("Pong")
+    assert plain.index("--precision INT Digits to keep.") < plain.index("--n-envs")
+    assert ("--frame-size" in plain, "--frame-size" in game) == (False, True)
+    assert not any(flag in game for flag in ("--clip-reward", "--masks", "--preset"))
