@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import importlib
 import io
 import os
-import runpy
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -44,10 +45,11 @@ def run(options: Options) -> None:
 
 def ours(updates: int, device: str, compile: bool = False) -> float:
     """The sample itself, with its logs, but without evaluations."""
-    sample, times = runpy.run_path(str(SAC)), []
+    sys.path.append(str(SAC.parent))
+    sample, times = importlib.import_module(SAC.stem), []  # torch.compile needs a real module.
     steps = WARMUP + UNTIMED + updates
     with tempfile.TemporaryDirectory() as folder:
-        config = sample["Config"](
+        config = sample.Config(
             env=ENV, hidden=HIDDEN, batch_size=BATCH, replay_size=CAPACITY, gamma=GAMMA, lr=RATE,
             tau=TAU, warmup=WARMUP, steps=steps, eval_every=2 * steps, eval_episodes=1,
             eval_max_steps=1, checkpoint_seconds=3600, device=device, compile=compile, out=folder,
@@ -62,7 +64,7 @@ def ours(updates: int, device: str, compile: bool = False) -> float:
             warnings.catch_warnings(),
         ):
             warnings.filterwarnings("error", "The update runs uncompiled")  # It would be hidden.
-            sample["main"](training)
+            sample.main(training)
         parts = checkpoint.read(Path(folder, "checkpoint.ptan2"))["parts"]
     optimizers = parts["actor_optimizer"], parts["critic_optimizer"]
     states = [state for optimizer in optimizers for state in optimizer["state"].values()]
