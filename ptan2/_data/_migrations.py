@@ -122,6 +122,11 @@ def env_layer(state: State) -> State:
     return {"settings": {}} | state
 
 
+def held_steps(state: State, nothing: object) -> object:
+    """What a source of rollouts had played of its next one. Release 0.1.0 saved none of that."""
+    return state.get("held", nothing)
+
+
 def worker_report(report: tuple[Any, ...], net: torch.nn.Module) -> tuple[Any, ...]:
     """(result, episodes, env steps), which a `WorkerSource` has saved for one worker.
 

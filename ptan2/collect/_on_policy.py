@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ptan2._data import _migrations
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest, _sizes
@@ -130,7 +131,7 @@ class RolloutSource(Player):
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._held = from_tuples(unpack(state.get("held", [])))
+        self._held = from_tuples(unpack(_migrations.held_steps(state, [])))
         if not self.episodes_open:
             self._cut_episodes([])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from ptan2._data import _migrations
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest, _sizes
@@ -82,7 +83,8 @@ class ExperienceSourceRollouts(Player):
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        steps, self._step_values, self._rounds = unpack(state.get("held", ([], [], 0)))
+        held = _migrations.held_steps(state, ([], [], 0))
+        steps, self._step_values, self._rounds = unpack(held)
         self._steps = from_tuples(steps)
         if not self.episodes_open:
             self._cut_episodes([])

@@ -62,6 +62,7 @@ def from_words(flag: str, words: Words, hint: Any) -> object:
         with contextlib.redirect_stderr(io.StringIO()):  # tyro's own error takes a screen.
             return tyro.cli(holder, args=args, add_help=False).value
     except SystemExit:
+        # "<class 'float'>" becomes "float", and "typing.Literal" becomes "Literal".
         kind = re.sub(r"<\w+ '(\w+)'>|\w+\.(?=\w)", r"\1", str(hint))
         raise InputError(f"{flag} takes {kind}, and not {' '.join(words)!r:.80}.") from None
 
