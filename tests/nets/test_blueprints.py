@@ -44,7 +44,7 @@ def negated(layer, inputs, output):
         (lambda mlp: setattr(mlp, "_activation", nn.ELU(0.3)), "_activation"),
         (lambda mlp: setattr(mlp, "_activation", torch.sin), "_activation"),
         (lambda mlp: mlp.out.register_forward_hook(negated), "out.forward_hooks"),
-        (lambda mlp: mlp.layers[0].double(), "layers.0.weight"),
+        (lambda mlp: mlp.half(), "layers.0.weight"),
     ],
 )
 def test_any_other_change_is_named_and_then_needs_the_net(change, path, tmp_path):
