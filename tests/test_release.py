@@ -36,6 +36,11 @@ RUNS = {
     "trading/02_dqn_feed_forward.py": ("--n-envs 2 --warmup 50 --steps-per-update 8", 100, 200),
     "rubiks_cube/01_autodidactic_iteration.py": ("--hidden 8 --search 50", 400, 1200),
 }
+# The other runs are long tests.
+USUALLY_RESUMED = {
+    FIRST: ("rainbow", "continuous", "offline", "train"),
+    LAST: ("q_learning", "rainbow", "exploration", "trading"),
+}
 # For each chapter, or each script in it, what makes a short run that still has updates.
 BRIEF = {
     "actor_critic": "--steps 300",
@@ -125,8 +130,14 @@ def pages_of(release):
     return [path for pattern in patterns for path in sorted(release.glob(pattern))]
 
 
-@pytest.mark.parametrize("commit", [FIRST, LAST])
-@pytest.mark.parametrize("script", RUNS)
+@pytest.mark.parametrize(
+    ("script", "commit"),
+    [
+        pytest.param(script, commit, marks=() if script.startswith(usual) else pytest.mark.long)
+        for commit, usual in USUALLY_RESUMED.items()
+        for script in RUNS
+    ],
+)
 def test_a_releases_folder_goes_on_as_it_would_have(script, commit, checkout, tmp_path):
     release, (flags, halfway, steps) = checkout(commit), RUNS[script]
     flags += " --eval-episodes 2 --device cpu --no-progress"
@@ -192,8 +203,9 @@ def test_the_last_releases_manual_runs_today(checkout, tmp_path):
     release = shutil.copytree(checkout(LAST), tmp_path / "release")
     for name in ("ptan2", "tests/conftest.py"):  # The second uses a private module of the first.
         (release / name).rename(tmp_path / name.replace("/", "-"))
+    scratch = f"--basetemp={tmp_path / 'scratch'}"
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "tests/test_docs.py", "-k", "not every_command"],
+        [sys.executable, "-m", "pytest", "tests/test_docs.py", "-k", "not every_command", scratch],
         env={**os.environ, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"},
         cwd=release,
         capture_output=True,

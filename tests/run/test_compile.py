@@ -20,7 +20,7 @@ BRIEF += " --eval-max-steps 5 --no-progress --device cpu"
         (None, "CartPole-v1 --agent rainbow --v-min 0 --v-max 100 --grad-clip 1", 1),
         pytest.param(None, "CartPole-v1 --agent miqn --tau 0.1", 1, marks=pytest.mark.slow),
         pytest.param("continuous/02", "", 2, marks=pytest.mark.slow),
-        pytest.param("continuous/03", "", 2, marks=pytest.mark.slow),
+        pytest.param("continuous/03", "", 2, marks=[pytest.mark.slow, pytest.mark.long]),
         ("trust_region/04", "", 2),
     ],
 )

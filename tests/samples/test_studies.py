@@ -20,7 +20,7 @@ from tests.commands import ROOT, ptan2, result, run_script, sample
         ("chapter-16-robots", 8, 3),
         ("chapter-16-sac", 2, 3),
         ("chapter-17-cheetah", 3, 3),
-        pytest.param("chapter-18-seaquest", 5, 3, marks=pytest.mark.slow),
+        pytest.param("chapter-18-seaquest", 5, 3, marks=[pytest.mark.slow, pytest.mark.long]),
     ],
 )
 def test_each_method_builds_on_each_env_and_has_a_row(name, rows, seeds, tmp_path, capsys):
