@@ -22,6 +22,8 @@ SCRIPT = "ptan2 train"
 # The additions that each recipe's name takes. Any other name is left to the DQN recipe.
 _ADDITIONS = {"ppo": ("memory",), "pqn": (), "sac": ("her",), "td3": ("her",), "btr": ()}
 _USUAL_AGENT = "rainbow"
+# These recipes have presets for the classic envs, so their own default envs are others.
+_USUAL_ENVS = {"dqn": "CartPole-v1", "sac": "Pendulum-v1", "td3": "Pendulum-v1"}
 
 
 def recipe_for(agent: str) -> ModuleType:
@@ -66,9 +68,10 @@ def choose_agent(request: Peek) -> str:
 
 
 def stand_in_env(request: Peek, agent: str) -> dict[str, str]:
-    """A setting for a run that names no env, if its recipe's default env would need an extra."""
+    """The setting that gives the command's usual env to a run that names none."""
+    env = _USUAL_ENVS.get(recipe_for(agent).__name__.rpartition(".")[2])
     named = request.env is not None or "make_env" in request.env_options
-    return {"env": "Pendulum-v1"} if not named and agent.partition("+")[0] in ("sac", "td3") else {}
+    return {} if named or env is None else {"env": env}
 
 
 def run_recipe(run: Run[Any]) -> None:

@@ -54,7 +54,8 @@ class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
     agent: str = "rainbow"
     """[noisy_][dueling] and dqn, c51, qr or iqn, and then any of +per, +soft, +munchausen,
     +memory and +her. Or a paper's name: rainbow, qrdqn, soft_dqn, mdqn, miqn or drqn."""
-    n_envs: Count = 4  # Envs that are played side by side.
+    env: str = "ptan2/FrozenLakeNotSlippery-v1"
+    """A Gymnasium id, module:Id, or an Atari game. The defaults are for envs with no preset."""
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
 
     gamma: Fraction = 0.99  # The discount per step.
@@ -65,10 +66,10 @@ class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
     """The penalty on the TD error, for agents that learn mean returns."""
     one_step_weight: NonNegative = 0.0  # Add this much of the 1-step loss to the n-step loss.
     ignore_terminations: bool = False  # Bootstrap at every ending, as if it were a time limit.
-    target_period: Count = 50  # Gradient steps between copies to the target net.
+    target_period: Count = 200  # Gradient steps between copies to the target net.
     tau: PositiveFraction | None = None
     """A soft target: the net's share in each update's blend. It replaces --target-period."""
-    lr: Positive = 1e-3  # Adam's learning rate.
+    lr: Positive = 5e-4  # Adam's learning rate.
     weight_decay: NonNegative = 0.0  # AdamW's. It wears away what was learned by heart.
     grad_clip: Positive | None = None  # Clip the gradient to this norm.
     average: Whole = 0
@@ -76,8 +77,8 @@ class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
     jitters less than the net that learns, which at 0 is the policy itself."""
     compile: bool = False  # Compile the update. That takes up to a minute, and makes it quicker.
 
-    batch_size: Count = 128  # Records in an update.
-    steps_per_update: Positive = 4  # The training frequency: env steps per gradient step.
+    batch_size: Count = 64  # Records in an update.
+    steps_per_update: Positive = 2  # The training frequency: env steps per gradient step.
     act_ahead: bool = False
     """Choose actions before the update, so that Atari is emulated during it. Not with +memory."""
 
@@ -86,7 +87,7 @@ class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
     meet is called the knee. Noisy agents have no schedule."""
     eps_start: Fraction = 1.0  # ε at the start.
     eps_final: Fraction = 0.02  # ε at the end.
-    eps_steps: Count = 10_000  # Env steps until ε is final.
+    eps_steps: Count = 20_000  # Env steps until ε is final.
     eps_knee: Fraction = 0.1  # piecewise: ε where the fast fall ends and the slow one begins.
     eps_knee_steps: Count | None = None
     """piecewise: env steps that the fast fall takes. By default, a fifth of --eps-steps."""
@@ -141,7 +142,7 @@ class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
     cql_temperature: Positive = 1.0
     """--dataset: the softness of the penalty's maximum over actions."""
 
-    presets: ClassVar = DQN_RECIPE_PRESETS  # Settings for other envs than CartPole, and pass marks.
+    presets: ClassVar = DQN_RECIPE_PRESETS  # Settings for other envs, and pass marks.
     adjustable: ClassVar = "dataset compile"  # A resumed run may set these anew.
     handles_masks: ClassVar = True
 

@@ -255,7 +255,7 @@ def test_a_time_budget_ends_even_a_warm_up(tmp_path):
         ("--agent drqn --one-step-weight 1", "only n-step rewards"),
         ("--learn-from curiosity", "needs a --bonus"),
         ("--tau 0", "--tau must be a finite number above 0"),
-        ("--eps-knee-steps 10000", "must be below --eps-steps"),
+        ("--eps-knee-steps 20000", "must be below --eps-steps"),
         ("--cql-weight 1", "needs a --dataset"),
         ("--dataset a.npz", "nothing to explore"),
         ("--dataset a.npz --agent dqn --bonus rnd", "nothing to explore"),
