@@ -69,7 +69,7 @@ def choose_agent(request: Peek) -> str:
 
 def stand_in_env(request: Peek, agent: str) -> dict[str, str]:
     """The setting that gives the command's usual env to a run that names none."""
-    env = _USUAL_ENVS.get(recipe_for(agent).__name__.rpartition(".")[2])
+    env = _USUAL_ENVS.get(_name_of(recipe_for(agent)))
     named = request.env is not None or "make_env" in request.env_options
     return {} if named or env is None else {"env": env}
 
@@ -78,7 +78,7 @@ def run_recipe(run: Run[Any]) -> None:
     """Call the `main` of the run's agent. If that cannot act in the env, name those that can."""
     env, agent = run.config.env, run.config.agent
     recipe, fitting = recipe_for(agent), _fitting(env, run.action_space)
-    if recipe.__name__.rpartition(".")[2] not in fitting:
+    if _name_of(recipe) not in fitting:
         raise InputError(
             f"{_has(env, run.action_space)}, which {agent} cannot take. "
             f"Choose an agent from {', '.join(fitting)}."
@@ -125,6 +125,10 @@ def _suits_ppo(space: Any) -> bool:
         return len(space) > 0 and all(map(_suits_ppo, parts))
     whole = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
     return isinstance(space, whole) or _checks.is_continuous(space)
+
+
+def _name_of(recipe: ModuleType) -> str:
+    return recipe.__name__.rpartition(".")[2]
 
 
 def _load(recipe: str) -> ModuleType:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ptan2._runs._folder import RESULT
 from ptan2.errors import InputError
 from ptan2.recipes._agents import (
     SCRIPT,
@@ -62,7 +63,7 @@ def train(
         run_recipe(run)
     if run.config.play:
         return run.finish()
-    result: dict[str, Any] = json.loads((run.path / "result.json").read_bytes())
+    result: dict[str, Any] = json.loads((run.path / RESULT).read_bytes())
     return result
 
 

@@ -6,7 +6,7 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from ptan2.devices import pick_device
 from ptan2.envs._wrapped import own_action_space, warn_of_statistics
 from ptan2.errors import InputError
 from ptan2.evaluate import Policy, limits_for, measure, watch
-from ptan2.run._config import GymConfig, atari_settings
+from ptan2.run._config import GymConfig, atari_settings, flag_of
 from ptan2.run._device import suits_the_cpu
 from ptan2.run._envs import (
     EnvMaker,
@@ -92,8 +92,8 @@ class EnvTask(Task[Config]):
     def _refuse_idle_settings(self) -> None:
         config = self.config
         if self._maker.make_own is not None and (changes := env_changes(config)):
-            flag = next(iter(changes)).replace("_", "-")
-            raise InputError(f"This script makes its own env, so it has no use for --{flag}.")
+            flag = flag_of(next(iter(changes)))
+            raise InputError(f"This script makes its own env, so it has no use for {flag}.")
         if self._screens and config.info_keys and not config.wrapper:
             raise InputError(
                 "--info-keys reads the info of a game's last step, which ALE's vector env does not "
@@ -139,18 +139,14 @@ class EnvTask(Task[Config]):
         With `native=False`, an Atari game is a list of single envs and not ALE's vector env. Other
         keywords go to `envs.make_many`. It can be given to workers, which then make their own.
         """
-        self._gave_out_envs = True
-        options = self._training_options() | {"observe": self._packer()}
-        return dataclasses.replace(self._maker, options=self._arguments | options)
+        return dataclasses.replace(self._maker, options=self._give_out_options())
 
     @property
     def env_options(self) -> dict[str, Any]:
         """The keywords that `make_envs` gives to `envs.make_many`, besides the id and the count."""
         if self._maker.make_own is not None:
             raise InputError("This run has its own make_env, so get its envs from run.make_envs().")
-        self._gave_out_envs = True
-        options = self._arguments | self._training_options() | {"observe": self._packer()}
-        return {name: value for name, value in options.items() if name != "env_id"}
+        return {name: value for name, value in self._give_out_options().items() if name != "env_id"}
 
     @property
     def single_env_options(self) -> dict[str, Any]:
@@ -159,13 +155,18 @@ class EnvTask(Task[Config]):
 
     def refuse_other_envs(self) -> None:
         """A script that makes its envs from the bare id would train on one env and test another."""
-        changes = [f"--{name.replace('_', '-')}" for name in env_changes(self.config)]
+        changes = list(map(flag_of, env_changes(self.config)))
         changes += ["make_env"] if "make_env" in self._arguments else []
         if changes and not self._gave_out_envs:
             raise InputError(
                 f"This script does not take its envs from the run, so {changes[0]} "
                 "would not reach them. Make them with run.make_envs()."
             )
+
+    def _give_out_options(self) -> dict[str, Any]:
+        """All the keywords of `envs.make_many` for the script's training envs."""
+        self._gave_out_envs = True
+        return self._arguments | self._training_options() | {"observe": self._packer()}
 
     def _training_options(self) -> dict[str, Any]:
         return {
@@ -212,9 +213,9 @@ class EnvTask(Task[Config]):
     def require_continuous(self, bounded: bool = True) -> spaces.Box:
         """The action space. It is an `InputError` if that is not a Box of floats."""
         space = self.action_space
-        is_continuous = isinstance(space, spaces.Box) and _checks.is_continuous(space)
-        if isinstance(space, spaces.Box) and is_continuous and (space.is_bounded() or not bounded):
-            return space
+        fits = isinstance(space, spaces.Box) and (space.is_bounded() or not bounded)
+        if fits and _checks.is_continuous(space):
+            return cast(spaces.Box, space)
         need = "continuous actions with bounds" if bounded else "continuous actions"
         raise self._wrong_actions(f"This script needs {need}")
 

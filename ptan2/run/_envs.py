@@ -78,8 +78,9 @@ class EnvMaker:
         if self.make_own is not None:
             many = [self.numbered(self.make_own()) for _ in range(count)]
             log = options.get("info_log")
-            watched = log is not None and isinstance(many[0], gym.Env)
-            return list(map(log.watch, many)) if log and watched else many
+            if log is not None and isinstance(many[0], gym.Env):
+                return list(map(log.watch, many))
+            return many
         if native:
             return envs.make_many(count=count, **options)
         return [envs.make(**for_one_env(options)) for _ in range(count)]

@@ -18,9 +18,7 @@ from ptan2.records import ExperienceFirstLast, Rollout
 from ptan2.run import _sampling
 from ptan2.run._config import DatasetConfig, seed_for
 from ptan2.run._env_task import Config, EnvTask, Packer
-from ptan2.run._envs import (
-    closing_all,
-)
+from ptan2.run._envs import closing_all
 from ptan2.run._options import BonusOptions, PixelOptions
 from ptan2.run._patches import BLOCK_CHANNELS, new_patch_encoder
 

@@ -35,7 +35,7 @@ def _runs_below(top: Path, seen: set[str]) -> Iterator[Path]:
     for folder, inner, files in os.walk(top, onerror=_warn_unread, followlinks=True):
         real = os.path.realpath(folder)
         inner[:] = [] if real in seen else sorted(name for name in inner if name[0] != ".")
-        if real not in seen and ("config.json" in files or "result.json" in files):
+        if real not in seen and ("config.json" in files or RESULT in files):
             yield Path(folder)
         seen.add(real)
 

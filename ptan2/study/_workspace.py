@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ptan2._runs._folder import CHECKPOINT, LOCK
+from ptan2._runs._folder import CHECKPOINT, LOCK, RESULT
 from ptan2._util._files import reading_json, write_json
 from ptan2.errors import InputError
 from ptan2.evaluate import POLICY_FILE
@@ -47,7 +47,7 @@ class Workspace:
     def is_finished(self, job: Job) -> bool:
         """It is an `InputError` if the job's folder holds a run that had other settings."""
         folder, asked = self.folder(job), self._read_record(job)
-        has_result = (folder / "result.json").exists()
+        has_result = (folder / RESULT).exists()
         if asked is None or not folder.exists():
             return has_result
         if not (asked["finished"] or has_result or (folder / CHECKPOINT).exists()):
@@ -86,7 +86,7 @@ class Workspace:
             ours: dict[str, Any] = {"progress": False, "stop_early": False, "name": job.variant}
             ours = {k: v for k, v in ours.items() if v is not None and _flag(k, v) in known.flags}
             settings = ours | settings
-        saved = any((folder / name).exists() for name in (CHECKPOINT, "result.json"))
+        saved = any((folder / name).exists() for name in (CHECKPOINT, RESULT))
         if saved and known.of_ptan2 and "--resume" in known.flags:
             # Without --minutes again, --steps would lift that budget.
             again = (*_FREE, "steps", "minutes")
