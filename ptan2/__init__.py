@@ -27,6 +27,7 @@ from ptan2 import (
     returns,
     schedules,
     tabular,
+    units,
     values,
 )
 from ptan2._util._version import __version__ as __version__
@@ -66,6 +67,7 @@ __all__ = [
     "study",
     "tabular",
     "train",
+    "units",
     "values",
 ]
 

@@ -14,6 +14,7 @@ joins a net from `nets` to its target and its loss from `losses`, so one update 
 The net may be inside a `masks.Masked`. B is the batch size, and A the number of actions.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -135,7 +136,8 @@ class Categorical(Kind):
     """Probabilities of Z evenly spaced returns, from `v_min` to `v_max`.
 
     The outputs are logits, [B, A, Z], and the support, [Z]. A target is probabilities, [B, Z].
-    There is no soft target, since the support would clip what entropy adds.
+    An infinite end is open, as for `nets.Categorical`. There is no soft target, since the
+    support would clip what entropy adds.
 
     Args:
         first_spread: A new net expects returns within about this much of 0: an atom's probability
@@ -143,8 +145,8 @@ class Categorical(Kind):
     """
 
     atoms: int
-    v_min: float
-    v_max: float
+    v_min: float = -math.inf
+    v_max: float = math.inf
     first_spread: float | None = None
 
     def q_net(self, encoder: nn.Module, width: int, make_head: _MakeHead) -> nn.Module:

@@ -38,6 +38,13 @@ _IF_NOT_SAVED: Mapping[str, object] = {
     "double_q": True,
     "gap_weight": 0.0,
     "lr_share": 1.0,
+    "noisy_eps": 0.0,
+    "noise_memory": 0.0,
+    "atoms": 0,
+    "policy_delay": 1,
+    "weight_decay": 0.0,
+    "normalize_states": False,
+    "normalize_rewards": False,
 }
 
 # In version 1 a script saved all the settings of its base class, so it may have saved any of
@@ -52,6 +59,7 @@ _SAVED_WITHOUT_USE = {
 
 def run_config(config: State) -> State:
     """A run's config.json. Its `settings` are left to `settings_of`, which knows the script's."""
+    config = {"standardizes": False} | config
     if config["format_version"] > 1:
         return config
     # Release 0.1.0 scaled inputs by their dtype, and did not cut a dataset at the time limit.
@@ -64,7 +72,7 @@ def run_config(config: State) -> State:
 def settings_of(config: State, names: Collection[str]) -> State:
     """The settings of a `run_config`, for a script whose own settings have these `names`."""
     saved: State = config["settings"]
-    if config["format_version"] > 1:
+    if config["standardizes"]:
         return saved
     implied = {name: value for name, value in _IF_NOT_SAVED.items() if name in names}
     unused = _SAVED_WITHOUT_USE.difference(names)
@@ -93,6 +101,32 @@ def policy(saved: State) -> State:
         return saved
     acting = {"version": 2, "kind": saved["acting"], "action_space": None, "inputs": 1}
     return saved | {"acting": acting}
+
+
+def normalizer(state: State, prefix: str) -> None:
+    """A `Normalizer`'s part of a state dict, in place. Up to 0.2.0 it kept only a variance."""
+    if isinstance(variance := state.pop(f"{prefix}variance", None), torch.Tensor):
+        state[f"{prefix}mean_remainder"] = torch.zeros_like(variance)
+        state[f"{prefix}std"] = state[f"{prefix}deviation"] = variance.sqrt()
+        state[f"{prefix}scale"] = (variance + 1e-8).rsqrt()
+
+
+def reward_normalizer(state: State, prefix: str) -> None:
+    """The same for a `RewardNormalizer`, which divided by the standard deviation of running sums.
+
+    It counted steps and now counts batches, so the scale of an old run hardly moves again.
+    """
+    if state.pop(f"{prefix}sums", None) is not None:
+        _, variance, count = (
+            state.pop(f"{prefix}statistics.{name}") for name in ("mean", "variance", "count")
+        )
+        state[f"{prefix}scale"] = variance[0].where(variance[0] > 0, 1).rsqrt()
+        state[f"{prefix}count"] = count
+
+
+def standardizer() -> State:
+    """The state of a `units.Standardizer`, for a run's checkpoint that has none."""
+    return {"batches": 0, "returns": torch.zeros(2), "rewards": None}
 
 
 def folder_part(state: State) -> State:

@@ -9,7 +9,13 @@ from ptan2.agent._base import (
     default_states_preprocessor,
     float32_preprocessor,
 )
-from ptan2.agent._policies import DeterministicAgent, DistributionAgent, GreedyAgent, mode_of
+from ptan2.agent._policies import (
+    CorrelatedAgent,
+    DeterministicAgent,
+    DistributionAgent,
+    GreedyAgent,
+    mode_of,
+)
 from ptan2.agent._recurrent import RecurrentAgent
 from ptan2.agent._selecting import ActorCriticAgent, DQNAgent, NNAgent, PolicyAgent
 from ptan2.agent._target import TargetNet
@@ -20,6 +26,7 @@ __all__ = [
     "ActorCriticAgent",
     "AgentStates",
     "BaseAgent",
+    "CorrelatedAgent",
     "DQNAgent",
     "DeterministicAgent",
     "DistributionAgent",

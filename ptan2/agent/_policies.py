@@ -1,5 +1,6 @@
 """Agents whose net gives the action itself, or a distribution to draw it from."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
@@ -59,6 +60,39 @@ class DistributionAgent(ModelAgent):
                 if not any(words in str(error) for words in ("probability tensor", "std >= 0")):
                     raise
                 raise DivergedError(_DIVERGED) from error
+
+
+class CorrelatedAgent(ModelAgent):
+    """Draws from the model's Gaussian, by noise that resembles that of the step before.
+
+    Each draw still has the policy's distribution. But a body with inertia is pushed the same way
+    for a while, and so gets to places that dithering never reaches. Hollenstein et al. 2024.
+
+    Args:
+        memory: The correlation between one step's noise and the next. Each env's latest noise is
+            its agent state, and starts again with its episode.
+    """
+
+    def __init__(
+        self,
+        model: Callable[[Any], Distribution],
+        memory: float,
+        device: Device | None = None,
+        preprocessor: Preprocessor | None = default_states_preprocessor,
+    ) -> None:
+        super().__init__(model, device, preprocessor)
+        self._memory = _checks.fraction("memory", memory)
+
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Action, AgentStates]:
+        with torch.set_grad_enabled(False):
+            policy = self._run_model(states)
+            mean, std = _finite(policy.mean), _finite(policy.stddev)
+        noise = torch.randn(mean.shape, device="cpu").numpy()
+        fresh = math.sqrt(1 - self._memory**2)
+        for row, last in enumerate(agent_states):
+            if last is not None:
+                noise[row] = self._memory * last + fresh * noise[row]
+        return mean + std * noise, list(noise)
 
 
 class DeterministicAgent(ModelAgent):

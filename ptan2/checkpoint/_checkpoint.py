@@ -84,6 +84,7 @@ class Checkpoint:
         saved = read(self.path)
         if not isinstance(saved, dict) or saved.keys() != {"parts", "generators"}:
             raise InputError(f"{self.path} is a ptan2 file, but not a checkpoint.")
+        self._complete(saved["parts"])
         if saved["parts"].keys() != self._parts.keys():
             raise InputError(
                 f"{self.path} holds the parts {sorted(saved['parts'])}, "
@@ -99,6 +100,9 @@ class Checkpoint:
                 ) from error
         GlobalGenerators().load_state_dict(saved["generators"])
         self._due, self._path_works = time.monotonic() + self._seconds, True
+
+    def _complete(self, states: State) -> None:
+        """A subclass may add the state of a part that older files lack."""
 
     def save_soon(self) -> None:
         """Make the next `poll` save."""

@@ -59,8 +59,8 @@ class Trials(EpisodeLog, Closing):
         self._seed = _checks.count("env_seed", env_seed, 0)
         self._count = _sizes.limited("workers", workers, _sizes.PROCESSES, 0)
         self._patience = checked_patience(patience)
-        max_steps = _checks.count("max_steps", max_steps)
-        self._make = functools.partial(_Scorer, make_env, copy.deepcopy(net).cpu(), max_steps)
+        self._make_env, self._net = make_env, net
+        self._max_steps = _checks.count("max_steps", max_steps)
         self._scorer: _Scorer | None = None
         self._workers: list[Worker] = []
 
@@ -75,7 +75,7 @@ class Trials(EpisodeLog, Closing):
         if self._count:
             episodes = self._share(list(candidates), decode)
         else:
-            self._scorer = self._scorer or self._make()
+            self._scorer = self._scorer or self._scorer_maker()()
             episodes = self._scorer.play(list(candidates), decode, self._seed)
         self.failed = False
         self._seed += 1
@@ -83,10 +83,16 @@ class Trials(EpisodeLog, Closing):
         self.log_episodes(episodes)
         return torch.tensor([score for score, _ in episodes])
 
+    def _scorer_maker(self) -> Callable[[], "_Scorer"]:
+        """The net is copied only now, so that the copy has any statistics that a run has loaded."""
+        net = copy.deepcopy(self._net).cpu()
+        return functools.partial(_Scorer, self._make_env, net, self._max_steps)
+
     def _share(self, candidates: list[object], decode: Decode) -> list[tuple[float, int]]:
         count = self._count
         if not self._workers:
-            self._workers = Worker.start_all("ptan2-trials", [self._make] * count, self._patience)
+            makers = [self._scorer_maker()] * count
+            self._workers = Worker.start_all("ptan2-trials", makers, self._patience)
         # A row of a tensor would be pickled with all the other rows.
         candidates = [c.to("cpu", copy=True) if isinstance(c, Tensor) else c for c in candidates]
         try:

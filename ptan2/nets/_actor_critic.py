@@ -4,15 +4,13 @@ import copy
 import dataclasses
 from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from ptan2._util._gym_types import Observation
-from ptan2._util._modes import Acting
 from ptan2.nets._layer import Layer
 from ptan2.nets._masks import takes_masks, with_mask, without_mask
-from ptan2.nets._normalize import Normalizer, RewardNormalizer, track_inputs
+from ptan2.nets._normalize import Normalizer, RewardNormalizer, lacks_statistics, track_during
 from ptan2.records import Rollout
 
 
@@ -83,20 +81,17 @@ class ActorCritic(Layer):
         return self._policy(features, states), self.critic(features).squeeze(1)
 
     def scale_rewards(self, rollout: Rollout) -> Rollout:
-        """Update the reward normalizer, if there is one, and put the rewards on its scale."""
-        if self.reward_normalizer is None:
-            return rollout
-        self.reward_normalizer.update(rollout)
-        return dataclasses.replace(rollout, rewards=self.reward_normalizer(rollout.rewards))
+        """Update the reward normalizer, if there is one, and put the rewards on its scale.
 
-    @torch.no_grad()
+        A new net also gets its first statistics of observations here, before it learns anything.
+        """
+        if lacks_statistics(self):
+            self.track_states(rollout.flat(rollout.states))
+        return scaled(rollout, self.reward_normalizer)
+
     def track_states(self, states: Observation) -> None:
         """Update the observations' statistics, if any. That changes the policy, so learn first."""
-        states = without_mask(self.actor, states)
-        track_inputs(self.shared, states)
-        if self.normalizer is not None:
-            with Acting(self.shared, greedy=True):
-                self.normalizer.update(self.shared(states))
+        track_during(self, lambda: self.both(states))
 
     def _policy(self, features: Tensor, states: Observation) -> Distribution:
         actor = self.actor
@@ -108,3 +103,11 @@ class ActorCritic(Layer):
         if self.normalizer is not None:
             features = self.normalizer(features)
         return features
+
+
+def scaled(rollout: Rollout, normalizer: RewardNormalizer | None) -> Rollout:
+    """A copy with the rewards on the normalizer's scale, once that has taken them in."""
+    if normalizer is None:
+        return rollout
+    normalizer.update(rollout)
+    return dataclasses.replace(rollout, rewards=normalizer(rollout.rewards))

@@ -174,7 +174,7 @@ def _with_normalized_channels(
         return encoder
     normalizer = InputNormalizer(channels, dim=3 if last else 1)
     if encoder.divisor is not None:  # This is the scale until the first update.
-        normalizer.variance.copy_(encoder.divisor.flatten().square())
+        normalizer.scale.copy_(1 / encoder.divisor.flatten())
     return Chain(normalizer, make(space.shape, last))
 
 

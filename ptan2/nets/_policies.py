@@ -60,25 +60,36 @@ class ContinuousPolicy(Layer):
         for name, value in dict(low=low, high=high, centre=centre, radius=radius).items():
             self.register_buffer(name, value, persistent=False)
         self.mean = faint_linear(in_features, low.numel())
+        # Beyond its one bound an action would always be clipped, and so could never be improved.
+        start = torch.zeros_like(low).maximum(low + 1).minimum(high - 1).where(~bounded, 0)
+        self.mean.bias.detach().copy_(start.flatten())
 
     def _shaped(self, x: Tensor) -> Tensor:
         return x.view(x.shape[0], *self.low.shape)
 
 
 class GaussianPolicy(ContinuousPolicy):
-    """A Gaussian whose standard deviation starts at `std`, is learned, and ignores the state."""
+    """A Gaussian whose standard deviation starts at `std`, is learned, and ignores the state.
+
+    An entropy bonus would widen it without end where an action earns nothing. So it is reflected
+    at twice the radius (or twice `std`, if that is more), and at 1,000 if a bound is infinite.
+    """
 
     _distribution = DiagonalGaussian
+    widest: Tensor
 
     def __init__(self, in_features: int, low: ArrayLike, high: ArrayLike, std: float = 1.0) -> None:
         super().__init__(in_features, low, high, needs_bounds=False)
         # A layer on a constant input, where a bare parameter would do, so that K-FAC can see it.
         self.log_std = nn.Linear(1, self.low.numel(), bias=False)
         nn.init.constant_(self.log_std.weight, math.log(_checks.positive("std", std)))
+        widest = torch.where((self.high - self.low).isfinite(), 2.0, 1000.0).clamp(min=2 * std)
+        self.register_buffer("widest", widest.log(), persistent=False)
 
     def forward(self, x: Tensor) -> Distribution:
         mean = self.centre + self.radius * self._shaped(self.mean(x))
-        std = self.radius * self._shaped(self.log_std(x.new_ones(x.shape[0], 1))).exp()
+        log_std = self._shaped(self.log_std(x.new_ones(x.shape[0], 1)))
+        std = self.radius * torch.minimum(log_std, 2 * self.widest - log_std).exp()
         return self._distribution(mean, std, self.low, self.high)
 
 

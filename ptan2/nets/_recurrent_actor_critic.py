@@ -9,9 +9,9 @@ from torch.distributions import Distribution
 
 from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
-from ptan2.nets._actor_critic import ActorCritic
+from ptan2.nets._actor_critic import ActorCritic, scaled
 from ptan2.nets._masks import without_mask
-from ptan2.nets._normalize import track_inputs
+from ptan2.nets._normalize import lacks_statistics, track_during
 from ptan2.nets._recurrent import Recurrent
 from ptan2.records import Rollout
 
@@ -42,12 +42,14 @@ class RecurrentActorCritic(Recurrent):
         return self.head.both(self._head_inputs(states))
 
     def scale_rewards(self, rollout: Rollout) -> Rollout:
-        """Update the head's reward normalizer, if any, and put the rewards on its scale."""
-        return self.head.scale_rewards(rollout)
+        """As `ActorCritic.scale_rewards`, with the head's reward normalizer."""
+        if lacks_statistics(self):
+            self.track_states(rollout.flat(rollout.states))
+        return scaled(rollout, self.head.reward_normalizer)
 
     def track_states(self, states: Observation) -> None:
         """Update the observations' statistics, if any. That changes the policy, so learn first."""
-        track_inputs(self.encoder, without_mask(self.head, states["state"]))
+        track_during(self, lambda: self.both(states))
 
     def _head_inputs(self, states: Observation) -> Observation:
         if not (isinstance(states, Mapping) and "state" in states and "memory" in states):

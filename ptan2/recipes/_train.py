@@ -8,12 +8,11 @@ from ptan2._runs._folder import RESULT
 from ptan2.errors import InputError
 from ptan2.recipes._agents import (
     SCRIPT,
-    choose_agent,
     recipe_for,
     refuse_settings_of_others,
     run_recipe,
-    stand_in_env,
 )
+from ptan2.recipes._choice import choose_agent
 from ptan2.run import Run, command_line, peek
 from ptan2.run._config import flag_of
 from ptan2.run._envs import MakeEnv
@@ -21,7 +20,8 @@ from ptan2.run._given import read_flags
 
 _USAGE = """ptan2 train ENV --agent NAME: train an agent. These are the flags of {agent}.
 
-Add --agent to see another's: rainbow, dqn, pqn or btr for discrete actions, sac or td3 for
+With no --agent, one is chosen by the env's spaces, --steps and the other flags.
+Add --agent to see another's flags: rainbow, dqn, pqn or btr for discrete actions, sac or td3 for
 continuous ones, or ppo for any.
 
 """
@@ -39,7 +39,7 @@ def train(
     Args:
         env: An id, or a function that makes a new env at each call. To resume a run that was
             given a function, give it again: `ptan2.train(make_env, resume="runs/a")`.
-        agent: A name such as "rainbow", "ppo+memory" or "sac+her". By default, one that fits.
+        agent: A name such as "rainbow", "ppo+memory" or "sac+her". By default one is chosen.
         settings: Each stands for the flag of its name, so `--no-progress` is `progress=False`.
     """
     if hasattr(env, "step") and not isinstance(env, type):
@@ -53,14 +53,13 @@ def train(
     named = {"env": None if callable(env) else env, "agent": agent}
     settings |= {name: value for name, value in named.items() if value is not None}
     request = peek(make_env=make_env, **settings)
-    agent = choose_agent(request)
+    agent, reason = choose_agent(request)
     recipe = recipe_for(agent)
     refuse_settings_of_others(agent, settings)
-    if request.agent is not None:  # It may be that of init_from, which the recipe does not read.
-        settings["agent"] = request.agent
-    settings |= stand_in_env(request, agent)
+    if request.folder is None:
+        settings["agent"] = agent
     with Run.from_settings(recipe.Config, SCRIPT, make_env, **settings) as run:
-        run_recipe(run)
+        run_recipe(run, reason)
     if run.config.play:
         return run.finish()
     result: dict[str, Any] = json.loads((run.path / RESULT).read_bytes())
@@ -76,12 +75,11 @@ def train_from_flags(args: Sequence[str]) -> None:
         args = [*args, "--agent", agent, "--env", env]
     with command_line():
         request = peek(args)
-        agent = choose_agent(request)
+        agent, reason = choose_agent(request)
         recipe = recipe_for(agent)
         refuse_settings_of_others(agent, map(flag_of, flags))
-    if request.agent is not None:  # It may be that of --init-from, which the recipe does not read.
-        args = [*args, "--agent", request.agent]
-    args = [*args, *(f"--env={env}" for env in stand_in_env(request, agent).values())]
+    if request.folder is None:
+        args = [*args, "--agent", agent]
     description = _USAGE.format(agent=agent) + (recipe.__doc__ or "")
     with Run.from_flags(recipe.Config, description, args, SCRIPT) as run:
-        run_recipe(run)
+        run_recipe(run, reason)

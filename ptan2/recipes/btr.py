@@ -16,13 +16,13 @@ from torch import Tensor, nn
 from ptan2 import actions, agent, experience, losses, masks, nets, optim, replay
 from ptan2.errors import InputError
 from ptan2.presets import BTR_PRESETS
-from ptan2.run import Count, Fraction, NonNegative, Positive, Run, RunConfig, Whole
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run, RunConfig, UnitOptions, Whole
 
 __all__ = ["Config", "main"]
 
 
 @dataclass(kw_only=True)
-class Config(RunConfig):
+class Config(UnitOptions, RunConfig):
     agent: str = "btr"  # The algorithm's name.
     env: str = "BattleZone"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     steps: Count = 50_000_000  # The budget in env steps, over all envs.
@@ -99,6 +99,7 @@ def main(run: Run[Config]) -> None:
         device=run.device,
     )
 
+    run.standardize(net, target)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, net, target=target, optimizer=optimizer):
         loss, priorities = learn(batch)
         buffer.update_priorities(batch.indices, priorities)
@@ -116,8 +117,7 @@ def make_q_net(run: Run[Config]) -> nets.ImplicitQuantiles:
         spectral_norm=cfg.spectral_norm,
         pooled_size=cfg.pooled_size,
     )
-    space = masks.inner_space(run.observation_space) if cfg.masks else run.observation_space
-    encoder = nets.encoder_for(space, cfg.shared, text=True, images=resnet)
+    encoder = run.encoder(cfg.shared, text=True, images=resnet)
     width = encoder.out_features
 
     def stream(outputs: int) -> nn.Module:

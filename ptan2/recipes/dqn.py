@@ -43,6 +43,7 @@ from ptan2.run import (
     ReplayOptions,
     Run,
     RunConfig,
+    UnitOptions,
     Whole,
 )
 
@@ -50,26 +51,26 @@ __all__ = ["Config", "main"]
 
 
 @dataclasses.dataclass(kw_only=True)
-class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, BonusOptions, RunConfig):
     agent: str = "rainbow"
     """[noisy_][dueling] and dqn, c51, qr or iqn, and then any of +per, +soft, +munchausen,
     +memory and +her. Or a paper's name: rainbow, qrdqn, soft_dqn, mdqn, miqn or drqn."""
-    env: str = "ptan2/FrozenLakeNotSlippery-v1"
-    """A Gymnasium id, module:Id, or an Atari game. The defaults are for envs with no preset."""
+    n_envs: Count = 8  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
+    layer_norm: bool = True  # Normalise each dense layer.
 
     gamma: Fraction = 0.99  # The discount per step.
     n_steps: Count = 3  # Steps of real reward before the bootstrap.
-    double: bool = True
+    double: bool = False
     """The online net picks the next action, and the target net values it. Soft agents pick none."""
     loss: Literal["huber", "squared"] = "huber"
     """The penalty on the TD error, for agents that learn mean returns."""
     one_step_weight: NonNegative = 0.0  # Add this much of the 1-step loss to the n-step loss.
     ignore_terminations: bool = False  # Bootstrap at every ending, as if it were a time limit.
-    target_period: Count = 200  # Gradient steps between copies to the target net.
+    target_period: Count = 50  # Gradient steps between copies to the target net.
     tau: PositiveFraction | None = None
     """A soft target: the net's share in each update's blend. It replaces --target-period."""
-    lr: Positive = 5e-4  # Adam's learning rate.
+    lr: Positive = 1e-3  # Adam's learning rate.
     weight_decay: NonNegative = 0.0  # AdamW's. It wears away what was learned by heart.
     grad_clip: Positive | None = None  # Clip the gradient to this norm.
     average: Whole = 0
@@ -77,14 +78,16 @@ class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
     jitters less than the net that learns, which at 0 is the policy itself."""
     compile: bool = False  # Compile the update. That takes up to a minute, and makes it quicker.
 
-    batch_size: Count = 64  # Records in an update.
-    steps_per_update: Positive = 2  # The training frequency: env steps per gradient step.
+    batch_size: Count = 128  # Records in an update.
+    steps_per_update: Positive = 8  # The training frequency: env steps per gradient step.
+    warmup: Whole = 5000  # Learning starts after this many random steps.
+    warmup_hold: Count = 12  # Each of those random actions lasts this many steps, on average.
     act_ahead: bool = False
     """Choose actions before the update, so that Atari is emulated during it. Not with +memory."""
 
     eps_schedule: Literal["linear", "exponential", "piecewise"] = "linear"
     """How ε falls. piecewise is two straight lines, fast and then slow, and the point where they
-    meet is called the knee. Noisy agents have no schedule."""
+    meet is called the knee."""
     eps_start: Fraction = 1.0  # ε at the start.
     eps_final: Fraction = 0.02  # ε at the end.
     eps_steps: Count = 20_000  # Env steps until ε is final.
@@ -92,11 +95,12 @@ class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
     eps_knee_steps: Count | None = None
     """piecewise: env steps that the fast fall takes. By default, a fifth of --eps-steps."""
     sigma0: NonNegative = 0.5  # Noisy agents: the noise that a layer starts with.
-    noisy_eps: Fraction = 0.0
-    """Noisy agents: a fixed ε, which keeps them exploring if they learn to drop their noise."""
-    noisy_encoder: bool = True
+    noisy_eps: Fraction | None = None
+    """Noisy agents: a fixed ε, in place of the schedule. At 0 only the noise explores, as in the
+    paper. That settles on the least costly action before it has found a reward that is far away."""
+    noisy_encoder: bool = False
     """Noisy agents: the encoder's dense layers are noisy too, as in the paper."""
-    stream_layers: Whole = 1
+    stream_layers: Whole = 0
     """Dueling agents: each stream has its own copy of the last this many hidden layers."""
 
     alpha: NonNegative = 0.5  # +per: how strongly priorities count. 0 is uniform replay.
@@ -107,7 +111,7 @@ class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
 
     atoms: Count = 51  # c51: returns in the support.
     v_min: float | None = None
-    """c51: the lowest return. By default, from γ and the rewards of some random play."""
+    """c51: the lowest return, in the env's units. By default it follows the rewards seen so far."""
     v_max: float | None = None  # c51: the highest return. Room for a bonus is added.
     first_spread: Positive | None = None
     """c51: the new net expects returns within about this much of 0. By default it finds every atom
@@ -175,9 +179,10 @@ def main(run: Run[Config]) -> None:
     loss_of = partial(batch_loss, cfg, features, kind, net, target.target_model, cql)
     learn = optim.Update(loss_of, optimizer, compile=cfg.compile, grad_clip=grad_clip)
 
+    fixed_epsilon = cfg.noisy_eps if features.noisy else None
     selector: actions.ActionSelector = actions.ArgmaxActionSelector()
-    if cfg.noisy_eps or not features.noisy:
-        selector = actions.EpsilonGreedyActionSelector(cfg.noisy_eps)
+    if fixed_epsilon != 0:
+        selector = actions.EpsilonGreedyActionSelector(fixed_epsilon or 0.0)
     policy: agent.BaseAgent
     if isinstance(playing, nets.Recurrent):
         policy = agent.RecurrentAgent(playing, agent.DQNAgent(playing.head, selector))
@@ -203,8 +208,9 @@ def main(run: Run[Config]) -> None:
         ignite.TargetSync(target, alpha=1 - cfg.tau).attach(engine)
     if cfg.average:
         ignite.TargetSync(average, alpha=1 - 1 / cfg.average).attach(engine)
-    if not features.noisy and dataset is None:
+    if fixed_epsilon is None and dataset is None:
         ignite.Scheduler(selector, "epsilon", epsilon_schedule(cfg), source).attach(engine)
+    run.standardize(net, target, *([average] if cfg.average else []))
     if features.values == "c51":
         ignite.SupportWatch(net).attach(engine)
     with run.attach(engine, batches, source, playing, **parts, optimizer=optimizer) as data:

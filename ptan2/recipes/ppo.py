@@ -46,8 +46,10 @@ class Config(NetOptions, RunConfig):
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
     tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
     std: Positive = 0.5  # The first spread of continuous actions, where the bounds are ±1.
+    noise_memory: Fraction = 0.8
+    """A Box of actions: the correlation of one step's noise with the next. Not with +memory."""
     normalize_states: bool = True  # Scale observations by their running mean and spread.
-    normalize_rewards: bool = True  # Scale rewards by the running spread of their returns.
+    normalize_rewards: bool = True  # Scale rewards by the size of their returns.
     memory: Count = 64  # +memory: the size of the memory, which follows the first dense layer.
     unroll: Count = 32  # +memory: steps in a sequence, which is as far as a gradient reaches back.
 
@@ -85,6 +87,11 @@ class Config(NetOptions, RunConfig):
             warnings.warn("--memory and --unroll need --agent ppo+memory.", stacklevel=1)
         if self.memory > nets.Recurrent.LARGEST_SIZE:
             raise InputError(f"--memory can be at most {nets.Recurrent.LARGEST_SIZE:,}.")
+        if self.n_envs * self.rollout < 2:
+            raise InputError(
+                "PPO compares the steps of a rollout with each other, so it learns nothing from "
+                "one. Raise --rollout or --n-envs."
+            )
         if self.lr_final and self.lr_steps is None:
             raise InputError("--lr-final needs --lr-steps, which says when the rate reaches it.")
 
@@ -104,7 +111,7 @@ def add_heads(run: Run[Config], encoder: Any) -> nets.ActorCritic:
     cfg = run.config
     actor = nets.policy_for(run.action_space, encoder.out_features, cfg.std, compound=True)
     critic = nn.Linear(encoder.out_features, 1)
-    scaler = nets.RewardNormalizer(cfg.n_envs) if cfg.normalize_rewards else None
+    scaler = nets.RewardNormalizer() if cfg.normalize_rewards else None
     net = nets.ActorCritic.from_encoder(encoder, actor, critic, reward_normalizer=scaler)
     if cfg.masks:
         net.actor = masks.Masked(net.actor)
@@ -117,6 +124,8 @@ def make_source(run: Run[Config], net: Net) -> experience.RolloutSource:
     if isinstance(net, nets.RecurrentActorCritic):
         choosing = agent.DistributionAgent(net.head)
         player = agent.RecurrentAgent(net, choosing)
+    elif cfg.noise_memory and isinstance(run.action_space, spaces.Box):
+        player = agent.CorrelatedAgent(net, cfg.noise_memory)
     else:
         player = agent.DistributionAgent(net)
     return experience.RolloutSource(

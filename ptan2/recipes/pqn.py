@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ptan2 import actions, agent, experience, ignite, losses, masks, nets, optim, returns, schedules
 from ptan2.errors import InputError
 from ptan2.presets import Presets
-from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig
+from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig, UnitOptions
 
 __all__ = ["Config", "main"]
 
@@ -24,14 +24,13 @@ PRESETS = Presets({
 
 
 @dataclass(kw_only=True)
-class Config(NetOptions, RunConfig):
+class Config(UnitOptions, NetOptions, RunConfig):
     agent: str = "pqn"  # The algorithm's name.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     eval_every: Count = 10_000  # Env steps between evaluations.
     n_envs: Count = 32  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
     layer_norm: bool = True  # Normalise each dense layer. It takes the place of a target net.
-    normalize_rewards: bool = True  # Scale rewards by the running spread of their returns.
     gamma: Fraction = 0.99  # The discount per step.
     lam: Fraction = 0.9  # 0 bootstraps after one step, and 1 only at the rollout's end.
     rollout: Count = 32  # Steps of each env between updates.
@@ -82,8 +81,9 @@ def main(run: Run[Config]) -> None:
         return losses.squared(losses.td_error(net(states), taken, targets)).mean()
 
     learn = optim.Update(batch_loss, optimizer, grad_clip=cfg.grad_clip)
-    scaler = nets.RewardNormalizer(cfg.n_envs).to(run.device)
+    scaler = nets.RewardNormalizer().to(run.device)
     for rollout in run.loop(source, source, net, optimizer=optimizer, scaler=scaler):
+        nets.track_inputs(net, rollout.flat(rollout.states))
         if cfg.normalize_rewards:
             scaler.update(rollout)
             rollout.rewards = scaler(rollout.rewards)

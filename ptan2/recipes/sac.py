@@ -3,6 +3,10 @@
 The policy is random and is paid for being so: its entropy counts as reward, at an exchange rate
 called the temperature, which is learned to hold the entropy at a target. Two critics are trained
 and the lower is believed, since the actor seeks out their errors.
+
+It learns from fewer steps than the paper's form, which samples/trust_region/04_sac.py keeps. Each
+critic predicts a distribution of returns, from n-step records. Every layer is normalised, and
+weight decay keeps it from growing stiff (Lee et al. 2025, Palenicek et al. 2025).
 """
 
 from dataclasses import dataclass
@@ -12,52 +16,55 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, experience, losses, nets, optim, replay
+from ptan2 import agent, experience, losses, nets, optim, replay, values
 from ptan2.errors import InputError
-from ptan2.presets import Presets
-from ptan2.run import Count, Fraction, GymConfig, Positive, PositiveFraction, ReplayOptions, Run
+from ptan2.run import (
+    Count,
+    Fraction,
+    GymConfig,
+    NonNegative,
+    Positive,
+    PositiveFraction,
+    ReplayOptions,
+    Run,
+    UnitOptions,
+    Whole,
+)
 
 __all__ = ["Config", "main"]
 
-PRESETS = Presets({
-    "Pendulum-v1": dict(
-        steps=60_000, eval_every=1000, hidden=(128, 128), normalize_states=False, gamma=0.98,
-        lr=0.002, batch_size=128, replay_size=100_000, tau=0.01,
-    ),
-})  # fmt: skip
-
-# Updates between two that add their batch to the observations' running mean and spread.
-TRACK_EVERY = 16
-
 
 @dataclass(kw_only=True)
-class Config(ReplayOptions, GymConfig):
+class Config(UnitOptions, ReplayOptions, GymConfig):
     agent: str = "sac"
     """sac, or sac+her for hindsight replay on a goal env, which has a compute_reward method."""
-    env: str = "HalfCheetah-v5"  # A Gymnasium id or module:Id. The defaults are for such robots.
+    env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
 
     hidden: tuple[int, ...] = (256, 256)  # The sizes of the dense layers.
-    layer_norm: bool = False  # Normalise each dense layer.
+    layer_norm: bool = True  # Normalise each dense layer.
     tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
-    normalize_states: bool = True  # Scale the nets' inputs by their running mean and spread.
+    atoms: Whole = 101  # Returns in each critic's support. With 0 a critic learns only their mean.
 
     gamma: Fraction = 0.99  # The discount per step.
-    n_steps: Count = 1  # Steps of real reward before the bootstrap.
-    tau: PositiveFraction = 0.005  # Each critic's share in the blend with its target, each update.
-    temperature: Positive = 1.0  # What entropy is worth at the start.
+    n_steps: Count = 3  # Steps of real reward before the bootstrap.
+    policy_delay: Count = 2  # Updates of the critics for each one of the actor.
+    tau: PositiveFraction = 0.01  # Each critic's share in the blend with its target, each update.
+    temperature: Positive = 0.01  # What entropy is worth at the start.
     tune_temperature: bool = True  # Learn the temperature, to hold the entropy at its target.
-    target_entropy: float = -1.0  # The target for each number in an action, if its bounds were ±1.
+    target_entropy: float = -0.5  # The target for each number in an action, if its bounds were ±1.
     lr: Positive = 1e-3  # Adam's learning rate.
+    weight_decay: NonNegative = 0.1  # AdamW's.
     adam_eps: Positive = 1e-8  # Adam's ε.
     grad_clip: Positive | None = None  # Clip each gradient to this norm.
     compile: bool = False  # Compile the updates. That takes up to a minute, and makes them quicker.
 
     batch_size: Count = 256  # Records in an update.
+    warmup: Whole = 2500  # Learning starts after this many random steps.
+    warmup_hold: Count = 8  # Each of those random actions lasts this many steps, on average.
     replay_size: Count | None = None  # type: ignore[assignment]
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
-    presets: ClassVar = PRESETS  # Settings for other envs.
     adjustable: ClassVar[str] = "compile"  # A resumed run may set it anew.
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 
@@ -73,11 +80,21 @@ class Config(ReplayOptions, GymConfig):
             )
 
 
-def make_critic(run: Run[Config]) -> nn.Module:
-    """A net from a pair (states, actions) to Q-values, [B]."""
+def make_critic(run: Run[Config], kind: values.Kind) -> nn.Module:
+    """A Q-net with one output, [B, 1], whose input is a pair (states, actions)."""
     cfg = run.config
     encoder = run.encoder(cfg.hidden, with_actions=True, normalize=cfg.normalize_states, text=True)
-    return nn.Sequential(encoder, nn.Linear(encoder.out_features, 1), nn.Flatten(0))
+    width = encoder.out_features
+    return kind.q_net(encoder, width, lambda size: nn.Linear(width, size))
+
+
+def make_optimizer(cfg: Config, net: nn.Module, *undecayed: Tensor) -> torch.optim.Optimizer:
+    groups: list[dict[str, Any]] = [{"params": [*net.parameters(), *undecayed]}]
+    if cfg.weight_decay and undecayed:
+        groups = [{"params": net.parameters()}, {"params": undecayed, "weight_decay": 0.0}]
+    return torch.optim.AdamW(
+        groups, cfg.lr, eps=cfg.adam_eps, weight_decay=cfg.weight_decay, fused=True
+    )
 
 
 def make_data(
@@ -106,34 +123,46 @@ def main(run: Run[Config]) -> None:
     encoder = run.encoder(cfg.hidden, normalize=cfg.normalize_states, text=True)
     head = nets.SquashedPolicy(encoder.out_features, space.low, space.high)
     actor = nn.Sequential(encoder, head).to(run.device)
-    critics = nn.ModuleList([make_critic(run), make_critic(run)]).to(run.device)
+    kind = values.Mean(losses.squared) if cfg.atoms == 0 else values.Categorical(cfg.atoms)
+    critics = nn.ModuleList([make_critic(run, kind), make_critic(run, kind)]).to(run.device)
     target = agent.TargetNet(critics)
     temperature = nn.ParameterDict({"log": torch.tensor(cfg.temperature, device=run.device).log()})
     log_temperature = temperature["log"].requires_grad_(cfg.tune_temperature)
-    target_entropy = float(np.sum(np.log((space.high - space.low) / 2) + cfg.target_entropy))
-    actor_weights = [*actor.parameters(), *([log_temperature] if cfg.tune_temperature else [])]
-    actor_optimizer = torch.optim.Adam(actor_weights, cfg.lr, eps=cfg.adam_eps, fused=True)
-    critic_optimizer = torch.optim.Adam(critics.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
+    tuned = [log_temperature] if cfg.tune_temperature else []
+    actor_optimizer = make_optimizer(cfg, actor, *tuned)
+    critic_optimizer = make_optimizer(cfg, critics)
     source, batches = make_data(run, agent.DistributionAgent(actor))
 
-    def try_out(states: Any, judges: nn.ModuleList) -> tuple[Tensor, Tensor]:
-        """Draw an action for each state, and return its lower Q-value and its log-probability."""
+    # An entropy depends on the actions' units. With scaled rewards, it is that for bounds of ±1.
+    log_radii = float(np.log((space.high - space.low) / 2).sum())
+    offset = log_radii if run.scales_rewards else 0.0
+    target_entropy = cfg.target_entropy * space.low.size + log_radii - offset
+
+    def draw(states: Any) -> tuple[Tensor, Tensor]:
+        """An action for each state, and its log-probability."""
         policy = actor(states)
         drawn = policy.rsample()
-        return torch.minimum(*(judge((states, drawn)) for judge in judges)), policy.log_prob(drawn)
+        return drawn, policy.log_prob(drawn) + offset
+
+    @torch.no_grad()
+    def targets_of(batch: experience.Batch) -> Tensor:
+        """For each record, the target of the critic that expects less of the next action."""
+        drawn, log_probs = draw(batch.next_states)
+        rewards = batch.rewards - batch.discounts * log_temperature.exp() * log_probs
+        ahead = [kind.predict(one, (batch.next_states, drawn)) for one in target.target_model]
+        both = torch.stack([kind.target(rewards, batch.discounts, one) for one in ahead], dim=1)
+        lower = torch.cat([one.q for one in ahead], dim=1).argmin(dim=1)
+        return both[torch.arange(len(lower), device=lower.device), lower]
 
     def critic_loss(batch: experience.Batch) -> Tensor:
-        with torch.no_grad():
-            next_q, next_log_probs = try_out(batch.next_states, target.target_model)
-            targets = losses.sac_target(
-                batch.rewards, batch.discounts, next_q, next_log_probs, log_temperature.exp()
-            )
-        values = torch.stack([critic((batch.states, batch.actions)) for critic in critics])
-        return losses.squared(targets - values).mean()
+        targets, only_output = targets_of(batch), torch.zeros_like(batch.rewards, dtype=torch.long)
+        predictions = [kind.predict(critic, (batch.states, batch.actions)) for critic in critics]
+        return torch.stack([kind.loss(one, only_output, targets)[0] for one in predictions]).mean()
 
     def actor_loss(states: Any) -> tuple[Tensor, Tensor, Tensor]:
         worth = log_temperature.detach().exp()
-        q, log_probs = try_out(states, critics)
+        drawn, log_probs = draw(states)
+        q = torch.minimum(*(critic((states, drawn)) for critic in critics)).squeeze(1)
         actor_losses = losses.sac_policy_loss(q, log_probs, worth)
         temperature_losses = losses.temperature_loss(log_temperature, log_probs, target_entropy)
         return (actor_losses + temperature_losses).mean(), q.mean(), worth
@@ -150,17 +179,13 @@ def main(run: Run[Config]) -> None:
         actor_optimizer=actor_optimizer,
         critic_optimizer=critic_optimizer,
     )
+    run.standardize(actor, target, critics=critics)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, actor, **parts):
-        if cfg.normalize_states and run.updates % TRACK_EVERY == 1:
-            nets.track_inputs(actor, batch.states)
-            for critic in critics:
-                nets.track_inputs(critic, (batch.states, batch.actions))
-            if run.updates == 1:
-                target.sync()  # Blending would take long to bring it to the new scale.
-        loss = update_critics(batch)
-        _, q, worth = update_actor(batch.states)
+        run.log(loss=update_critics(batch))
+        if run.updates % cfg.policy_delay == 0:
+            _, q, worth = update_actor(batch.states)
+            run.log(q=q, temperature=worth)
         target.alpha_sync(1 - cfg.tau)
-        run.log(loss=loss, q=q, temperature=worth)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from ptan2.run import (
     PositiveFraction,
     ReplayOptions,
     Run,
+    UnitOptions,
 )
 
 __all__ = ["Config", "main"]
@@ -37,12 +38,9 @@ PRESETS = Presets({
     "Ant-v5": dict(normalize_states=False, lr=3e-4, warmup=10_000),
 })  # fmt: skip
 
-# Updates between two that add their batch to the observations' running mean and spread.
-TRACK_EVERY = 16
-
 
 @dataclass(kw_only=True)
-class Config(ReplayOptions, GymConfig):
+class Config(UnitOptions, ReplayOptions, GymConfig):
     agent: str = "td3"
     """td3, or td3+her for hindsight replay on a goal env, which has a compute_reward method."""
     env: str = "HalfCheetah-v5"  # A Gymnasium id or module:Id. The defaults are for such robots.
@@ -50,7 +48,6 @@ class Config(ReplayOptions, GymConfig):
     hidden: tuple[int, ...] = (256, 256)  # The sizes of the dense layers.
     layer_norm: bool = False  # Normalise each dense layer.
     tanh: bool = False  # Use tanh in the dense layers, and not ReLU.
-    normalize_states: bool = True  # Scale the nets' inputs by their running mean and spread.
 
     gamma: Fraction = 0.99  # The discount per step.
     n_steps: Count = 1  # Steps of real reward before the bootstrap.
@@ -151,13 +148,8 @@ def main(run: Run[Config]) -> None:
         actor_optimizer=actor_optimizer,
         critic_optimizer=critic_optimizer,
     )
+    run.standardize(actor, target, critics=critics)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, actor, **parts):
-        if cfg.normalize_states and run.updates % TRACK_EVERY == 1:
-            nets.track_inputs(actor, batch.states)
-            for critic in critics:
-                nets.track_inputs(critic, (batch.states, batch.actions))
-            if run.updates == 1:
-                target.sync()  # Blending would take long to bring it to the new scale.
         run.log(loss=update_critics(batch))
         if run.updates % cfg.policy_delay == 0:
             _, q = update_actor(batch.states)

@@ -20,7 +20,14 @@ from ptan2.run._config import (
 )
 from ptan2.run._given import read_settings
 from ptan2.run._gym_task import GymTask
-from ptan2.run._options import ActorCriticOptions, BonusOptions, NetOptions, ReplayOptions
+from ptan2.run._options import (
+    ActorCriticOptions,
+    BonusOptions,
+    InputOptions,
+    NetOptions,
+    ReplayOptions,
+    UnitOptions,
+)
 from ptan2.run._peek import Peek, peek
 from ptan2.run._precedence import make_config
 from ptan2.run._q_watch import QWatch
@@ -38,6 +45,7 @@ __all__ = [
     "Fraction",
     "GymConfig",
     "GymTask",
+    "InputOptions",
     "NetOptions",
     "NonNegative",
     "PixelConfig",
@@ -52,6 +60,7 @@ __all__ = [
     "ScriptConfig",
     "Task",
     "TaskConfig",
+    "UnitOptions",
     "Whole",
     "command_line",
     "import_extra",

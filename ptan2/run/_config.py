@@ -13,7 +13,7 @@ from tyro.constructors import PrimitiveConstructorSpec
 from ptan2._util import _sizes
 from ptan2.errors import InputError
 from ptan2.presets import EVALUATION_PRESETS, Presets
-from ptan2.run._options import AtariOptions, NetOptions, PixelOptions, ReplayOptions
+from ptan2.run._options import AtariOptions, NetOptions, PixelOptions, ReplayOptions, UnitOptions
 from ptan2.run._presets import FALLBACK, STANDARD_PROTOCOL, preset_settings
 from ptan2.run._values import Count, Fraction, NonNegative, Positive, Whole, check_range
 
@@ -161,7 +161,7 @@ class PixelConfig(PixelOptions, RunConfig):
 
 
 @dataclass(kw_only=True)
-class QConfig(NetOptions, ReplayOptions, RunConfig):
+class QConfig(UnitOptions, NetOptions, ReplayOptions, RunConfig):
     """The settings of a script that trains a Q-net from replay, and has a `QWatch`."""
 
     gamma: Fraction = 0.99  # The discount per step.
@@ -169,7 +169,7 @@ class QConfig(NetOptions, ReplayOptions, RunConfig):
 
 
 @dataclass(kw_only=True)
-class AtariConfig(NetOptions, ReplayOptions, RunConfig):
+class AtariConfig(UnitOptions, NetOptions, ReplayOptions, RunConfig):
     """The settings of a script that learns from replay, with defaults for Atari on a CPU."""
 
     env: str = "Pong"  # An Atari game, or any other env with discrete actions.

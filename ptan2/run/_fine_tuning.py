@@ -6,11 +6,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ptan2 import checkpoint, envs, nets
+from ptan2 import checkpoint, envs, nets, units
 from ptan2._runs._folder import CHECKPOINT, read_config
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
 from ptan2.evaluate import POLICY_FILE
+from ptan2.run._origin import UNKNOWN_END
 
 
 def load_start(folder: Path, net: nn.Module, parts: dict[str, Any], keep_background: bool) -> None:
@@ -30,7 +31,9 @@ def load_start(folder: Path, net: nn.Module, parts: dict[str, Any], keep_backgro
     }
     saved = _read(folder, CHECKPOINT, "parts") if others else {}
     for name, part in others.items():
-        if name in saved:
+        if isinstance(part, units.Standardizer):
+            part.load_state_dict(saved.get(name, part.state_dict()))
+        elif name in saved:
             _load(folder, name, part, saved[name], keep_background)
         else:
             warnings.warn(
@@ -63,7 +66,7 @@ def _game(env: str) -> str:
 
 
 def _is_carried_over(part: Any) -> bool:
-    if isinstance(part, nets.Normalizer | nets.RewardNormalizer):
+    if isinstance(part, nets.Normalizer | nets.RewardNormalizer | units.Standardizer):
         return True
     return isinstance(part, nn.Module) and any(weight.dim() > 1 for weight in part.parameters())
 
@@ -82,11 +85,8 @@ def _load(
 ) -> None:
     for path, layer in net.named_modules():
         prefix = f"{path}.".replace("_orig_mod.", "").lstrip(".")
-        # These belong to the episodes that were open, and there is one for each env.
-        if isinstance(layer, nets.RewardNormalizer):
-            weights[f"{prefix}sums"] = layer.sums
         # This run's range of returns holds. It stretches all values alike, so the policy stays.
-        if isinstance(layer, nets.Categorical):
+        if isinstance(layer, nets.Categorical) and layer.support.abs().max() < UNKNOWN_END / 2:
             weights[f"{prefix}support"] = layer.support
         if keep_background and isinstance(layer, nets.PatchEncoder):  # See `start_background`.
             saved = weights.get(f"{prefix}background")

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,13 +14,15 @@ from ptan2 import exploration, masks, nets, offline, replay
 from ptan2._data._random import separate_globals
 from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
+from ptan2.nets._encoders import ImageEncoder
 from ptan2.nets._inputs import Chain
-from ptan2.records import ExperienceFirstLast, Rollout
+from ptan2.records import Batch, ExperienceFirstLast, Rollout
 from ptan2.run import _sampling
 from ptan2.run._config import DatasetConfig, seed_for
 from ptan2.run._env_task import Config, EnvTask, Packer
 from ptan2.run._envs import closing_all
-from ptan2.run._options import BonusOptions, PixelOptions
+from ptan2.run._options import BonusOptions, InputOptions, PixelOptions, UnitOptions
+from ptan2.run._origin import UNKNOWN_END
 from ptan2.run._patches import BLOCK_CHANNELS, new_patch_encoder
 
 
@@ -42,15 +45,20 @@ class GymTask(EnvTask[Config]):
         with_actions: bool = False,
         noisy: bool = False,
         sigma0: float = 0.5,
-        normalize: bool = False,
+        normalize: bool | None = None,
         text: bool = False,
+        images: Callable[..., ImageEncoder] = nets.ConvEncoder,
     ) -> Chain:
         """`nets.encoder_for` this env's observations, as the config's `NetOptions` have it.
 
         Args:
             hidden: The sizes of its dense layers.
             with_actions: It takes pairs (observations, actions), as a critic's does.
+            normalize: Standardise its inputs. By default that follows the config's `InputOptions`.
         """
+        if normalize is None:
+            normalize = isinstance(self.config, InputOptions) and self.config.normalize_states
+            normalize = normalize and self._conventions.standardizes
         space = self.observation_space
         space = masks.inner_space(space) if self.config.masks else space
         return nets.encoder_for(
@@ -63,6 +71,7 @@ class GymTask(EnvTask[Config]):
             sigma0=sigma0,
             normalize=normalize,
             text=text,
+            images=images,
         )
 
     def patch_encoder(self, block_channels: int = BLOCK_CHANNELS) -> nets.PatchEncoder | None:
@@ -117,15 +126,29 @@ class GymTask(EnvTask[Config]):
         )
 
     def support(self, v_min: float | None, v_max: float | None) -> tuple[float, float]:
-        """The ends of a categorical support. One that is None is guessed from random play."""
-        if v_min is not None and v_max is not None:
-            return v_min, v_max
-        bound = _sampling.largest_return(self._sample(), self._gamma, self._max_steps)
-        return -bound if v_min is None else v_min, bound if v_max is None else v_max
+        """The ends of a `nets.Categorical`'s support. One that is None is left open.
+
+        The run then moves it, to cover the returns of the batches that it has seen.
+        """
+        reach = math.inf if self._conventions.standardizes else UNKNOWN_END
+        return -reach if v_min is None else v_min, reach if v_max is None else v_max
+
+    @property
+    def scales_rewards(self) -> bool:
+        """Whether the config's `UnitOptions` ask for that. Clipped rewards have no units."""
+        config = self.config
+        wanted = isinstance(config, UnitOptions) and config.normalize_rewards
+        return wanted and not config.clip_reward and self._conventions.standardizes
 
     def sample_states(self) -> list[Observation]:
         """About 250 observations, from random play or from the run's dataset."""
         return [record.state for record in self._sample()[::4]]
+
+    def sample_batch(self, gamma: float = 1.0) -> Batch:
+        """About 1,000 steps of the same kind, for statistics that are taken once."""
+        batch = Batch.from_records(self._sample(), self.device)
+        batch.discounts *= gamma
+        return batch
 
     def sample_episodes(self, net: nn.Module, gamma: float, seed: int) -> Rollout:
         """Episodes that `net` plays greedily on an env of their own, until they have 1,000 steps.
@@ -140,8 +163,8 @@ class GymTask(EnvTask[Config]):
     def load_dataset(self) -> offline.Dataset:
         """The data of a `DatasetConfig`, checked against the env, which then only evaluates.
 
-        Call it first, since `encoder` and `support` look at the data from then on. --play learns
-        nothing, so it reads no file and gets one random step in the data's place.
+        Call it first, since `encoder` and `sample_states` look at the data from then on. --play
+        learns nothing, so it reads no file and gets one random step in the data's place.
         """
         config, both = self.config, (self.observation_space, self.action_space)
         if config.play:
@@ -193,7 +216,3 @@ class GymTask(EnvTask[Config]):
         seed = seed_for(self.config, "random play")
         with separate_globals(seed), self._env_apart() as env:
             return _sampling.random_steps(env, self.config, self.action_space, seed)
-
-    @property
-    def _gamma(self) -> float:
-        return float(vars(self.config)["gamma"])

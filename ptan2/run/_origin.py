@@ -1,11 +1,15 @@
 """What a run takes over from the folder that it resumes, plays or starts from."""
 
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
 from ptan2._runs._folder import read_config
 from ptan2.errors import InputError
 from ptan2.run._config import ScriptConfig
+
+UNKNOWN_END = 1e30
+"""Stands for an end of a support that is not open, and that comes with weights yet to be loaded."""
 
 
 @dataclass(frozen=True)
@@ -16,10 +20,12 @@ class Conventions:
         inputs: What encoders scale observations by: the space's "bounds", or its "dtype". With the
             latter, the actions of a script's own env also keep their own numbers.
         uncut_dataset: Whether a dataset's episodes go on beyond the env's time limit.
+        standardizes: Whether `UnitOptions` apply, and an end of a support may be open.
     """
 
     inputs: str = "bounds"
     uncut_dataset: bool = False
+    standardizes: bool = True
 
 
 def continued_folder(config: ScriptConfig) -> Path | None:
@@ -32,7 +38,7 @@ def conventions_of(config: ScriptConfig) -> Conventions:
     if folder := continued_folder(config):
         return _saved_conventions(folder) if (folder / "config.json").is_file() else Conventions()
     if start := getattr(config, "init_from", None):
-        return Conventions(inputs=_saved_conventions(Path(start)).inputs)
+        return dataclasses.replace(_saved_conventions(Path(start)), uncut_dataset=False)
     return Conventions()
 
 
@@ -55,4 +61,4 @@ def _saved_conventions(folder: Path) -> Conventions:
     saved = read_config(folder)
     if (inputs := saved.get("inputs")) not in ("bounds", "dtype"):
         raise InputError(f"The config.json in {folder} is damaged: inputs cannot be {inputs!r}.")
-    return Conventions(inputs, bool(saved.get("uncut_dataset")))
+    return Conventions(inputs, bool(saved.get("uncut_dataset")), bool(saved["standardizes"]))

@@ -21,7 +21,7 @@ class _Peeked(RunConfig):
 
 
 _SAVED = ("env", "ram", "frame_size", "env_kwargs", "wrapper", "masks", "protocol", "agent")
-_WANTED = (*_SAVED, "no_masks", "no_ram", "resume", "play", "init_from", "config")
+_WANTED = (*_SAVED, "no_masks", "no_ram", "resume", "play", "init_from", "config", "steps")
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,16 @@ class Peek:
     Attributes:
         folder: That of --resume or --play.
         env_options: The arguments of `envs.make` for that env, or else for CartPole-v1.
+        steps: The budget in env steps, if one is given.
+        given: The names of all the settings that are given, as flags or keywords or in a file.
     """
 
     env: str | None
     agent: str | None
     folder: Path | None
     env_options: dict[str, Any]
+    steps: int | None = None
+    given: frozenset[str] = frozenset()
 
     def make_env(self) -> Env:
         """One such env, to look at its spaces. The caller closes it."""
@@ -54,8 +58,11 @@ def peek(args: Sequence[str] = (), /, make_env: MakeEnv | None = None, **setting
     for name in flags.keys() - {"wrapper", "env_kwargs"}:  # Any further words are the program's.
         del flags[name][0 if name.removeprefix("no_") in ("ram", "masks") else 1 :]
     given = checked(_Peeked, _only(_WANTED, {**flags, **settings}))
+    names = {*flags, *settings}
     if path := given.get("config"):
-        given = checked(_Peeked, _only(_WANTED, settings_in(path)), f" in {path}") | given
+        in_file = settings_in(path)
+        names |= in_file.keys()
+        given = checked(_Peeked, _only(_WANTED, in_file), f" in {path}") | given
     folder = Path(named) if (named := given.get("resume") or given.get("play")) else None
     if folder is not None:
         given = _saved(folder, _SAVED) | given
@@ -64,7 +71,10 @@ def peek(args: Sequence[str] = (), /, make_env: MakeEnv | None = None, **setting
         given = _saved(Path(start), ["agent"]) | given
     unnamed: dict[str, Any] = {} if make_env is None else {"env": name_for(make_env)}
     config = _Peeked(**unnamed | given)
-    return Peek(given.get("env"), config.agent, folder, env_arguments(config, make_env))
+    options = env_arguments(config, make_env)
+    return Peek(
+        given.get("env"), config.agent, folder, options, given.get("steps"), frozenset(names)
+    )
 
 
 def _saved(folder: Path, names: Sequence[str]) -> dict[str, Any]:

@@ -29,17 +29,22 @@ class QWatch:
 
     def look(self) -> None:
         net, states = self._net, self._held_out()
-        self._run.log(mean_q=diagnostics.mean_q(net, states))
+        self._log_values({"mean_q": diagnostics.mean_q(net, states)})
         if self._has(nets.NoisyLinear):
             self._run.log(**diagnostics.signal_to_noise(net))
         if self._has(nets.Dueling):
-            self._run.log(**diagnostics.value_and_advantage(net, states))
+            self._log_values(diagnostics.value_and_advantage(net, states))
         if isinstance(net, nets.Categorical):
-            self._run.log(**diagnostics.return_quantiles(net, states[0]))
+            self._log_values(diagnostics.return_quantiles(net, states[0]))
 
     def check_returns(self) -> None:
         episodes = self._run.sample_episodes(self._net, self._run.config.gamma)
-        self._run.log(**diagnostics.q_and_returns(self._net, episodes))
+        episodes.rewards *= self._run.reward_scale
+        self._log_values(diagnostics.q_and_returns(self._net, episodes))
+
+    def _log_values(self, values: dict[str, float]) -> None:
+        """In the env's units."""
+        self._run.log(**{name: value / self._run.reward_scale for name, value in values.items()})
 
     def _has(self, kind: type[nn.Module]) -> bool:
         return any(isinstance(layer, kind) for layer in self._net.modules())

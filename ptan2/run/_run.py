@@ -16,13 +16,14 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 from typing_extensions import TypeVar
 
-from ptan2 import ignite, offline
+from ptan2 import ignite, nets, offline, units
 from ptan2._data._protocols import ReportsEpisodes
 from ptan2._data._random import seed_globals
 from ptan2._runs._folder import CHECKPOINT
+from ptan2.agent import TargetNet
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
-from ptan2.records import Rollout
+from ptan2.records import Batch, Rollout
 from ptan2.run._command import command_line
 from ptan2.run._config import GymConfig, seed_for
 from ptan2.run._envs import MakeEnv, name_for
@@ -34,7 +35,7 @@ from ptan2.run._script import Script, parse
 from ptan2.run._shortcuts import TaskShortcuts
 from ptan2.run._task import NO_ENV, Config, Task
 from ptan2.run._trackers import import_tracker
-from ptan2.run._training import Training
+from ptan2.run._training import STANDARDIZER, Training
 
 Item = TypeVar("Item")
 TaskType = TypeVar("TaskType", bound=Task[Any], default=GymTask)
@@ -66,6 +67,7 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
     path: Path
     updates: int = 0
     _from_python = False
+    _standardizer: units.Standardizer | None = None
 
     def __init__(
         self,
@@ -146,6 +148,24 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         run = cls(config, script, **_given(make_env=make_env, task=task))
         run._from_python = True
         return run
+
+    def standardize(
+        self, *parts: nn.Module | TargetNet, critics: nn.Module | None = None
+    ) -> units.Standardizer:
+        """Pass each `Batch` of the loop through a `units.Standardizer` with these arguments.
+
+        It follows the config's `UnitOptions`, and is saved with the run. A loop that makes its own
+        batches calls the standardizer itself.
+        """
+        self._standardizer = units.Standardizer(
+            *parts, critics=critics, rewards=self.scales_rewards
+        )
+        return self._standardizer
+
+    @property
+    def reward_scale(self) -> float:
+        """What `standardize` now multiplies rewards by, and so values too."""
+        return 1.0 if self._standardizer is None else self._standardizer.reward_scale
 
     def loop(
         self, batches: Iterable[Item], source: ReportsEpisodes, net: nn.Module, **parts: object
@@ -273,6 +293,9 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         config, task = self.config, self._task
         if isinstance(task, GymTask) and not isinstance(source, offline.Batches):
             task.refuse_other_envs()
+        if standardizer := self._standardizer or _for_open_supports(net, *parts.values()):
+            parts = parts | {STANDARDIZER: standardizer}
+            engine.add_event_handler(Events.GET_BATCH_COMPLETED, _standardize, standardizer)
         if config.init_from and not (config.resume and Path(config.resume, CHECKPOINT).exists()):
             keep_background = isinstance(task, GymTask) and task.made_patch_encoder
             load_start(Path(config.init_from), net, parts, keep_background)
@@ -312,6 +335,19 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         for thing in (self._task, *getattr(source, "pool", ()), source):
             if hasattr(thing, "close"):
                 thing.close()
+
+
+def _standardize(engine: Engine, standardizer: units.Standardizer) -> None:
+    if isinstance(engine.state.batch, Batch):
+        standardizer(engine.state.batch)
+
+
+def _for_open_supports(*parts: object) -> units.Standardizer | None:
+    """For a script that standardises nothing, but has left an end of a support open."""
+    models = (part.target_model if isinstance(part, TargetNet) else part for part in parts)
+    layers = nn.ModuleList(model for model in models if isinstance(model, nn.Module)).modules()
+    heads = [one for one in layers if isinstance(one, nets.Categorical) and one.has_open_end]
+    return units.Standardizer(*heads, rewards=False) if heads else None
 
 
 def _given(**options: object) -> dict[str, Any]:

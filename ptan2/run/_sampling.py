@@ -1,10 +1,8 @@
 """About a thousand steps of an env or a dataset, to find out what it is like."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
-
-import numpy as np
 
 from ptan2 import offline
 from ptan2._util._gym_types import Space
@@ -42,13 +40,3 @@ def episodes(env: ManyEnvs, player: BaseAgent, gamma: float, seed: int) -> Rollo
     while source.env_steps < _STEPS:
         played += next(iter(source))
     return Rollout.join(played)
-
-
-def largest_return(steps: Sequence[ExperienceFirstLast], gamma: float, longest: int) -> float:
-    """What the mean |reward| sums to over γ's horizon, plus the largest reward or at least 1.
-
-    It serves for both signs, since good play may earn what random play never does.
-    """
-    sizes = np.abs([step.reward for step in steps])
-    horizon = 1 / max(1 - gamma, 1 / longest)
-    return float(horizon * sizes.mean() + max(sizes.max(), 1))

@@ -79,6 +79,8 @@ class TaskShortcuts:
     storage = _method(GymTask.storage)
     curiosity = _method(GymTask.curiosity)
     support = _method(GymTask.support)
+    scales_rewards = _Attribute[bool]()
     sample_states = _method(GymTask.sample_states)
+    sample_batch = _method(GymTask.sample_batch)
     load_dataset = _method(GymTask.load_dataset)
     buffer_of = _method(GymTask.buffer_of)

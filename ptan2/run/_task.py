@@ -27,6 +27,7 @@ class Task(Generic[Config]):
         stops_early: Whether passing that by the margin ends the run.
         eval_from: Evaluations wait until training episodes average this, unless it is None.
         figures: Further results by name, which the final `score` may add for result.json.
+        remarks: Lines that the run prints as its training begins.
         path: The run's folder, once the loop has begun.
     """
 
@@ -37,6 +38,7 @@ class Task(Generic[Config]):
         self.pass_mark, self.stops_early = config.pass_mark, True
         self.eval_from = config.eval_from
         self.figures: dict[str, float] = {}
+        self.remarks: list[str] = []
 
     def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
         """The scores of `config.eval_episodes` episodes. Only `final` ones go in result.json.

@@ -18,6 +18,7 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import checkpoint, envs, ignite, nets
+from ptan2._data import _migrations
 from ptan2._data._protocols import ReportsEpisodes
 from ptan2._data._random import separate_globals
 from ptan2._runs._folder import CHECKPOINT, EPISODES, EVALUATIONS, RESULT, Folder, versions
@@ -34,6 +35,9 @@ from ptan2.run._task import Task
 from ptan2.run._trackers import Tracker
 
 Item = TypeVar("Item")
+STANDARDIZER = "standardizer"
+"""The name of the part that `Run.standardize` makes."""
+
 Score = Callable[[nn.Module, int, bool], Sequence[float]]
 
 
@@ -125,6 +129,8 @@ class Training:
         path, steps = self._folder.path, self._source.env_steps
         resumed = self._config.resume
         _say(f"Resuming {path} at step {steps:,}." if resumed else f"Training in {path}.")
+        for remark in self._task.remarks:
+            _say(remark)
         if not resumed and (line := describe_presets(type(self._config), vars(self._config))):
             _say(line)
         if protocol_of(self._config) == "modified":
@@ -157,6 +163,8 @@ class Training:
             _say(f"This run has reached its --{flag} already. Raise that to train further.")
         elif self._stopper.reason == "eval_reward":
             _say("Stopping early, as an evaluation is --pass-margin above the --pass-mark.")
+        if not engine.state.iteration and self._source.env_steps > steps:
+            _say("Nothing was learned, as the run ended within its --warmup of random steps.")
         self.result = self._finish(engine)
 
     def _watching_warm_up(self, engine: Engine, batches: Iterable[Item]) -> Iterator[Item]:
@@ -343,6 +351,10 @@ class _SameSettings:
 
 class _Checkpointer(ignite.Checkpointer):
     save_first: Callable[[], str]
+
+    def _complete(self, states: dict[str, Any]) -> None:
+        if STANDARDIZER in self._parts:
+            states.setdefault(STANDARDIZER, _migrations.standardizer())
 
     def save(self) -> None:
         outcome = self.save_first()

@@ -5,7 +5,7 @@ only applies them. The others play on while one's gradient is applied, so each g
 weights that are a little out of date. The paper's threads write to shared weights whenever they
 finish. Here the workers report in turn, so that a seed fixes the run.
 
-Observations and rewards are not scaled, as each worker would keep statistics of its own.
+Observations and rewards are scaled by statistics of random play, which all the workers share.
 """
 
 from dataclasses import dataclass
@@ -16,11 +16,20 @@ from torch import Tensor, nn
 
 from ptan2 import agent, distributed, experience, losses, nets, optim, returns
 from ptan2.presets import ON_POLICY_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NetOptions, NonNegative, Positive, Run, RunConfig
+from ptan2.run import (
+    Count,
+    Fraction,
+    NetOptions,
+    NonNegative,
+    Positive,
+    Run,
+    RunConfig,
+    UnitOptions,
+)
 
 
 @dataclass
-class Config(NetOptions, RunConfig):
+class Config(UnitOptions, NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     n_envs: Count = 8  # Envs that are played side by side.
@@ -48,7 +57,12 @@ def main(run: Run[Config]) -> None:
     encoder = run.encoder(cfg.hidden)
     actor = nets.policy_for(run.action_space, encoder.out_features, cfg.std)
     critic = nn.Linear(encoder.out_features, 1)
-    net = nets.ActorCritic.from_encoder(encoder, actor, critic).to(run.device)
+    scaler = nets.RewardNormalizer() if run.scales_rewards else None
+    net = nets.ActorCritic.from_encoder(encoder, actor, critic, reward_normalizer=scaler)
+    random_play = run.sample_batch(cfg.gamma)
+    net.to(run.device).track_states(random_play.states)
+    if scaler is not None:
+        scaler.update(random_play)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     make_envs = run.make_envs  # Unlike the whole run, it can be sent to a worker.
 
@@ -58,6 +72,8 @@ def main(run: Run[Config]) -> None:
         return experience.RolloutSource(make_envs(), player, cfg.gamma, cfg.rollout, env_seed=seed)
 
     def work(local: nets.ActorCritic, rollout: experience.Rollout) -> tuple[Any, Tensor]:
+        if local.reward_normalizer is not None:
+            rollout.rewards = local.reward_normalizer(rollout.rewards)
         steps = returns.estimate(rollout, local.value, cfg.lam)
         policy, values = local.both(steps.states)
         log_probs = policy.log_prob(steps.actions)

@@ -50,6 +50,7 @@ def main(run: Run[Config]) -> None:
     batches = replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
     QWatch(run, net).attach(run.engine)
 
+    run.standardize(net, target)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, net, target=target, optimizer=optimizer):
         with torch.no_grad():
             next_q = target.target_model(batch.next_states)

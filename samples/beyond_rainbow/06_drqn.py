@@ -24,12 +24,13 @@ from ptan2.run import (
     ReplayOptions,
     Run,
     RunConfig,
+    UnitOptions,
     Whole,
 )
 
 
 @dataclass
-class Config(NetOptions, ReplayOptions, RunConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, RunConfig):
     env: str = "ptan2/CartPoleNoVelocity-v1"  # A Gymnasium id, module:Id, or an Atari game.
     n_envs: Count = 8  # Envs that are played side by side.
     hidden: tuple[int, ...] = (64,)  # The sizes of the dense layers.
@@ -85,6 +86,7 @@ def main(run: Run[Config]) -> None:
         device=run.device,
     )
 
+    run.standardize(net, target)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, net, target=target, optimizer=optimizer):
         steps = net.unroll(batch)  # From here on it is DQN, with memories as states.
         with torch.no_grad():

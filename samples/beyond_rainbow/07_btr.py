@@ -15,11 +15,11 @@ from torch import nn
 
 from ptan2 import actions, agent, experience, losses, nets, optim, replay
 from ptan2.presets import BTR_PRESETS
-from ptan2.run import Count, Fraction, NonNegative, Positive, Run, RunConfig, Whole
+from ptan2.run import Count, Fraction, NonNegative, Positive, Run, RunConfig, UnitOptions, Whole
 
 
 @dataclass
-class Config(RunConfig):
+class Config(UnitOptions, RunConfig):
     env: str = "BattleZone"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     steps: Count = 50_000_000  # The budget in env steps, over all envs.
     eval_every: Count = 250_000  # Env steps between evaluations.
@@ -68,7 +68,7 @@ def make_net(run: Run[Config]) -> nets.ImplicitQuantiles:
         spectral_norm=cfg.spectral_norm,
         pooled_size=cfg.pooled_size,
     )
-    encoder = nets.encoder_for(run.observation_space, cfg.shared, images=resnet)
+    encoder = run.encoder(cfg.shared, images=resnet)
     width = encoder.out_features
 
     def stream(outputs: int) -> nn.Module:
@@ -103,6 +103,7 @@ def main(run: Run[Config]) -> None:
         device=run.device,
     )
 
+    run.standardize(net, target)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, net, target=target, optimizer=optimizer):
         quantiles, fractions = net.quantiles(batch.states)
         with torch.no_grad():

@@ -4,7 +4,7 @@ No gradient flows through the net. Add noise to the weights, play an episode wit
 move towards the noise that scored well. Each noise is also tried negated, which cancels much of the
 luck, and scores count only by their rank.
 
-The paper's weight decay and virtual batch normalisation are left out.
+The paper's weight decay is left out. Its virtual batch normalisation is kept only for the inputs.
 """
 
 import functools
@@ -18,11 +18,11 @@ from torch.nn.utils import parameters_to_vector
 
 from ptan2 import distributed, nets, optim
 from ptan2.presets import BLACK_BOX_PRESETS, book_preset
-from ptan2.run import Count, NetOptions, Positive, Run, RunConfig
+from ptan2.run import Count, InputOptions, NetOptions, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(NetOptions, RunConfig):
+class Config(InputOptions, NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id or module:Id.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     hidden: tuple[int, ...] = (32,)  # The sizes of the dense layers.
@@ -42,6 +42,7 @@ def main(run: Run[Config]) -> None:
     encoder = run.encoder(cfg.hidden)
     head = nets.deterministic_policy_for(run.action_space, encoder.out_features)
     net = nn.Sequential(encoder, head).to(run.device)
+    nets.track_inputs(net, run.sample_batch().states)  # Random play shows the observations' units.
     make_env = functools.partial(run.make_envs, 1)
     trials = distributed.Trials(make_env, net, max_steps=cfg.trial_steps, env_seed=run.env_seed)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)

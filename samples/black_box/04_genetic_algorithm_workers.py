@@ -16,11 +16,11 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from ptan2 import distributed, nets, optim
 from ptan2.presets import BLACK_BOX_PRESETS, book_preset
-from ptan2.run import Count, NetOptions, Positive, Run, RunConfig
+from ptan2.run import Count, InputOptions, NetOptions, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(NetOptions, RunConfig):
+class Config(InputOptions, NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id or module:Id.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     hidden: tuple[int, ...] = (32,)  # The sizes of the dense layers.
@@ -41,6 +41,7 @@ def main(run: Run[Config]) -> None:
     encoder = run.encoder(cfg.hidden)
     head = nets.deterministic_policy_for(run.action_space, encoder.out_features)
     net = nn.Sequential(encoder, head).to(run.device)
+    nets.track_inputs(net, run.sample_batch().states)  # Random play shows the observations' units.
     make_env = functools.partial(run.make_envs, 1)
     trials = distributed.Trials(
         make_env, net, cfg.workers, max_steps=cfg.trial_steps, env_seed=run.env_seed

@@ -42,7 +42,7 @@ def main(run: Run[Config]) -> None:
     encoder = run.encoder(cfg.hidden)
     actor = nets.GaussianPolicy(encoder.out_features, space.low, space.high, cfg.std)
     critic = nn.Linear(encoder.out_features, 1)
-    scaler = nets.RewardNormalizer(cfg.n_envs) if cfg.normalize_rewards else None
+    scaler = nets.RewardNormalizer() if cfg.normalize_rewards else None
     net = nets.ActorCritic.from_encoder(encoder, actor, critic, cfg.normalize_states, scaler)
     net.to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)

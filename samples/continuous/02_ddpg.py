@@ -25,11 +25,12 @@ from ptan2.run import (
     Positive,
     ReplayOptions,
     Run,
+    UnitOptions,
 )
 
 
 @dataclass
-class Config(NetOptions, ReplayOptions, GymConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, GymConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
@@ -90,6 +91,7 @@ def main(run: Run[Config]) -> None:
         actor_optimizer=actor_optimizer,
         critic_optimizer=critic_optimizer,
     )
+    run.standardize(actor, target, critics=critic)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, actor, **parts):
         loss = update_critic(batch)
         _, q = update_actor(batch.states)

@@ -24,11 +24,12 @@ from ptan2.run import (
     Positive,
     ReplayOptions,
     Run,
+    UnitOptions,
 )
 
 
 @dataclass
-class Config(NetOptions, ReplayOptions, GymConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, GymConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
@@ -41,7 +42,7 @@ class Config(NetOptions, ReplayOptions, GymConfig):
     noise: NonNegative = 0.3  # The spread of the noise, where the bounds are ±1.
     n_steps: Count = 3  # Steps of real reward before the bootstrap.
     atoms: Count = 51  # Returns in the support.
-    v_min: float | None = None  # The lowest of them. By default the env's preset, or a guess.
+    v_min: float | None = None  # The lowest of them. By default it follows the rewards seen.
     v_max: float | None = None  # The highest of them.
     compile: bool = False  # Compile the updates. That takes up to a minute, and makes them quicker.
 
@@ -100,6 +101,7 @@ def main(run: Run[Config]) -> None:
         actor_optimizer=actor_optimizer,
         critic_optimizer=critic_optimizer,
     )
+    run.standardize(actor, target, critics=critic)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, actor, **parts):
         loss = update_critic(batch)
         _, q = update_actor(batch.states)

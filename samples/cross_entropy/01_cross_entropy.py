@@ -11,11 +11,11 @@ from torch import nn
 
 from ptan2 import agent, experience, nets
 from ptan2.presets import Presets, book_preset
-from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig
+from ptan2.run import Count, Fraction, InputOptions, NetOptions, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(NetOptions, RunConfig):
+class Config(InputOptions, NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     steps: Count = 500_000  # The budget in env steps, over all envs.
     n_envs: Count = 4  # Envs that are played side by side.
@@ -49,6 +49,7 @@ def main(run: Run[Config]) -> None:
         elite = experience.Rollout.join(
             [e for e, score in zip(episodes, scores, strict=True) if score >= bound]
         )
+        nets.track_inputs(net, elite.states)  # So that the observations' units do not matter.
         loss = -net(elite.states).log_prob(elite.actions).mean()
         optimizer.zero_grad()
         loss.backward()

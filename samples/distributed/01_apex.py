@@ -7,7 +7,7 @@ The actors are local processes, or with --ray on a cluster that you have started
 In the paper the learner and the actors run freely. Here it learns at a fixed training frequency.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
@@ -15,11 +15,21 @@ from torch import Tensor, nn
 
 from ptan2 import actions, agent, distributed, experience, losses, nets, replay
 from ptan2.presets import DQN_PRESETS
-from ptan2.run import Count, Fraction, NetOptions, NonNegative, Positive, Run, RunConfig, Whole
+from ptan2.run import (
+    Count,
+    Fraction,
+    NetOptions,
+    NonNegative,
+    Positive,
+    Run,
+    RunConfig,
+    UnitOptions,
+    Whole,
+)
 
 
 @dataclass
-class Config(NetOptions, RunConfig):
+class Config(UnitOptions, NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     n_envs: Count = 4  # Envs that each actor plays side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
@@ -68,6 +78,12 @@ def main(run: Run[Config]) -> None:
             targets = losses.double_q_target(batch.rewards, batch.discounts, choosing_q, next_q)
         return losses.td_error(net(batch.states), batch.actions, targets)
 
+    # The learner's batches come with their rewards scaled, and an actor scales its own.
+    scale = run.standardize(net, target).reward_normalizer
+
+    def first_errors(batch: experience.Batch) -> Tensor:
+        return td_errors(batch if scale is None else replace(batch, rewards=scale(batch.rewards)))
+
     source = distributed.ActorSource(
         run.make_envs,
         agent.DQNAgent(net, actions.EpsilonGreedyActionSelector()),
@@ -77,7 +93,7 @@ def main(run: Run[Config]) -> None:
         actors=cfg.actors,
         ray=cfg.ray,
         epsilons=distributed.epsilon_ladder(cfg.actors),
-        priority=td_errors,
+        priority=first_errors,
         sync_every=cfg.sync_every,
     )
     buffer = experience.PrioritizedReplayBuffer(

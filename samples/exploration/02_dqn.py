@@ -28,11 +28,12 @@ from ptan2.run import (
     ReplayOptions,
     Run,
     RunConfig,
+    UnitOptions,
 )
 
 
 @dataclass
-class Config(NetOptions, ReplayOptions, BonusOptions, RunConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, BonusOptions, RunConfig):
     env: str = "MountainCar-v0"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     n_envs: Count = 8  # Envs that are played side by side.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
@@ -102,6 +103,7 @@ def main(run: Run[Config]) -> None:
     else:
         epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
         ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
+    run.standardize(net, target)  # So that the env's units do not matter.
     with run.attach(engine, batches, source, net, target=target, optimizer=optimizer) as data:
         engine.run(data)
 

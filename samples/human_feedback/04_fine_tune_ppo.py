@@ -24,7 +24,7 @@ from ptan2.run import Count, Fraction, NonNegative, Positive, Run
 class Config(FineTuneConfig):
     n_envs: Count = 8  # Envs that are played side by side.
     weight: Positive = 4.0  # The learned reward, which is between 0 and 1, is multiplied by this.
-    normalize_rewards: bool = True  # Scale rewards by the standard deviation of their returns.
+    normalize_rewards: bool = True  # Scale rewards by the size of their returns.
     gamma: Fraction = 0.99  # The discount per step.
     lam: Fraction = 0.95  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
     rollout: Count = 256  # Steps of each env between updates.
@@ -44,7 +44,7 @@ def main(run: Run[Config, FineTuneTask]) -> None:
     base = run.task.load_base_net()  # It played the clips, and trust_region/01_ppo.py trained it.
     reward = run.task.reward
     # The rewards are on a new scale now, so their normalizer starts afresh.
-    scaler = nets.RewardNormalizer(cfg.n_envs) if cfg.normalize_rewards else None
+    scaler = nets.RewardNormalizer() if cfg.normalize_rewards else None
     net = nets.ActorCritic(base.shared, base.actor, base.critic, base.normalizer, scaler)
     net.train().to(run.device)
     weights = list(net.parameters())

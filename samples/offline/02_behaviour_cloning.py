@@ -12,11 +12,11 @@ from torch import nn
 
 from ptan2 import nets, offline, replay
 from ptan2.presets import OFFLINE_PRESETS
-from ptan2.run import Count, DatasetConfig, NetOptions, Positive, Run
+from ptan2.run import Count, DatasetConfig, InputOptions, NetOptions, Positive, Run
 
 
 @dataclass
-class Config(NetOptions, DatasetConfig):
+class Config(InputOptions, NetOptions, DatasetConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
     lr: Positive = 1e-3  # Adam's learning rate.
@@ -39,6 +39,7 @@ def main(run: Run[Config]) -> None:
     buffer = run.buffer_of(dataset, gamma=0.99)
     batches = offline.Batches(buffer, cfg.batch_size, device=run.device)
 
+    run.standardize(net)  # So that the env's units do not matter.
     # Nothing plays, so the batches are also the source that counts the steps.
     for batch in run.loop(batches, batches, net, optimizer=optimizer):
         loss = -net(batch.states).log_prob(batch.actions).mean()

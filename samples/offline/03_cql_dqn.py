@@ -24,11 +24,12 @@ from ptan2.run import (
     Positive,
     PositiveFraction,
     Run,
+    UnitOptions,
 )
 
 
 @dataclass
-class Config(NetOptions, DatasetConfig):
+class Config(UnitOptions, NetOptions, DatasetConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
     gamma: Fraction = 0.99  # The discount per step.
@@ -58,6 +59,7 @@ def main(run: Run[Config]) -> None:
     buffer = run.buffer_of(dataset, cfg.gamma, cfg.n_steps)
     batches = offline.Batches(buffer, cfg.batch_size, device=run.device)
 
+    run.standardize(net, target)  # So that the env's units do not matter.
     for batch in run.loop(batches, batches, net, target=target, weight=weight, optimizer=optimizer):
         with torch.no_grad():
             next_q = target.target_model(batch.next_states)

@@ -27,11 +27,12 @@ from ptan2.run import (
     Positive,
     PositiveFraction,
     Run,
+    UnitOptions,
 )
 
 
 @dataclass
-class Config(NetOptions, DatasetConfig):
+class Config(UnitOptions, NetOptions, DatasetConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
     gamma: Fraction = 0.99  # The discount per step.
@@ -70,6 +71,7 @@ def main(run: Run[Config]) -> None:
     batches = offline.Batches(buffer, cfg.batch_size, device=run.device)
 
     parts = dict(critics=critics, target=target, weight=weight, optimizer=optimizer)
+    run.standardize(actor, *critics, target)  # So that the env's units do not matter.
     for batch in run.loop(batches, batches, actor, temperature={"log": log_temperature}, **parts):
         with torch.no_grad():
             temperature = log_temperature.exp()

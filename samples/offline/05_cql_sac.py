@@ -23,11 +23,12 @@ from ptan2.run import (
     Positive,
     PositiveFraction,
     Run,
+    UnitOptions,
 )
 
 
 @dataclass
-class Config(NetOptions, DatasetConfig):
+class Config(UnitOptions, NetOptions, DatasetConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.
     gamma: Fraction = 0.98  # The discount per step.
@@ -74,6 +75,7 @@ def main(run: Run[Config]) -> None:
         return torch.minimum(*(judge((states, actions)) for judge in judges))
 
     parts = dict(critics=critics, target=target, weight=weight, optimizer=optimizer)
+    run.standardize(actor, target, critics=critics)  # So that the env's units do not matter.
     for batch in run.loop(batches, batches, actor, temperature={"log": log_temperature}, **parts):
         policy, temperature = actor(batch.states), log_temperature.detach().exp()
         with torch.no_grad():

@@ -14,11 +14,11 @@ from torch import nn
 
 from ptan2 import agent, diagnostics, experience, losses, nets, returns
 from ptan2.presets import Presets, book_preset
-from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig
+from ptan2.run import Count, Fraction, InputOptions, NetOptions, Positive, Run, RunConfig
 
 
 @dataclass
-class Config(NetOptions, RunConfig):
+class Config(InputOptions, NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     steps: Count = 500_000  # The budget in env steps, over all envs.
     n_envs: Count = 1  # Envs that are played side by side.
@@ -45,6 +45,7 @@ def main(run: Run[Config]) -> None:
 
     for episodes in run.loop(source, source, net, optimizer=optimizer):
         steps = experience.Rollout.join(episodes)
+        nets.track_inputs(net, steps.states)  # So that the observations' units do not matter.
         gains = returns.discounted(steps.rewards, steps.discounts, steps.ended)
         log_probs = net(steps.states).log_prob(steps.actions)
         step_losses = losses.policy_gradient(log_probs, gains)

@@ -15,11 +15,20 @@ from torch import nn
 
 from ptan2 import agent, diagnostics, experience, losses, nets, returns
 from ptan2.presets import Presets, book_preset
-from ptan2.run import Count, Fraction, NetOptions, NonNegative, Positive, Run, RunConfig
+from ptan2.run import (
+    Count,
+    Fraction,
+    InputOptions,
+    NetOptions,
+    NonNegative,
+    Positive,
+    Run,
+    RunConfig,
+)
 
 
 @dataclass
-class Config(NetOptions, RunConfig):
+class Config(InputOptions, NetOptions, RunConfig):
     env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     steps: Count = 500_000  # The budget in env steps, over all envs.
     n_envs: Count = 8  # Envs that are played side by side.
@@ -51,6 +60,7 @@ def main(run: Run[Config]) -> None:
             records = list(itertools.islice(source, cfg.batch_size))
             yield experience.Batch.from_records(records, run.device)
 
+    run.standardize(net)  # So that the env's units do not matter.
     for batch in run.loop(batches(), source, net, optimizer=optimizer):
         policy = net(batch.states)
         advantages = returns.standardize(batch.rewards)

@@ -15,11 +15,11 @@ from torch import nn
 
 from ptan2 import agent, devices, experience
 from ptan2.presets import DQN_PRESETS, book_preset
-from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig, Whole
+from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig, UnitOptions, Whole
 
 
 @dataclass
-class Config(NetOptions, RunConfig):
+class Config(UnitOptions, NetOptions, RunConfig):
     n_envs: Count = 4  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
     gamma: Fraction = 0.99  # The discount per step.
@@ -82,11 +82,13 @@ def main(run: Run[Config]) -> None:
     )
     buffer = ReplayBuffer(cfg.replay_size)
 
+    standardize = run.standardize(net)  # So that the env's units do not matter.
     parts = dict(target=target_net, optimizer=optimizer, buffer=buffer)
     for step in run.loop(source, source, net, **parts):
         buffer.add(step)
         if buffer.added >= cfg.warmup and buffer.added % cfg.steps_per_update == 0:
             batch = experience.Batch.from_records(buffer.sample(cfg.batch_size), run.device)
+            standardize(batch)
             q = net(batch.states).gather(1, batch.actions.unsqueeze(1)).squeeze(1)
             with torch.no_grad():  # The discount is γ, or 0 if the episode terminated.
                 targets = batch.rewards + batch.discounts * target_net(batch.next_states).amax(

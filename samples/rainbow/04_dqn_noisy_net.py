@@ -62,6 +62,7 @@ def main(run: Run[Config]) -> None:
     engine = Engine(update)
     ignite.TargetSync(target, every=cfg.target_period).attach(engine)
     QWatch(run, net).attach(engine)
+    run.standardize(net, target)  # So that the env's units do not matter.
     with run.attach(engine, batches, source, net, target=target, optimizer=optimizer) as data:
         engine.run(data)
 

@@ -29,7 +29,7 @@ class Config(QConfig):
     eps_final: Fraction = 0.02  # The share of random actions, once it has fallen from 1.
     eps_steps: Count = 10_000  # Env steps over which that share falls.
     atoms: Count = 51  # Returns in the support.
-    v_min: float | None = None  # The lowest of them. By default the env's preset, or a guess.
+    v_min: float | None = None  # The lowest of them. By default it follows the rewards seen.
     v_max: float | None = None  # The highest of them.
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs than CartPole, and the pass marks.
@@ -72,6 +72,7 @@ def main(run: Run[Config]) -> None:
     ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
     ignite.SupportWatch(net).attach(engine)
     QWatch(run, net).attach(engine)
+    run.standardize(net, target)  # So that the env's units do not matter.
     with run.attach(engine, batches, source, net, target=target, optimizer=optimizer) as data:
         engine.run(data)
 

@@ -34,7 +34,7 @@ class Config(QConfig):
     beta: Fraction = 0.4  # The share of the sampling bias that the weights undo. It rises to 1.
     beta_steps: Count = 100_000  # Env steps until β is 1.
     atoms: Count = 51  # Returns in the support.
-    v_min: float | None = None  # The lowest of them. By default the env's preset, or a guess.
+    v_min: float | None = None  # The lowest of them. By default it follows the rewards seen.
     v_max: float | None = None  # The highest of them.
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs than CartPole, and the pass marks.
@@ -93,6 +93,7 @@ def main(run: Run[Config]) -> None:
     ignite.TargetSync(target, every=cfg.target_period).attach(engine)
     ignite.SupportWatch(net).attach(engine)
     QWatch(run, net).attach(engine)
+    run.standardize(net, target)  # So that the env's units do not matter.
     with run.attach(engine, batches, source, net, target=target, optimizer=optimizer) as data:
         engine.run(data)
 

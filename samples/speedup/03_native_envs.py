@@ -68,6 +68,7 @@ def main(run: Run[Config]) -> None:
     ignite.TargetSync(target, every=cfg.target_period).attach(engine)
     epsilon = schedules.Linear(1.0, cfg.eps_final, cfg.eps_steps)
     ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
+    run.standardize(net, target)  # So that the env's units do not matter.
     with run.attach(engine, batches, source, net, target=target, optimizer=optimizer) as data:
         engine.run(data)
 

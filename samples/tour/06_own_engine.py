@@ -13,11 +13,20 @@ from torch import nn
 
 from ptan2 import actions, agent, experience, ignite, losses, nets, replay, schedules
 from ptan2.presets import DQN_PRESETS
-from ptan2.run import Count, Fraction, NetOptions, Positive, ReplayOptions, Run, RunConfig
+from ptan2.run import (
+    Count,
+    Fraction,
+    NetOptions,
+    Positive,
+    ReplayOptions,
+    Run,
+    RunConfig,
+    UnitOptions,
+)
 
 
 @dataclass
-class Config(NetOptions, ReplayOptions, RunConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, RunConfig):
     n_envs: Count = 4  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
     gamma: Fraction = 0.99  # The discount per step.
@@ -69,6 +78,7 @@ def main(run: Run[Config]) -> None:
         metrics = engine.state.metrics
         print(f"step {source.env_steps}: mean reward {metrics['avg_reward']:.0f}")
 
+    run.standardize(net, target)  # So that the env's units do not matter.
     with run.attach(engine, batches, source, net, target=target, optimizer=optimizer) as data:
         engine.run(data)
 

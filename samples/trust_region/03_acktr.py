@@ -43,7 +43,7 @@ def main(run: Run[Config]) -> None:
     encoder = run.encoder(cfg.hidden)
     actor = nets.policy_for(run.action_space, encoder.out_features, cfg.std)
     critic = nn.Linear(encoder.out_features, 1)
-    scaler = nets.RewardNormalizer(cfg.n_envs) if cfg.normalize_rewards else None
+    scaler = nets.RewardNormalizer() if cfg.normalize_rewards else None
     net = nets.ActorCritic.from_encoder(encoder, actor, critic, cfg.normalize_states, scaler)
     net.to(run.device)
     optimizer = optim.KFAC(net, cfg.lr, cfg.max_kl, cfg.damping, period=cfg.period)

@@ -17,11 +17,20 @@ from torch import Tensor, nn
 
 from ptan2 import agent, experience, losses, nets, optim, replay
 from ptan2.presets import CONTROL_PRESETS, book_preset
-from ptan2.run import Count, Fraction, GymConfig, NetOptions, Positive, ReplayOptions, Run
+from ptan2.run import (
+    Count,
+    Fraction,
+    GymConfig,
+    NetOptions,
+    Positive,
+    ReplayOptions,
+    Run,
+    UnitOptions,
+)
 
 
 @dataclass
-class Config(NetOptions, ReplayOptions, GymConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, GymConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
@@ -98,6 +107,7 @@ def main(run: Run[Config]) -> None:
         actor_optimizer=actor_optimizer,
         critic_optimizer=critic_optimizer,
     )
+    run.standardize(actor, target, critics=critics)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, actor, **parts):
         loss = update_critics(batch)
         _, temperature = update_actor(batch.states)

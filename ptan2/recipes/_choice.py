@@ -1,0 +1,82 @@
+"""The agent that is likeliest to work, for a run that names none.
+
+The choice follows from the spaces, the budget in steps and the flags. It never follows from a
+clock, so that a seed repeats.
+"""
+
+import contextlib
+from typing import Any, NamedTuple
+
+from gymnasium import spaces
+
+from ptan2 import envs
+from ptan2._data._random import separate_globals
+from ptan2._util._gym_types import Env
+from ptan2.nets._encoders import SMALLEST_PICTURE
+from ptan2.recipes._agents import SCRIPT, fitting_agents, has_setting
+from ptan2.run import Peek, read_config
+from ptan2.run._config import flag_of
+
+# Up to these budgets, an agent that replays its steps gets further than PPO.
+_FEW_STEPS = {"rainbow": 150_000, "sac": 100_000}
+_WITH_HINDSIGHT = {"rainbow": "dqn+her", "sac": "sac+her"}
+
+
+class Choice(NamedTuple):
+    """An agent, and why it was chosen. One that the user named needs no reason."""
+
+    agent: str
+    reason: str | None = None
+
+
+def choose_agent(request: Peek) -> Choice:
+    """A saved run's agent, or else the one that is asked for, or else one that suits the env."""
+    if request.folder is not None:
+        saved = read_config(request.folder)
+        # The recipe refuses another script's folder, and a change of agent.
+        agent = saved["settings"].get("agent") if saved["script"] == SCRIPT else None
+        return Choice(agent or "rainbow")
+    if request.agent is not None:
+        return Choice(request.agent)
+    if request.env is not None and envs.is_atari(request.env):  # An emulator is slow to start.
+        fitting = fitting_agents(request.env, spaces.Discrete(2))
+        best = Choice("rainbow", "it learns Atari games soonest")
+    else:
+        with separate_globals(0), contextlib.closing(request.make_env()) as env:
+            fitting = fitting_agents(request.env or "The env", env.action_space)
+            best = _best_for(env, fitting[0], request.steps)
+    if "dataset" in request.given and "dqn" in fitting:
+        return Choice("dueling", "it can learn from a --dataset")
+    # Whichever agent is chosen refuses any other name, and says whose it may be.
+    wanted = [name for name in request.given if any(has_setting(one, name) for one in fitting)]
+    if lacking := [name for name in wanted if not has_setting(best.agent, name)]:
+        for agent in fitting:
+            if all(has_setting(agent, name) for name in wanted):
+                return Choice(agent, f"it has {flag_of(min(lacking))}")
+    return best
+
+
+def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:
+    """`replaying` is the agent that needs the fewest steps, of those that can act in the env."""
+    if replaying == "ppo":
+        return Choice("ppo", "no other takes such actions")
+    if _is_goal_env(env):
+        return Choice(_WITH_HINDSIGHT[replaying], "hindsight finds rewards in an env with goals")
+    if replaying == "rainbow" and _has_picture(env.observation_space):
+        return Choice("rainbow", "it learns from pictures in the fewest steps")
+    if steps is not None and steps <= _FEW_STEPS[replaying]:
+        return Choice(replaying, f"it makes the most of a budget of {steps:,} steps")
+    return Choice("ppo", f"it learns soonest. Where steps are costly, {replaying} needs fewer")
+
+
+def _is_goal_env(env: Env) -> bool:
+    space = env.observation_space
+    has_goals = isinstance(space, spaces.Dict) and {"achieved_goal", "desired_goal"} <= set(space)
+    return has_goals and env.has_wrapper_attr("compute_reward")
+
+
+def _has_picture(space: spaces.Space[Any]) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return any(map(_has_picture, space.values() if isinstance(space, spaces.Dict) else space))
+    shape = space.shape or ()
+    return len(shape) == 3 and sorted(shape)[1] >= SMALLEST_PICTURE

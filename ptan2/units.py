@@ -1,0 +1,129 @@
+"""Learning from replay or from a dataset, in whatever units the env has.
+
+    encoder = nets.encoder_for(env.observation_space, normalize=True)
+    ...
+    standardize = units.Standardizer(net, target)
+    for batch in batches:
+        standardize(batch)
+        ...
+
+An on-policy loop has `ActorCritic.scale_rewards` and `ActorCritic.track_states` for the same job.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from ptan2 import nets
+from ptan2._data._protocols import State
+from ptan2._util import _nest
+from ptan2._util._gym_types import Observation
+from ptan2.agent import TargetNet
+from ptan2.nets._masks import without_mask
+from ptan2.nets._normalize import LONGEST_HORIZON, lacks_statistics
+from ptan2.records import Batch
+
+__all__ = ["Standardizer"]
+
+# Statistics take in each of the first this many batches, and then one in this many.
+_TRACK_EVERY = 16
+
+
+class Standardizer:
+    """Call it on each batch, before the update. It does three things.
+
+    - It updates each `nets.Normalizer` in the nets, which standardise their own inputs.
+    - It scales the batch's rewards in place, by a `nets.RewardNormalizer`. The buffer keeps them
+      as they were. Values are then on that scale too: divide by `reward_scale` for the env's.
+    - It moves the open ends of each `nets.Categorical`'s support, so that no return is clipped.
+
+    Args:
+        parts: Nets that take states, and the `TargetNet`s of any nets.
+        critics: Nets that take pairs (states, actions).
+        rewards: Whether to scale rewards.
+
+    Attributes:
+        reward_normalizer: What scales them, or None.
+    """
+
+    def __init__(
+        self, *parts: nn.Module | TargetNet, critics: nn.Module | None = None, rewards: bool = True
+    ) -> None:
+        self._nets = [part for part in parts if isinstance(part, nn.Module)]
+        self._targets = [part for part in parts if isinstance(part, TargetNet)]
+        self._critics: list[nn.Module] = []
+        if critics is not None:
+            self._critics = list(critics) if isinstance(critics, nn.ModuleList) else [critics]
+        everything = nn.ModuleList([*self._nets, *self._critics])
+        everything.extend(target.target_model for target in self._targets)
+        self._heads = [
+            layer for layer in everything.modules() if isinstance(layer, nets.Categorical)
+        ]
+        if not rewards:
+            self._heads = [head for head in self._heads if head.has_open_end]
+        self.reward_normalizer = nets.RewardNormalizer() if rewards else None
+        self._returns = torch.zeros(2)  # The lowest and the highest there can be, in env units.
+        self._batches = 0
+
+    @property
+    def reward_scale(self) -> float:
+        """What rewards are now multiplied by."""
+        return 1.0 if self.reward_normalizer is None else float(self.reward_normalizer.scale)
+
+    @torch.no_grad()
+    def __call__(self, batch: Batch) -> None:
+        scale = self.reward_normalizer
+        if scale is not None and scale.scale.device != batch.rewards.device:
+            scale.to(batch.rewards.device)
+        if self._batches < _TRACK_EVERY or self._batches % _TRACK_EVERY == 0:
+            self._track(batch)
+        self._batches += 1
+        if self._heads:
+            self._fit_supports(batch)
+        if scale is not None:
+            batch.rewards = scale(batch.rewards)
+            if "one_step_reward" in batch.extras:
+                batch.extras["one_step_reward"] = scale(batch.extras["one_step_reward"])
+
+    def _track(self, batch: Batch) -> None:
+        if self.reward_normalizer is not None:
+            self.reward_normalizer.update(batch)
+        is_first = self._batches == 0 and any(map(lacks_statistics, self._nets + self._critics))
+        for net in self._nets:
+            if isinstance(net, nets.Recurrent):
+                first_steps = _nest.map_leaves(_first_of_each, without_mask(net.head, batch.states))
+                nets.track_inputs(net.encoder, first_steps)
+            else:
+                nets.track_inputs(net, batch.states)
+        for critic in self._critics:
+            nets.track_inputs(critic, (batch.states, batch.actions))
+        if is_first:
+            for target in self._targets:
+                target.sync()  # Until now it has had no statistics.
+
+    def _fit_supports(self, batch: Batch) -> None:
+        """A return is reward + discount · another return. So none can lie beyond the extremes of
+        reward / (1 - discount), which is what a record would earn if it were repeated for ever.
+        """
+        for_ever = batch.rewards / (1 - batch.discounts).clamp(min=1 / LONGEST_HORIZON)
+        known = torch.cat([self._returns.to(for_ever.device), for_ever.flatten()])
+        self._returns = torch.stack(tuple(known.aminmax()))
+        scale: Tensor | float = (
+            1.0 if self.reward_normalizer is None else self.reward_normalizer.scale
+        )
+        for head in self._heads:
+            head.fit_support(self._returns, scale)
+
+    def state_dict(self) -> State:
+        rewards = (
+            None if self.reward_normalizer is None else dict(self.reward_normalizer.state_dict())
+        )
+        return {"batches": self._batches, "returns": self._returns, "rewards": rewards}
+
+    def load_state_dict(self, state: State) -> None:
+        self._batches, self._returns = state["batches"], state["returns"]
+        if self.reward_normalizer is not None and state["rewards"] is not None:
+            self.reward_normalizer.load_state_dict(state["rewards"])
+
+
+def _first_of_each(sequences: Observation) -> Observation:
+    return [one[0] for one in sequences] if isinstance(sequences, list) else sequences[:, 0]

@@ -1,0 +1,1 @@
+"""Envs that have no presets, and the means to score ptan2's defaults on them."""
