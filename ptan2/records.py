@@ -22,6 +22,9 @@ __all__ = [
     "stack_records",
 ]
 
+LONGEST_HORIZON = 10_000
+"""With no discount, a return is taken to sum this many rewards."""
+
 
 @dataclass(frozen=True)
 class Experience:
@@ -119,6 +122,15 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.rewards)
+
+    def returns_if_repeated(self) -> Tensor:
+        """reward / (1 - discount) for each step: what it would earn if it came again and again.
+
+        A return is reward + discount · another return, so none lies beyond the extremes of these.
+        """
+        worth = self.rewards / (1 - self.discounts).clamp(min=1 / LONGEST_HORIZON)
+        # The padding of a sequence takes the value of its first step.
+        return worth.where(self.extras["mask"], worth[:, :1]) if worth.dim() == 2 else worth
 
     @classmethod
     def from_records(

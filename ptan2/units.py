@@ -19,7 +19,7 @@ from ptan2._util import _nest
 from ptan2._util._gym_types import Observation
 from ptan2.agent import TargetNet
 from ptan2.nets._masks import without_mask
-from ptan2.nets._normalize import LONGEST_HORIZON, lacks_statistics
+from ptan2.nets._normalize import lacks_statistics
 from ptan2.records import Batch
 
 __all__ = ["Standardizer"]
@@ -101,11 +101,8 @@ class Standardizer:
                 target.sync()  # Until now it has had no statistics.
 
     def _fit_supports(self, batch: Batch) -> None:
-        """A return is reward + discount · another return. So none can lie beyond the extremes of
-        reward / (1 - discount), which is what a record would earn if it were repeated for ever.
-        """
-        for_ever = batch.rewards / (1 - batch.discounts).clamp(min=1 / LONGEST_HORIZON)
-        known = torch.cat([self._returns.to(for_ever.device), for_ever.flatten()])
+        extremes = batch.returns_if_repeated().flatten()
+        known = torch.cat([self._returns.to(extremes.device), extremes])
         self._returns = torch.stack(tuple(known.aminmax()))
         scale: Tensor | float = (
             1.0 if self.reward_normalizer is None else self.reward_normalizer.scale

@@ -40,6 +40,8 @@ _IF_NOT_SAVED: Mapping[str, object] = {
     "lr_share": 1.0,
     "noisy_eps": 0.0,
     "noise_memory": 0.0,
+    "search_steps": 0,
+    "pessimism": 1.0,
     "atoms": 0,
     "policy_delay": 1,
     "weight_decay": 0.0,

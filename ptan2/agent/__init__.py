@@ -19,7 +19,7 @@ from ptan2.agent._policies import (
 from ptan2.agent._recurrent import RecurrentAgent
 from ptan2.agent._selecting import ActorCriticAgent, DQNAgent, NNAgent, PolicyAgent
 from ptan2.agent._target import TargetNet
-from ptan2.agent._warmup import RandomAgent, RandomWarmup
+from ptan2.agent._warmup import RandomAgent, RandomSearch, RandomWarmup
 
 __all__ = [
     "CPU_DEVICE",
@@ -35,6 +35,7 @@ __all__ = [
     "PolicyAgent",
     "Preprocessor",
     "RandomAgent",
+    "RandomSearch",
     "RandomWarmup",
     "RecurrentAgent",
     "States",

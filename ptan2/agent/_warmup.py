@@ -13,6 +13,7 @@ from ptan2._util import _checks
 from ptan2._util._gym_types import Action, Observation
 from ptan2.agent._base import AgentStates, BaseAgent, States
 from ptan2.errors import InputError
+from ptan2.records import Batch
 
 
 class RandomAgent(BaseAgent):
@@ -133,6 +134,27 @@ class RandomWarmup(RandomAgent):
         super().load_state_dict(state)
         self._remaining = state["remaining"]
         restore(self.agent, state["agent"])
+
+
+class RandomSearch(RandomWarmup):
+    """Searches for a reward: in every second env, held random actions replace those of `agent`.
+
+    That ends once `notice` has seen two records of different worth, or after `steps` env steps.
+    It is no way to go on playing, since an n-step return then charges an action for its repeats.
+    """
+
+    def notice(self, batch: Batch) -> None:
+        """Call it with each batch that is learned from."""
+        if self._remaining > 0:
+            worth = batch.returns_if_repeated()
+            if worth.max() - worth.min() > 0.01 * worth.abs().max():  # Less may be rounding.
+                self._remaining = 0
+
+    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Action, AgentStates]:
+        actions, next_states = self.agent(states, agent_states)
+        if self._remaining > 0:
+            actions[::2] = super().__call__(states, agent_states)[0][::2]
+        return actions, next_states
 
 
 def _mask_in(states: Observation) -> np.ndarray | None:

@@ -16,12 +16,9 @@ from ptan2._util._gym_types import Observation
 from ptan2._util._modes import Acting
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer
-from ptan2.records import Batch, Rollout
+from ptan2.records import LONGEST_HORIZON, Batch, Rollout
 
 _ROWS_FOR_QUARTILES = 64
-
-LONGEST_HORIZON = 1000
-"""With no discount, a return is taken to sum this many rewards."""
 
 
 class Normalizer(Layer):

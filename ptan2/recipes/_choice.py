@@ -64,6 +64,8 @@ def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:
         return Choice(_WITH_HINDSIGHT[replaying], "hindsight finds rewards in an env with goals")
     if replaying == "rainbow" and _has_picture(env.observation_space):
         return Choice("rainbow", "it learns from pictures in the fewest steps")
+    if replaying == "rainbow" and isinstance(env.observation_space, spaces.Discrete):
+        return Choice("rainbow", "Q-learning suits states that are numbered")
     if steps is not None and steps <= _FEW_STEPS[replaying]:
         return Choice(replaying, f"it makes the most of a budget of {steps:,} steps")
     return Choice("ppo", f"it learns soonest. Where steps are costly, {replaying} needs fewer")

@@ -80,8 +80,6 @@ class Config(UnitOptions, NetOptions, ReplayOptions, BonusOptions, RunConfig):
 
     batch_size: Count = 128  # Records in an update.
     steps_per_update: Positive = 8  # The training frequency: env steps per gradient step.
-    warmup: Whole = 5000  # Learning starts after this many random steps.
-    warmup_hold: Count = 12  # Each of those random actions lasts this many steps, on average.
     act_ahead: bool = False
     """Choose actions before the update, so that Atari is emulated during it. Not with +memory."""
 
@@ -90,11 +88,13 @@ class Config(UnitOptions, NetOptions, ReplayOptions, BonusOptions, RunConfig):
     meet is called the knee."""
     eps_start: Fraction = 1.0  # ε at the start.
     eps_final: Fraction = 0.02  # ε at the end.
-    eps_steps: Count = 20_000  # Env steps until ε is final.
+    eps_steps: Count = 30_000  # Env steps until ε is final.
     eps_knee: Fraction = 0.1  # piecewise: ε where the fast fall ends and the slow one begins.
     eps_knee_steps: Count | None = None
     """piecewise: env steps that the fast fall takes. By default, a fifth of --eps-steps."""
-    sigma0: NonNegative = 0.5  # Noisy agents: the noise that a layer starts with.
+    search_steps: Whole = 40_000
+    """Until rewards first differ, half the envs hold random actions, for at most so many steps."""
+    sigma0: NonNegative = 0.25  # Noisy agents: the noise that a layer starts with.
     noisy_eps: Fraction | None = None
     """Noisy agents: a fixed ε, in place of the schedule. At 0 only the noise explores, as in the
     paper. That settles on the least costly action before it has found a reward that is far away."""
@@ -188,6 +188,10 @@ def main(run: Run[Config]) -> None:
         policy = agent.RecurrentAgent(playing, agent.DQNAgent(playing.head, selector))
     else:
         policy = agent.DQNAgent(playing, selector)
+    if cfg.search_steps:
+        policy = agent.RandomSearch(
+            policy, run.action_space, cfg.search_steps, hold=16, masks=cfg.masks
+        )
     curiosity = run.curiosity(lambda: run.encoder(cfg.hidden, text=True))
     source, batches = (
         played_data(run, policy, curiosity) if dataset is None else logged_data(run, dataset)
@@ -195,6 +199,8 @@ def main(run: Run[Config]) -> None:
 
     def update(engine: Engine, batch: experience.Batch) -> dict[str, object]:
         loss, priorities = learn(batch)
+        if isinstance(policy, agent.RandomSearch):
+            policy.notice(batch)
         if isinstance(batches.buffer, experience.PrioritizedReplayBuffer):
             if features.memory:
                 priorities = losses.sequence_priority(priorities, batch.extras["mask"])

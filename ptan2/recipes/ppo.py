@@ -21,17 +21,19 @@ from ptan2.run import Count, Fraction, NetOptions, NonNegative, Positive, Run, R
 
 Net = nets.ActorCritic | nets.RecurrentActorCritic
 
-MUJOCO = dict(rollout=256, batch_size=64, lr=3e-4)
+# Long runs do better with small, careful steps than with the defaults, which are made to be quick.
+MUJOCO = dict(rollout=256, batch_size=64, lr=3e-4, epochs=10, lam=0.95, noise_memory=0.0)
 PRESETS = ON_POLICY_PRESETS.plus({
     "ptan2/CartPoleNoVelocity-v1": dict(pass_margin=90),
     "LunarLander-v3": dict(
-        pass_margin=40, eval_every=20_000, eval_from=50.0, rollout=256, gamma=0.999, lam=0.98
+        pass_margin=40, eval_every=20_000, eval_from=50.0, rollout=256, gamma=0.999, lam=0.98,
+        lr=1e-3, epochs=10,
     ),
     "Hopper-v5": MUJOCO,
     "HalfCheetah-v5": MUJOCO,
     "Walker2d-v5": MUJOCO,
     "Ant-v5": MUJOCO,
-    "atari": dict(epochs=4, lr=2.5e-4, clip=0.1),
+    "atari": dict(epochs=4, lr=2.5e-4, clip=0.1, lam=0.95),
 })  # fmt: skip
 
 
@@ -54,11 +56,11 @@ class Config(NetOptions, RunConfig):
     unroll: Count = 32  # +memory: steps in a sequence, which is as far as a gradient reaches back.
 
     gamma: Fraction = 0.99  # The discount per step.
-    lam: Fraction = 0.95  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
+    lam: Fraction = 0.9  # GAE's λ: 0 trusts the critic after one step, 1 only at the end.
     rollout: Count = 128  # Steps of each env between updates.
-    epochs: Count = 10  # Passes over each rollout.
+    epochs: Count = 5  # Passes over each rollout.
     batch_size: Count = 256  # Env steps in a gradient step.
-    lr: Positive = 1e-3  # Adam's learning rate.
+    lr: Positive = 3e-3  # Adam's learning rate.
     lr_steps: Count | None = None  # Lower the rate steadily to --lr-final over this many env steps.
     lr_final: NonNegative = 0.0  # The rate from --lr-steps on.
     clip: Positive = 0.2  # The loss stops rewarding a probability that moves by this share.

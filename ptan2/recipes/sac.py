@@ -1,8 +1,8 @@
 """Soft actor-critic, or SAC (Haarnoja et al. 2018), for continuous actions with bounds.
 
 The policy is random and is paid for being so: its entropy counts as reward, at an exchange rate
-called the temperature, which is learned to hold the entropy at a target. Two critics are trained
-and the lower is believed, since the actor seeks out their errors.
+called the temperature, which is learned to hold the entropy at a target. Two critics are trained,
+since the actor seeks out their errors.
 
 It learns from fewer steps than the paper's form, which samples/trust_region/04_sac.py keeps. Each
 critic predicts a distribution of returns, from n-step records. Every layer is normalised, and
@@ -46,8 +46,11 @@ class Config(UnitOptions, ReplayOptions, GymConfig):
     atoms: Whole = 101  # Returns in each critic's support. With 0 a critic learns only their mean.
 
     gamma: Fraction = 0.99  # The discount per step.
-    n_steps: Count = 3  # Steps of real reward before the bootstrap.
+    n_steps: Count = 2  # Steps of real reward before the bootstrap.
     policy_delay: Count = 2  # Updates of the critics for each one of the actor.
+    pessimism: Fraction | None = None
+    """At 1 the lower critic is believed, and at 0 their mean. By default it is 0 until an episode
+    terminates, and then 1: caution pays where a mistake ends the episode, and is slow elsewhere."""
     tau: PositiveFraction = 0.01  # Each critic's share in the blend with its target, each update.
     temperature: Positive = 0.01  # What entropy is worth at the start.
     tune_temperature: bool = True  # Learn the temperature, to hold the entropy at its target.
@@ -60,7 +63,9 @@ class Config(UnitOptions, ReplayOptions, GymConfig):
 
     batch_size: Count = 256  # Records in an update.
     warmup: Whole = 2500  # Learning starts after this many random steps.
-    warmup_hold: Count = 8  # Each of those random actions lasts this many steps, on average.
+    warmup_hold: Count | None = None  # type: ignore[assignment]
+    """Each of those random actions lasts this many steps, on average. By default 8, which finds
+    rewards that are far away. With over two motors it is 1, since long pushes tip a body over."""
     replay_size: Count | None = None  # type: ignore[assignment]
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
@@ -106,7 +111,8 @@ def make_data(
     if cfg.agent.endswith("+her"):
         hindsight = replay.Hindsight(env, cfg.gamma, cfg.n_steps, goals=cfg.her_goals)
         env = hindsight.envs
-    player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
+    hold = cfg.warmup_hold or (8 if run.require_continuous().low.size <= 2 else 1)
+    player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, hold)
     source = experience.ExperienceSourceFirstLast(
         env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )
@@ -138,6 +144,8 @@ def main(run: Run[Config]) -> None:
     offset = log_radii if run.scales_rewards else 0.0
     target_entropy = cfg.target_entropy * space.low.size + log_radii - offset
 
+    pessimism = torch.tensor(cfg.pessimism or 0.0, device=run.device)
+
     def draw(states: Any) -> tuple[Tensor, Tensor]:
         """An action for each state, and its log-probability."""
         policy = actor(states)
@@ -146,13 +154,15 @@ def main(run: Run[Config]) -> None:
 
     @torch.no_grad()
     def targets_of(batch: experience.Batch) -> Tensor:
-        """For each record, the target of the critic that expects less of the next action."""
+        """The mean of the critics' targets, moved towards that of the one which expects less."""
         drawn, log_probs = draw(batch.next_states)
         rewards = batch.rewards - batch.discounts * log_temperature.exp() * log_probs
         ahead = [kind.predict(one, (batch.next_states, drawn)) for one in target.target_model]
         both = torch.stack([kind.target(rewards, batch.discounts, one) for one in ahead], dim=1)
         lower = torch.cat([one.q for one in ahead], dim=1).argmin(dim=1)
-        return both[torch.arange(len(lower), device=lower.device), lower]
+        return both.mean(dim=1).lerp(
+            both[torch.arange(len(lower), device=run.device), lower], pessimism
+        )
 
     def critic_loss(batch: experience.Batch) -> Tensor:
         targets, only_output = targets_of(batch), torch.zeros_like(batch.rewards, dtype=torch.long)
@@ -162,7 +172,8 @@ def main(run: Run[Config]) -> None:
     def actor_loss(states: Any) -> tuple[Tensor, Tensor, Tensor]:
         worth = log_temperature.detach().exp()
         drawn, log_probs = draw(states)
-        q = torch.minimum(*(critic((states, drawn)) for critic in critics)).squeeze(1)
+        both = torch.cat([critic((states, drawn)) for critic in critics], dim=1)
+        q = both.mean(dim=1).lerp(both.amin(dim=1), pessimism)
         actor_losses = losses.sac_policy_loss(q, log_probs, worth)
         temperature_losses = losses.temperature_loss(log_temperature, log_probs, target_entropy)
         return (actor_losses + temperature_losses).mean(), q.mean(), worth
@@ -172,15 +183,19 @@ def main(run: Run[Config]) -> None:
     update_critics = optim.Update(critic_loss, critic_optimizer, **options)
     update_actor = optim.Update(actor_loss, actor_optimizer, **options)
 
-    parts = dict(
+    parts: dict[str, object] = dict(
         critics=critics,
         target=target,
         temperature=temperature,
         actor_optimizer=actor_optimizer,
         critic_optimizer=critic_optimizer,
     )
+    if cfg.pessimism is None:
+        parts["pessimism"] = {"share": pessimism}
     run.standardize(actor, target, critics=critics)  # So that the env's units do not matter.
     for batch in run.loop(batches, source, actor, **parts):
+        if cfg.pessimism is None:
+            pessimism.masked_fill_((batch.discounts == 0).any(), 1.0)
         run.log(loss=update_critics(batch))
         if run.updates % cfg.policy_delay == 0:
             _, q, worth = update_actor(batch.states)
