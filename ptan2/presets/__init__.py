@@ -1,7 +1,7 @@
 """Settings by env, which a script names as `presets` in its config.
 
 A script's own defaults are the learning settings for its default env. A preset holds those for
-other envs, and for every env its budget, pass mark and range of returns. A script takes the
+other envs, and for every env its budget and pass mark. A script takes the
 settings that it has fields for, and a run prints what its preset changed.
 """
 

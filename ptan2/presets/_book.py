@@ -19,42 +19,46 @@ BOOK_PONG_DQN: Mapping[str, Any] = dict(
     target_period=1000,
 )  # fmt: skip
 
+_RAW_UNITS = dict(normalize_states=False, normalize_rewards=False)
+
 _BY_SAMPLE: Mapping[str, Mapping[str, Any]] = {
     "actor_critic/01": dict(
         BOOK_PONG, tanh=False, rollout=4, lam=1.0, lr=1e-3, adam_eps=1e-3, entropy=0.01,
-        value_weight=1.0, grad_clip=0.1, n_envs=50, normalize_states=False, normalize_rewards=False,
+        value_weight=1.0, grad_clip=0.1, n_envs=50, **_RAW_UNITS,
     ),
     "actor_critic/02": dict(
         BOOK_PONG, tanh=False, rollout=4, lam=1.0, lr=1e-3, adam_eps=1e-3, entropy=0.01,
         value_weight=1.0, grad_clip=0.1, n_envs=8, workers=4,
     ),
     "black_box/01": dict(
-        pass_mark=199.0, tanh=False, sigma=0.001, pairs=100, lr=0.001,
+        pass_mark=199.0, tanh=False, sigma=0.001, pairs=100, lr=0.001, normalize_states=False,
     ),
     "black_box/02": dict(
-        pass_mark=199.0, tanh=False, sigma=0.01, population=50, parents=10,
+        pass_mark=199.0, tanh=False, sigma=0.01, population=50, parents=10, normalize_states=False,
     ),
     "black_box/03": dict(
         env="HalfCheetah-v5", steps=100_000_000, hidden=(64,), trial_steps=1000, stop_early=False,
-        workers=6, sigma=0.001, pairs=60, lr=0.001,
+        workers=6, sigma=0.001, pairs=60, lr=0.001, normalize_states=False,
     ),
     "black_box/04": dict(
         env="HalfCheetah-v5", steps=100_000_000, hidden=(64,), trial_steps=1000, stop_early=False,
-        workers=6, sigma=0.01, population=2000, parents=10,
+        workers=6, sigma=0.01, population=2000, parents=10, normalize_states=False,
     ),
     "continuous/01": dict(
         env="HalfCheetah-v5", n_envs=16, rollout=2, lam=1.0, hidden=(128,), tanh=False, lr=5e-5,
-        entropy=1e-4, value_weight=1.0, normalize_states=False, normalize_rewards=False,
+        entropy=1e-4, value_weight=1.0, **_RAW_UNITS,
     ),
     "continuous/02": dict(
         env="HalfCheetah-v5", steps=1_000_000, gamma=0.99, lr=1e-4, batch_size=64, warmup=10_000,
-        tau=0.001, hidden=(400, 300),
+        tau=0.001, hidden=(400, 300), **_RAW_UNITS,
     ),
     "continuous/03": dict(
         env="HalfCheetah-v5", steps=1_000_000, gamma=0.99, lr=1e-4, batch_size=64, warmup=10_000,
-        tau=0.001, hidden=(400, 300), n_steps=5,
+        tau=0.001, hidden=(400, 300), n_steps=5, **_RAW_UNITS,
     ),
-    "cross_entropy/01": dict(n_envs=1, episodes=16),
+    "cross_entropy/01": dict(
+        n_envs=1, episodes=16, normalize_states=False,
+    ),
     "cross_entropy/02": dict(n_envs=1, episodes=16),
     "cross_entropy/03": dict(
         steps=20_000_000, n_envs=1, gamma=0.9, lr=1e-3, episodes=100, elite=0.7, max_elite=500,
@@ -64,16 +68,22 @@ _BY_SAMPLE: Mapping[str, Mapping[str, Any]] = {
     ),
     "exploration/02": dict(
         steps=2_000_000, bonus="none", n_envs=1, hidden=(128,), layer_norm=False, lr=1e-4,
-        batch_size=32, warmup=100, steps_per_update=1, eps_steps=100_000, n_steps=4,
+        batch_size=32, warmup=100, steps_per_update=1, eps_steps=100_000, n_steps=4, **_RAW_UNITS,
     ),
     "exploration/03": dict(
         steps=10_000_000, pass_mark=-130.0, bonus="none", n_envs=1, hidden=(64,), tanh=False,
-        normalize_states=False, normalize_rewards=False, lam=0.95, rollout=2048, lr=1e-4, epochs=10,
+        **_RAW_UNITS, lam=0.95, rollout=2048, lr=1e-4, epochs=10,
         batch_size=32, entropy=0.1,
     ),
-    "policy_gradient/01": dict(hidden=(128,), gamma=0.99, lr=0.01, episodes=4),
-    "policy_gradient/02": dict(hidden=(128,), gamma=0.99, lr=0.01, episodes=4),
-    "policy_gradient/03": dict(n_envs=1, lr=1e-3, n_steps=10, batch_size=8),
+    "policy_gradient/01": dict(
+        hidden=(128,), gamma=0.99, lr=0.01, episodes=4, normalize_states=False,
+    ),
+    "policy_gradient/02": dict(
+        hidden=(128,), gamma=0.99, lr=0.01, episodes=4, normalize_states=False,
+    ),
+    "policy_gradient/03": dict(
+        n_envs=1, lr=1e-3, n_steps=10, batch_size=8, normalize_states=False,
+    ),
     "q_learning/01": dict(gamma=0.9, epsilon=1.0, lr=0.2),
     "q_learning/02": dict(
         BOOK_PONG, steps=2_000_000, pass_mark=19.0, n_envs=1, lr=1e-4, adam_eps=1e-8, batch_size=32,
@@ -132,7 +142,7 @@ _BY_SAMPLE: Mapping[str, Mapping[str, Any]] = {
     ),
     "trust_region/04": dict(
         env="HalfCheetah-v5", steps=1_000_000, gamma=0.99, lr=1e-4, batch_size=64, warmup=10_000,
-        tau=0.001, hidden=(64, 64),
+        tau=0.001, hidden=(64, 64), temperature=1.0, **_RAW_UNITS,
     ),
     "value_iteration/01": dict(gamma=0.9, epsilon=1.0, collect=100, sweeps=1),
     "value_iteration/02": dict(gamma=0.9, epsilon=1.0, collect=100, sweeps=1),

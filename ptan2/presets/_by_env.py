@@ -39,13 +39,15 @@ EVALUATION_PRESETS = Presets({
 })  # fmt: skip
 
 CONTROL_PRESETS = Presets({
-    "Pendulum-v1": dict(steps=60_000, eval_every=1000, gamma=0.98, v_min=-700.0, v_max=0.0),
-    # Good play earns far more here than the random play that a support is guessed from.
-    "MountainCarContinuous-v0": dict(v_min=-10.0, v_max=100.0),
-    "InvertedPendulum-v5": dict(v_min=0.0, v_max=100.0),
-    "Hopper-v5": dict(v_min=0.0, v_max=500.0),
-    "HalfCheetah-v5": dict(v_min=-100.0, v_max=1200.0),
-    "Ant-v5": dict(v_min=-100.0, v_max=500.0),
+    "Pendulum-v1": dict(steps=60_000, eval_every=1000, gamma=0.98),
+    # These take a script's `common` settings.
+    **{
+        env: {}
+        for env in (
+            "MountainCarContinuous-v0", "InvertedPendulum-v5", "Hopper-v5", "HalfCheetah-v5",
+            "Ant-v5",
+        )
+    },
 })  # fmt: skip
 
 ON_POLICY_PRESETS = Presets({
@@ -74,11 +76,13 @@ BONUS_PRESETS = Presets({
 
 # With the one 3×3 convolution that a small board gets, this is about the net of MinAtar's paper.
 # The support is centred on 0, so that a categorical net starts from the same values as the others.
+# Its cells and rewards are 0 or 1, so there are no units to remove.
 # The games have no time limit, and one of Freeway lasts 2,500 steps.
 _MINATAR = dict(
     steps=300_000, eval_every=25_000, eval_max_steps=5000, n_envs=8, hidden=(128,), lr=5e-4,
     adam_eps=1e-5, batch_size=64, warmup=5000, steps_per_update=4, target_period=250,
     eps_steps=50_000, eps_final=0.01, beta_steps=300_000, v_min=-20.0, v_max=20.0,
+    normalize_states=False, normalize_rewards=False,
 )  # fmt: skip
 
 DQN_PRESETS = Presets({
@@ -90,25 +94,25 @@ DQN_PRESETS = Presets({
     "ptan2/CartPoleNoVelocity-v1": dict(
         steps=200_000, pass_margin=90, eval_every=4000, n_envs=8, lr=2e-3, batch_size=128,
         hidden=(64,), steps_per_update=8, target_period=50, eps_steps=20_000, n_steps=3,
-        layer_norm=True, burn_in=2, v_min=0.0, v_max=100.0,
+        layer_norm=True, burn_in=2,
     ),
     "CartPole-v1": dict(
         steps=150_000, pass_margin=20, eval_every=2000, n_envs=4, lr=1e-3, batch_size=128,
-        steps_per_update=4, target_period=50, eps_steps=10_000, v_min=0.0, v_max=100.0,
+        steps_per_update=4, target_period=50, eps_steps=10_000,
     ),
     "Acrobot-v1": dict(
         steps=200_000, pass_margin=12, n_envs=4, lr=1e-3, batch_size=128, steps_per_update=4,
-        target_period=100, eps_steps=15_000, v_min=-100.0, v_max=0.0,
+        target_period=100, eps_steps=15_000,
     ),
     "MountainCar-v0": dict(
         steps=400_000, pass_mark=-120.0, pass_margin=12, n_envs=4, lr=1e-3, batch_size=128,
-        steps_per_update=4, target_period=100, eps_steps=20_000, n_steps=5, v_min=-100.0, v_max=0.0,
+        steps_per_update=4, target_period=100, eps_steps=20_000, n_steps=5,
         warmup=20_000, warmup_hold=20,
     ),
     "LunarLander-v3": dict(
         steps=600_000, pass_margin=35, eval_every=10_000, eval_from=50.0, n_envs=8, lr=1e-3,
         batch_size=128, steps_per_update=4, target_period=200, eps_steps=30_000, n_steps=8,
-        gamma=0.995, layer_norm=True, v_min=-200.0, v_max=250.0,
+        gamma=0.995, layer_norm=True,
     ),
     "atari": dict(
         steps=1_000_000, eval_every=50_000, n_envs=8, clip_reward=True, episodic_life=True,
@@ -136,35 +140,41 @@ ATARI_DQN_PRESETS = DQN_PRESETS.plus({
 
 _ATARI_SUPPORT = dict(atoms=26, v_min=-5.0, v_max=20.0)
 
+_LEARNED_BY_DEFAULT = {
+    "CartPole-v1": dict(steps=150_000, pass_margin=20, eval_every=2000),
+    "Acrobot-v1": dict(pass_margin=12),
+    "MountainCar-v0": dict(steps=400_000, pass_mark=-120.0, pass_margin=12),
+}
+
 # For the DQN agents of `ptan2 train`.
-DQN_RECIPE_PRESETS = DQN_PRESETS.plus(BONUS_PRESETS.by_env).plus({
+DQN_RECIPE_PRESETS = Presets({**DQN_PRESETS.by_env, **_LEARNED_BY_DEFAULT}).plus(
+    BONUS_PRESETS.by_env
+).plus({
     # The best play averages -6.5 and a failure costs 15, so the mark is nine successes in ten.
     "ptan2/BitFlipping-v0": dict(
-        steps=50_000, pass_mark=-7.35, pass_margin=0.5, eval_episodes=100, n_envs=8, hidden=(256,),
-        lr=1e-3, batch_size=128, gamma=0.9, n_steps=1, steps_per_update=4, target_period=100,
-        eps_steps=10_000, eps_final=0.1, v_min=-10.0, v_max=0.0,
+        steps=50_000, pass_mark=-7.35, pass_margin=0.5, eval_episodes=100, hidden=(256,),
+        layer_norm=False, gamma=0.9, n_steps=1, steps_per_update=4, target_period=100,
+        eps_steps=10_000, eps_final=0.1,
     ),
     # One set for every game. It is made for half an hour on two cores, of which one emulates a
     # step of each env while the other makes one update.
     "atari": dict(
         steps=2_000_000, eval_every=500_000, checkpoint_seconds=300.0, n_envs=16,
         steps_per_update=16, updates_per_collect=1, act_ahead=True, replay_size=200_000,
-        lr=1e-3, weight_decay=0.1, average=200, target_period=200, double=False,
-        stream_layers=0, noisy_encoder=False, sigma0=0.5, noisy_eps=0.01, first_spread=1.0,
-        **_ATARI_SUPPORT,
+        lr=1e-3, weight_decay=0.1, average=200, target_period=200, layer_norm=False, sigma0=0.5,
+        noisy_eps=0.01, search_steps=0, first_spread=1.0, **_ATARI_SUPPORT,
     ),
     # Pong keeps its pass mark and its evaluations, but not the samples' narrower support.
     "pong": dict(steps=2_000_000, **_ATARI_SUPPORT),
 })  # fmt: skip
 
-# The penalty competes with the TD loss, so its weight goes with the size of the env's rewards.
 OFFLINE_PRESETS = CONTROL_PRESETS.plus({
     "CartPole-v1": dict(steps=6000, hidden=(64, 64)),
     "Pendulum-v1": dict(
-        steps=6000, pass_mark=None, pass_margin=0.0, hidden=(64, 64), cql_weight=30.0
+        steps=6000, pass_mark=None, pass_margin=0.0, hidden=(64, 64)
     ),
-    "LunarLander-v3": dict(steps=20_000, eval_every=4000, data_steps=50_000, cql_weight=0.2),
-    "Hopper-v5": dict(steps=15_000, cql_weight=5.0),
+    "LunarLander-v3": dict(steps=20_000, eval_every=4000, data_steps=50_000),
+    "Hopper-v5": dict(steps=15_000),
     "atari": dict(
         eval_every=5000, data_steps=10_000, clip_reward=True, frame_size=75, pixels="patches",
         store="patches", hidden=(256,), lr=7e-4, adam_eps=1e-5, batch_size=64, n_steps=5,

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from ptan2 import agent, experience, losses, nets, optim, replay, values
 from ptan2.errors import InputError
+from ptan2.presets import Presets
 from ptan2.run import (
     Count,
     Fraction,
@@ -32,6 +33,8 @@ from ptan2.run import (
 )
 
 __all__ = ["Config", "main"]
+
+PRESETS = Presets({"Pendulum-v1": dict(steps=60_000, eval_every=1000)})
 
 
 @dataclass(kw_only=True)
@@ -70,6 +73,7 @@ class Config(UnitOptions, ReplayOptions, GymConfig):
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
+    presets: ClassVar = PRESETS  # Budgets by env.
     adjustable: ClassVar[str] = "compile"  # A resumed run may set it anew.
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 

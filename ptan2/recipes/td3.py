@@ -29,13 +29,8 @@ from ptan2.run import (
 __all__ = ["Config", "main"]
 
 PRESETS = Presets({
-    "Pendulum-v1": dict(
-        steps=60_000, eval_every=1000, hidden=(128, 128), normalize_states=False, gamma=0.98,
-        lr=0.002, batch_size=128, replay_size=100_000, tau=0.02,
-    ),
-    # Most of its observations are contact forces that are nearly always 0. Scaled by their small
-    # spread they become spikes, which drown the rest.
-    "Ant-v5": dict(normalize_states=False, lr=3e-4, warmup=10_000),
+    "Pendulum-v1": dict(steps=60_000, eval_every=1000),
+    "Ant-v5": dict(lr=3e-4, warmup=10_000),
 })  # fmt: skip
 
 
@@ -43,7 +38,7 @@ PRESETS = Presets({
 class Config(UnitOptions, ReplayOptions, GymConfig):
     agent: str = "td3"
     """td3, or td3+her for hindsight replay on a goal env, which has a compute_reward method."""
-    env: str = "HalfCheetah-v5"  # A Gymnasium id or module:Id. The defaults are for such robots.
+    env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
 
     hidden: tuple[int, ...] = (256, 256)  # The sizes of the dense layers.
     layer_norm: bool = False  # Normalise each dense layer.

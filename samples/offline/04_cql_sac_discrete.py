@@ -42,6 +42,7 @@ class Config(UnitOptions, NetOptions, DatasetConfig):
     n_steps: Count = 1  # Steps of real reward before the bootstrap.
     tau: PositiveFraction = 0.02
     """The share of each net that is blended into its target at each step."""
+    temperature: Positive = 0.05  # What entropy is worth at the start, beside the scaled rewards.
     cql_weight: NonNegative = 1.0  # The weight of the penalty. 0 is the same method without CQL.
     cql_budget: float | None = None  # Tune the weight to hold the mean penalty at this.
     cql_temperature: Positive = 1.0  # The softness of the penalty's maximum over actions.
@@ -63,7 +64,7 @@ def main(run: Run[Config]) -> None:
     critics = nn.ModuleList([make_net(nn.Linear), make_net(nn.Linear)]).to(run.device)
     target = agent.TargetNet(critics)
     weight = offline.PenaltyWeight(cfg.cql_weight, cfg.cql_budget).to(run.device)
-    log_temperature = torch.zeros((), device=run.device, requires_grad=True)
+    log_temperature = torch.tensor(cfg.temperature, device=run.device).log().requires_grad_()
     learned = [*actor.parameters(), *critics.parameters(), *weight.parameters(), log_temperature]
     optimizer = torch.optim.Adam(learned, cfg.lr, eps=cfg.adam_eps, fused=True)
 

@@ -37,12 +37,13 @@ class Config(UnitOptions, NetOptions, DatasetConfig):
     n_steps: Count = 1  # Steps of real reward before the bootstrap.
     tau: PositiveFraction = 0.02
     """The share of each net that is blended into its target at each step."""
-    cql_weight: NonNegative = 30.0  # The weight of the penalty. 0 is the same method without CQL.
+    temperature: Positive = 0.05  # What entropy is worth at the start, beside the scaled rewards.
+    cql_weight: NonNegative = 1.0  # The weight of the penalty. 0 is the same method without CQL.
     cql_budget: float | None = None  # Tune the weight to hold the mean penalty at this.
     cql_temperature: Positive = 1.0  # The softness of the penalty's maximum over actions.
     proposals: Count = 3  # Actions drawn for each state, from each of the three distributions.
 
-    presets: ClassVar = OFFLINE_PRESETS.plus(hidden=(128, 128), gamma=0.99, cql_weight=1.0)
+    presets: ClassVar = OFFLINE_PRESETS.plus(hidden=(128, 128), gamma=0.99)
     unused: ClassVar = "ram frame_size protocol"  # These are for Atari games.
 
 
@@ -60,7 +61,7 @@ def main(run: Run[Config]) -> None:
     critics = nn.ModuleList([make_critic(), make_critic()]).to(run.device)
     target = agent.TargetNet(critics)
     weight = offline.PenaltyWeight(cfg.cql_weight, cfg.cql_budget).to(run.device)
-    log_temperature = torch.zeros((), device=run.device, requires_grad=True)
+    log_temperature = torch.tensor(cfg.temperature, device=run.device).log().requires_grad_()
     target_entropy = float(np.sum(np.log((space.high - space.low) / 2) - 1))
     actor_weights = [*actor.parameters(), log_temperature]
     critic_weights = [*critics.parameters(), *weight.parameters()]

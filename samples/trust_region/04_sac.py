@@ -40,6 +40,7 @@ class Config(UnitOptions, NetOptions, ReplayOptions, GymConfig):
     replay_size: Count = 100_000  # Records in the replay buffer.
     steps_per_update: Positive = 1.0  # The training frequency: env steps per gradient step.
     tau: Fraction = 0.01  # The share of each critic that is blended into its target at each step.
+    temperature: Positive = 0.02  # What entropy is worth at the start, beside the scaled rewards.
     compile: bool = False  # Compile the updates. That takes up to a minute, and makes them quicker.
 
     adjustable: ClassVar = "compile"  # A resumed run may set it anew.
@@ -61,7 +62,7 @@ def main(run: Run[Config]) -> None:
 
     critics = nn.ModuleList([make_critic(), make_critic()]).to(run.device)
     target = agent.TargetNet(critics)
-    log_temperature = torch.zeros((), device=run.device, requires_grad=True)
+    log_temperature = torch.tensor(cfg.temperature, device=run.device).log().requires_grad_()
     # -1 for each number in an action, if its bounds were ±1.
     target_entropy = float(np.sum(np.log((space.high - space.low) / 2) - 1))
     actor_weights = [*actor.parameters(), log_temperature]
