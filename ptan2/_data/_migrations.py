@@ -131,6 +131,11 @@ def standardizer() -> State:
     return {"batches": 0, "returns": torch.zeros(2), "rewards": None}
 
 
+def curiosity(state: State) -> State:
+    """Up to 0.2.0, a bonus did not follow the size of the task's rewards."""
+    return {"rewards": [1.0, 0]} | state
+
+
 def folder_part(state: State) -> State:
     """A checkpoint's `logs`. Release 0.1.0 noted only each log's size: see `last_row_within`."""
     return {"rows": {}} | state

@@ -44,13 +44,15 @@ class ActorCritic(Layer):
     ) -> Self:
         """Put two heads on an encoder from `encoder_for`.
 
-        An encoder of images is costly, so the two share it, and images are never normalised.
-        Otherwise they share no weights, since the critic's larger gradients would drown the
-        actor's: the critic gets dense layers of its own, of the encoder's sizes.
+        An encoder of images is costly, so the two share it. Otherwise they share no weights, since
+        the critic's larger gradients would drown the actor's: the critic gets dense layers of its
+        own, of the encoder's sizes. `normalize_states` then puts a `Normalizer` before the dense
+        layers, unless the encoder has its own.
         """
         inputs, layers = encoder.first, encoder.second
         if list(inputs.parameters()):
             return cls(encoder, actor, critic, None, reward_normalizer)
+        has_its_own = any(isinstance(layer, Normalizer) for layer in inputs.modules())
         critic_layers = copy.deepcopy(layers)
         for layer in critic_layers.layers:
             layer.reset_parameters()
@@ -58,7 +60,7 @@ class ActorCritic(Layer):
             inputs,
             nn.Sequential(layers, actor),
             nn.Sequential(critic_layers, critic),
-            Normalizer(inputs.out_features) if normalize_states else None,
+            Normalizer(inputs.out_features) if normalize_states and not has_its_own else None,
             reward_normalizer,
         )
 

@@ -42,6 +42,7 @@ def encoder_for(
     normalize: bool = False,
     text: bool = False,
     images: _MakeEncoder = ConvEncoder,
+    pictures: bool = False,
 ) -> Chain:
     """A module from observations of `space` to features, [B, encoder.out_features].
 
@@ -57,8 +58,9 @@ def encoder_for(
         text: Give text to a `TextEncoder`, and do not refuse it.
         images: Makes each image's encoder, from the arguments that a `ConvEncoder` takes. It may
             be `ImpalaEncoder`, or a `functools.partial` of that with other options.
+        pictures: `normalize` applies to larger images too, unless they run from 0 to 1 or 255.
     """
-    inputs = _inputs_for(space, normalize, text, images) if pixels is None else pixels
+    inputs = _inputs_for(space, normalize, text, images, pictures) if pixels is None else pixels
     layers = MLP(
         inputs.out_features, hidden, layer_norm=layer_norm, tanh=tanh, noisy=noisy, sigma0=sigma0
     )
@@ -117,17 +119,28 @@ def _continuous(space: Space) -> spaces.Box:
     return space
 
 
-def _inputs_for(space: Space, normalize: bool, text: bool, images: _MakeEncoder) -> _Inputs:
+def _inputs_for(
+    space: Space, normalize: bool, text: bool, images: _MakeEncoder, pictures: bool
+) -> _Inputs:
     match space:
         case spaces.Dict():
-            items = [_inputs_for(item, normalize, text, images) for item in space.values()]
+            items = [
+                _inputs_for(item, normalize, text, images, pictures) for item in space.values()
+            ]
             return Concat(list(space.keys()), items)
         case spaces.Tuple():
-            items = [_inputs_for(item, normalize, text, images) for item in space]
+            items = [_inputs_for(item, normalize, text, images, pictures) for item in space]
             return Concat(list(range(len(space))), items)
         case spaces.Box() if len(space.shape) == 3:
             encoder = _image_encoder(space, images)
-            return _with_normalized_channels(encoder, space, images) if normalize else encoder
+            is_small = (
+                min(space.shape[:2] if encoder.channels_last else space.shape[1:])
+                < SMALLEST_PICTURE
+            )
+            has_units = space.low.any() or not np.isin(space.high, (1, 255)).all()
+            if normalize and (is_small or (pictures and has_units)):
+                return _with_normalized_channels(encoder, space, images)
+            return encoder
     vector = _vector_for(space, text)
     return Chain(vector, InputNormalizer(vector.out_features)) if normalize else vector
 
@@ -166,13 +179,10 @@ def _image_encoder(space: spaces.Box, make: _MakeEncoder) -> ImageEncoder:
 
 def _with_normalized_channels(
     encoder: ImageEncoder, space: spaces.Box, make: _MakeEncoder
-) -> ImageEncoder | Chain:
+) -> Chain:
     """A small image is usually a board of codes, whose bounds may be far above its values."""
     last = encoder.channels_last
-    channels, *sides = (space.shape[2], *space.shape[:2]) if last else space.shape
-    if min(sides) >= SMALLEST_PICTURE:
-        return encoder
-    normalizer = InputNormalizer(channels, dim=3 if last else 1)
+    normalizer = InputNormalizer(space.shape[2 if last else 0], dim=3 if last else 1)
     if encoder.divisor is not None:  # This is the scale until the first update.
         normalizer.scale.copy_(1 / encoder.divisor.flatten())
     return Chain(normalizer, make(space.shape, last))

@@ -72,6 +72,7 @@ class GymTask(EnvTask[Config]):
             normalize=normalize,
             text=text,
             images=images,
+            pictures=self._conventions.standardizes,
         )
 
     def patch_encoder(self, block_channels: int = BLOCK_CHANNELS) -> nets.PatchEncoder | None:
@@ -121,6 +122,7 @@ class GymTask(EnvTask[Config]):
             every=config.bonus_every,
             stacked_frames=self._atari,
             masked=config.masks,
+            relative=self.scales_rewards,
             device=self.device,
             seed=seed_for(config, "bonus"),
         )

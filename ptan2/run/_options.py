@@ -48,19 +48,17 @@ class InputOptions:
 
 @dataclass(kw_only=True)
 class UnitOptions(InputOptions):
-    """Keeps the units of rewards from mattering too. The script calls `Run.standardize`."""
+    """Keeps the units of rewards from mattering too. `Run.standardize` follows it."""
 
     normalize_rewards: bool = True  # Scale rewards by the size of their returns, unless clipped.
 
 
 @dataclass(kw_only=True)
-class ActorCriticOptions(NetOptions):
+class ActorCriticOptions(UnitOptions, NetOptions):
     """The finer points of an on-policy method's `nets.ActorCritic`."""
 
     tanh: bool = True  # Use tanh in the dense layers, and not ReLU.
     std: Positive = 0.5  # The first standard deviation of continuous actions, with bounds of ±1.
-    normalize_states: bool = True  # Standardise observations by their running statistics.
-    normalize_rewards: bool = True  # Scale rewards by the size of their returns.
 
 
 class Pace(TypedDict):

@@ -1,7 +1,8 @@
 """Which value a setting takes.
 
 From the weakest: the default, the env's preset, a named preset, the protocol, the --config file,
-and the flags. With --resume or --play, the folder's settings stand in for the first four.
+and the flags. With --resume or --play, the folder's settings stand in for the first four. With
+--init-from, those that shaped its net do.
 """
 
 import dataclasses
@@ -22,6 +23,10 @@ from ptan2.run._values import converted
 Config = TypeVar("Config", bound=ScriptConfig)
 
 _NO_STEP_LIMIT = 10**9
+_SHAPE_OF_A_NET = (
+    *("hidden", "layer_norm", "tanh", "stream_layers", "noisy_encoder", "atoms", "quantiles"),
+    *("memory", "normalize_states", "normalize_rewards"),
+)
 
 
 def make_config(config_type: type[Config], /, script: str = "python", **settings: object) -> Config:
@@ -47,6 +52,8 @@ def resolve(
         return _continued(kind, script, Path(folder), given)
     if default_env is not None:
         given.setdefault("env", default_env)
+    if start:
+        given = _shape_of_net(kind, script, Path(start)) | given
     lifted: dict[str, Any] = {"steps": _NO_STEP_LIMIT} if given.get("minutes") else {}
     return kind(**preset_settings(kind, given) | lifted | given)
 
@@ -72,6 +79,14 @@ def saved_settings(
     named = [settings.get("env", ""), *settings.get("wrapper", ())]
     refuse_code_in(folder, *named, env_kwargs=settings.get("env_kwargs", {}))
     return settings
+
+
+def _shape_of_net(kind: type[ScriptConfig], script: str, folder: Path) -> dict[str, Any]:
+    """For --init-from: the settings that shaped the net in `folder`, if this script made it."""
+    config, names = read_config(folder), {one.name for one in dataclasses.fields(kind)}
+    saved = _migrations.settings_of(config, names) if config["script"] == script else {}
+    shape = {name: saved[name] for name in _SHAPE_OF_A_NET if name in saved and name in names}
+    return saved_settings(kind, folder, shape)
 
 
 def _continued(kind: type[Config], script: str, folder: Path, given: dict[str, Any]) -> Config:

@@ -61,8 +61,11 @@ class Config(AtariConfig):
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    patches = run.patch_encoder(cfg.block_channels)
-    encoder = nets.encoder_for(run.observation_space, cfg.hidden, cfg.layer_norm, patches, cfg.tanh)
+    if patches := run.patch_encoder(cfg.block_channels):
+        space = run.observation_space
+        encoder = nets.encoder_for(space, cfg.hidden, cfg.layer_norm, patches, cfg.tanh)
+    else:
+        encoder = run.encoder(cfg.hidden)
     head = nets.Dueling(
         value=nn.Linear(encoder.out_features, 1),
         advantage=nn.Linear(encoder.out_features, run.action_count),
@@ -110,6 +113,7 @@ def main(run: Run[Config]) -> None:
     ignite.Scheduler(selector, "epsilon", epsilon, source).attach(engine)
     rate = schedules.Linear(cfg.lr, cfg.lr * cfg.lr_share, cfg.lr_steps)
     ignite.Scheduler(optimizer, "lr", rate, source).attach(engine)
+    run.standardize(net, target, average)  # So that the env's units do not matter.
     parts = {"learner": net, "target": target, "optimizer": optimizer}
     with run.attach(engine, batches, source, average.target_model, **parts) as data:
         engine.run(data)
