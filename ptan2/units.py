@@ -10,16 +10,15 @@
 An on-policy loop has `ActorCritic.scale_rewards` and `ActorCritic.track_states` for the same job.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from ptan2 import nets
 from ptan2._data._protocols import State
-from ptan2._util import _nest
-from ptan2._util._gym_types import Observation
 from ptan2.agent import TargetNet
-from ptan2.nets._masks import without_mask
-from ptan2.nets._normalize import lacks_statistics
+from ptan2.nets._normalize import lacks_statistics, track_during
 from ptan2.records import Batch
 
 __all__ = ["Standardizer"]
@@ -90,8 +89,7 @@ class Standardizer:
         is_first = self._batches == 0 and any(map(lacks_statistics, self._nets + self._critics))
         for net in self._nets:
             if isinstance(net, nets.Recurrent):
-                first_steps = _nest.map_leaves(_first_of_each, without_mask(net.head, batch.states))
-                nets.track_inputs(net.encoder, first_steps)
+                track_during(net, partial(net.unroll, batch))
             else:
                 nets.track_inputs(net, batch.states)
         for critic in self._critics:
@@ -120,7 +118,3 @@ class Standardizer:
         self._batches, self._returns = state["batches"], state["returns"]
         if self.reward_normalizer is not None and state["rewards"] is not None:
             self.reward_normalizer.load_state_dict(state["rewards"])
-
-
-def _first_of_each(sequences: Observation) -> Observation:
-    return [one[0] for one in sequences] if isinstance(sequences, list) else sequences[:, 0]

@@ -100,6 +100,16 @@ def part(folder, name):
     return checkpoint.read(folder / "checkpoint.ptan2")["parts"][name]
 
 
+def reward_scale(folder):
+    """What a run that learned from replay multiplied rewards by, and so its values too."""
+    return float(part(folder, "standardizer")["rewards"]["scale"])
+
+
+def learned(state):
+    """A net's weights, without its running statistics and its support."""
+    return {name: value for name, value in state.items() if "weight" in name or "bias" in name}
+
+
 def outcome(folder):
     """All that must be the same in two runs of one seed."""
     logs = (rows(folder), rows(folder, "evaluations.csv"), result(folder)["eval_mean"])

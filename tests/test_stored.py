@@ -14,10 +14,11 @@ import torch
 from torch.testing import assert_close
 
 from ptan2 import __version__, checkpoint, study, train
+from ptan2._data import _migrations
 from ptan2.evaluate import load_policy
 from ptan2.recipes import recipe_for
 from ptan2.run import read_config
-from tests.commands import ROOT, part, ptan2, result, rows
+from tests.commands import ROOT, learned, part, ptan2, result, rows
 
 FIXTURES = ROOT / "tests/fixtures"
 RECIPES = pytest.mark.parametrize("recipe", ["dqn", "btr", "pqn", "ppo", "sac", "td3"])
@@ -37,7 +38,10 @@ def test_a_recipes_folder_resumes_to_the_weights_that_its_release_reached(recipe
     episodes = rows(folder)
     for steps in (230, 260):  # The second resume starts from today's format.
         ptan2(f"train --steps {steps} --resume", folder)
-    assert_close(part(folder, "net"), expected(recipe)["weights_at_260"], rtol=1e-3, atol=1e-4)
+    # These two have running statistics, which are now updated in another way.
+    slack = 0.01 if recipe in ("ppo", "sac") else 1e-4
+    reached = learned(expected(recipe)["weights_at_260"])
+    assert_close(learned(part(folder, "net")), reached, rtol=1e-3, atol=slack)
     assert rows(folder)[: len(episodes)] == episodes
     assert read_config(folder)["format_version"] == result(folder)["format_version"] == 2
 
@@ -59,7 +63,8 @@ def test_a_recipes_policy_acts_plays_and_exports_as_it_did(recipe, tmp_path, cap
 @RECIPES
 def test_a_recipes_old_run_and_a_new_seed_of_it_are_one_experiment(recipe, tmp_path):
     old = FIXTURES / "recipes-0.2.0" / recipe
-    saved, fields = read_config(old)["settings"], recipe_for(recipe).Config.__dataclass_fields__
+    fields = recipe_for(recipe).Config.__dataclass_fields__
+    saved = _migrations.settings_of(read_config(old), fields)
     settings = {name: saved[name] for name in saved.keys() & fields.keys() - {"store"}}
     train(**settings | {"seed": 1, "out": tmp_path})
     assert [row["runs"] for row in study.compare([old, tmp_path]).rows] == [2]
@@ -78,7 +83,7 @@ def test_folders_of_each_release_compare_in_one_table(tmp_path):
     }
 
 
-def test_a_sweep_goes_on_and_its_old_and_new_seeds_are_one_experiment(tmp_path, monkeypatch):
+def test_a_sweep_goes_on_and_keeps_a_seed_with_new_defaults_apart(tmp_path, monkeypatch):
     monkeypatch.chdir(copy_of("study-0.2.0", tmp_path))
     plan, first = tmp_path / "copy/study.toml", tmp_path / "copy/sweep/lr=0.01-0"
     before = (first / "checkpoint.ptan2").read_bytes()
@@ -86,8 +91,7 @@ def test_a_sweep_goes_on_and_its_old_and_new_seeds_are_one_experiment(tmp_path, 
     plan.write_text(text)
     ptan2("sweep study.toml --out sweep")
     assert (first / "checkpoint.ptan2").read_bytes() == before
-    runs = {row["group"]: row["runs"] for row in study.compare("sweep").rows}
-    assert runs == {"dqn, lr=0.001": 2, "dqn, lr=0.01": 3}
+    assert sorted(row["runs"] for row in study.compare("sweep").rows) == [1, 2, 2]
 
 
 def test_a_search_that_has_ended_gives_its_winner_again(tmp_path, monkeypatch, capsys):

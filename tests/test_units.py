@@ -16,7 +16,7 @@ from ptan2 import agent, checkpoint, exploration, nets, train, units
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
 from ptan2.records import Batch
-from tests.commands import part, ptan2, run_script, sample
+from tests.commands import learned, part, ptan2, run_script, sample
 from tests.unit_tasks import Sign, Target
 
 
@@ -188,8 +188,7 @@ def test_a_run_learns_the_same_weights_in_other_units(name, tmp_path):
         options = json.dumps({"game": game, **units_now}, separators=(",", ":"))
         given = f"{flags} --no-progress --env-kwargs {options} --out", tmp_path / out
         run_script(sample(name), *given) if "/" in name else ptan2("train --agent", name, *given)
-        saved = part(tmp_path / out, "net")
-        weights.append({key: saved[key] for key in saved if "weight" in key or "bias" in key})
+        weights.append(learned(part(tmp_path / out, "net")))
     assert weights[0]
     assert_close(*weights, atol=3e-5, rtol=0)
 

@@ -140,7 +140,7 @@ class SupportWatch:
             self._warned = True
             warnings.warn(
                 f"{outside:.0%} of the targets fall outside the support and are clipped. Widen "
-                f"v_min={v_min:g} and v_max={v_max:g} to cover the discounted returns.",
+                "v_min and v_max to cover the discounted returns, or leave them open.",
                 stacklevel=1,
             )
 

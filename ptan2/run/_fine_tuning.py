@@ -80,13 +80,17 @@ def _read(folder: Path, file: str, key: str) -> dict[str, Any]:
     return dict(saved[key])
 
 
+def _has_own_ends(head: nets.Categorical) -> bool:
+    return not head.has_open_end and bool(head.support.abs().max() < UNKNOWN_END / 2)
+
+
 def _load(
     folder: Path, name: str, net: nn.Module, weights: dict[str, Any], keep_background: bool
 ) -> None:
     for path, layer in net.named_modules():
         prefix = f"{path}.".replace("_orig_mod.", "").lstrip(".")
         # This run's range of returns holds. It stretches all values alike, so the policy stays.
-        if isinstance(layer, nets.Categorical) and layer.support.abs().max() < UNKNOWN_END / 2:
+        if isinstance(layer, nets.Categorical) and _has_own_ends(layer):
             weights[f"{prefix}support"] = layer.support
         if keep_background and isinstance(layer, nets.PatchEncoder):  # See `start_background`.
             saved = weights.get(f"{prefix}background")

@@ -13,13 +13,25 @@ from ptan2.evaluate import load_policy
 from ptan2.nets import PatchEncoder
 from ptan2.recipes import DQNFeatures
 from ptan2.recipes.dqn import Config
-from tests.commands import median_passes, outcome, part, ptan2, result, rows, run_script, sample
+from tests.commands import (
+    learned,
+    median_passes,
+    outcome,
+    part,
+    ptan2,
+    result,
+    reward_scale,
+    rows,
+    run_script,
+    sample,
+)
 from tests.toys import DEVICES, plain
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no effect here")
 
 TOY = "--steps 4000 --warmup 200 --eval-every 200 --hidden 32 --lr 3e-3 --batch-size 32"
 TOY += " --target-period 20 --eps-steps 500 --n-steps 1 --gamma 0.5 --no-progress --device cpu"
+TOY += " --n-envs 1 --steps-per-update 2"
 BASES = [
     noisy + base for noisy in ("", "noisy_") for base in ("dqn", "dueling", "c51", "duelingc51")
 ]
@@ -47,7 +59,8 @@ def test_each_agent_learns_the_right_values_with_its_own_parts(name, tmp_path):
     assert result(tmp_path)["eval_mean"] == 1
     net = load_policy(tmp_path).net
     # The reward is one step away from the first two states, and due in the next two.
-    assert net(torch.eye(6)[:4]).amax(1).tolist() == pytest.approx([0.5, 0.5, 1, 1], abs=0.15)
+    worth = net(torch.eye(6)[:4]).amax(1) / reward_scale(tmp_path)
+    assert worth.tolist() == pytest.approx([0.5, 0.5, 1, 1], abs=0.15)
     made_of = repr(net).lower() + part(tmp_path, "buffer")["kind"]
     marks = {"noisy": "noisy", "dueling": "dueling", "c51": "categorical", "per": "prioritized"}
     marks |= {"qr": "quantiles(\n  (body", "iqn": "implicit"}
@@ -58,6 +71,7 @@ def test_each_agent_learns_the_right_values_with_its_own_parts(name, tmp_path):
 @pytest.mark.parametrize("name", ["soft_dqn", "qr+soft", "mdqn", "miqn+per"])
 def test_soft_agents_learn_their_papers_fixed_points(name, tmp_path):
     flags = "--steps 1800 --eval-every 9999 --eps-final 1 --temperature 0.5 --munchausen 0.5"
+    flags += " --no-normalize-rewards"
     ptan2("train Match-vector-v0", TOY, flags, "--agent", name, "--out", tmp_path)
     # The last step pays 1 or 0. Munchausen lowers both by α · the scaled log-policy, whose gap
     # is Q's own: gap = 1 + gap / 2, unless the clip at -1 holds it.
@@ -127,7 +141,7 @@ def test_only_an_agent_with_a_bonus_opens_a_lock(bonus, tmp_path):
 @pytest.mark.parametrize("bonus", ["counts", "rnd", "icm"])
 def test_a_bonus_changes_learning_only_when_asked_and_is_logged_apart(bonus, tmp_path):
     def run(name, flags):
-        small = "--steps 220 --warmup 10 --hidden 8 --batch-size 8 --steps-per-update 2"
+        small = "--steps 220 --warmup 10 --hidden 8 --batch-size 8 --steps-per-update 2 --n-envs 1"
         ptan2("train --agent dqn --eval-episodes 1", small, flags, "--out", tmp_path / name)
         assert all(reward == length for _, _, reward, length in rows(tmp_path / name))
         return plain(part(tmp_path / name, "net"))
@@ -171,11 +185,12 @@ def test_atari_trains_resumes_and_plays(flags, device, tmp_path, capsys):
 
 SETTINGS = [
     "--n-envs 2", "--n-steps 2", "--batch-size 9", "--hidden 7 7", "--lr 0.1", "--gamma 0.5",
-    "--no-double", "--tau 0.1", "--target-period 3", "--loss squared", "--layer-norm",
+    "--double", "--tau 0.1", "--target-period 3", "--loss squared", "--no-layer-norm",
     "--eps-schedule exponential", "--eps-schedule piecewise", "--eps-start 0.1", "--warmup 30",
     "--warmup-hold 5", "--steps-per-update 0.5", "--updates-per-collect 8", "--replay-size 20",
     "--alpha 1", "--beta 0.9", "--no-importance-weights", "--one-step-weight 1", "--seed 1",
-    "--grad-clip 0.01", "--ignore-terminations", "--clip-reward",
+    "--grad-clip 0.01", "--ignore-terminations", "--clip-reward", "--search-steps 0",
+    "--no-normalize-states", "--no-normalize-rewards",
 ]  # fmt: skip
 
 
@@ -183,6 +198,7 @@ def test_every_setting_changes_what_is_learned(tmp_path):
     def weights(flags):
         env = "CliffWalking-v1" if "clip-reward" in flags else "CartPole-v1"
         base = "--agent dqn+per --steps 150 --warmup 20 --hidden 8 --eps-steps 100 --lr 0.02"
+        base += " --n-envs 4 --steps-per-update 4"
         out = tmp_path / str(len(list(tmp_path.iterdir())))
         ptan2("train", env, base, "--eval-episodes 1 --no-progress", flags, "--out", out)
         return plain(part(out, "net"))
@@ -193,18 +209,24 @@ def test_every_setting_changes_what_is_learned(tmp_path):
     assert [flags for flags in SETTINGS if weights(flags) == usual] == []
 
 
+def support_in(folder):
+    return (part(folder, "net")["support"][[0, -1]] / reward_scale(folder)).tolist()
+
+
 def test_the_default_support_covers_the_returns(tmp_path):
-    ptan2("train Match-vector-v0 --steps 1 --gamma 0.9 --out", tmp_path)
-    assert 1 < part(tmp_path, "net")["support"][-1] < 3
+    flags = "--steps 60 --warmup 40 --gamma 0.9 --eval-episodes 1"
+    ptan2("train MountainCar-v0", flags, "--out", tmp_path)
+    assert support_in(tmp_path) == pytest.approx([-10, 0], abs=1e-4)
 
 
 @pytest.mark.parametrize(
     ("mode", "ends"), [("task", [-100, 0]), ("both", [-100, 50]), ("curiosity", [0, 50])]
 )
-def test_the_support_makes_room_for_a_bonus(mode, ends, tmp_path):
-    flags = "--steps 1 --eval-episodes 1 --bonus counts --bonus-scale 0.5 --learn-from"
-    ptan2("train MountainCar-v0", flags, mode, "--out", tmp_path)
-    assert part(tmp_path, "net")["support"][[0, -1]].tolist() == pytest.approx(ends)
+def test_a_support_that_is_given_makes_room_for_a_bonus(mode, ends, tmp_path):
+    flags = "--steps 60 --warmup 40 --eval-episodes 1 --v-min -100 --v-max 0"
+    bonus = "--bonus counts --bonus-scale 0.5 --learn-from"
+    ptan2("train MountainCar-v0", flags, bonus, mode, "--out", tmp_path)
+    assert support_in(tmp_path) == pytest.approx(ends, abs=1e-3)
 
 
 def test_a_setting_of_a_method_that_is_off_warns_and_a_resume_cannot_go_offline(tmp_path, capsys):
@@ -255,9 +277,9 @@ def test_a_time_budget_ends_even_a_warm_up(tmp_path):
         ("--agent drqn --one-step-weight 1", "only n-step rewards"),
         ("--learn-from curiosity", "needs a --bonus"),
         ("--tau 0", "--tau must be a finite number above 0"),
-        ("--eps-knee-steps 20000", "must be below --eps-steps"),
+        ("--eps-knee-steps 30000", "must be below --eps-steps"),
         ("--cql-weight 1", "needs a --dataset"),
-        ("--dataset a.npz", "nothing to explore"),
+        ("--dataset a.npz --agent rainbow", "nothing to explore"),
         ("--dataset a.npz --agent dqn --bonus rnd", "nothing to explore"),
         ("--dataset a.npz --agent drqn", "stored memories"),
         ("--dataset a.npz --agent dqn", "a.npz"),
@@ -283,7 +305,10 @@ def test_bad_input_is_one_line_and_leaves_nothing(flags, cause, tmp_path, monkey
 @pytest.mark.slow
 @pytest.mark.long
 def test_the_preset_passes_mountain_car(tmp_path):
-    assert median_passes(partial(ptan2, "train MountainCar-v0"), tmp_path)
+    assert median_passes(partial(ptan2, "train MountainCar-v0 --agent rainbow"), tmp_path)
+
+
+ON_CARTPOLE = "--n-envs 4 --steps-per-update 4 --eps-steps 10000 --no-layer-norm --search-steps 0"
 
 
 @pytest.mark.parametrize(
@@ -292,13 +317,14 @@ def test_the_preset_passes_mountain_car(tmp_path):
 )
 def test_the_further_agents_are_their_samples_to_the_last_bit(name, script, tmp_path):
     flags = "--steps 400 --warmup 300 --eval-episodes 1 --device cpu --no-progress --out"
-    ptan2("train --no-double --n-steps 1 --agent", name, flags, tmp_path / "command")
+    ptan2("train --n-steps 1", ON_CARTPOLE, "--agent", name, flags, tmp_path / "command")
     run_script(sample(f"beyond_rainbow/{script}"), flags, tmp_path / "sample")
     assert outcome(tmp_path / "command") == outcome(tmp_path / "sample")
 
 
 AS_THE_SAMPLE = {
-    "CartPole-v1": "",
+    "CartPole-v1": f"{ON_CARTPOLE} --double --stream-layers 1 --noisy-encoder --sigma0 0.5"
+    " --noisy-eps 0",
     "Pong": "--n-envs 8 --steps-per-update 4 --updates-per-collect 2 --no-act-ahead --lr 7e-4"
     " --weight-decay 0 --average 0 --target-period 100 --double --stream-layers 1 --noisy-encoder"
     " --sigma0 0.1 --atoms 11 --v-min -2.5 --v-max 2.5 --replay-size 100000 --noisy-eps 0"
@@ -325,10 +351,10 @@ def test_the_policy_is_the_running_average_of_the_net_that_learns(tmp_path):
     settings |= dict(agent="dqn", average=4, eval_episodes=1, progress=False)
     train("CartPole-v1", **settings, steps=15, out=tmp_path / "7 updates")
     train("CartPole-v1", **settings, steps=16, out=tmp_path / "8 updates")
-    before, learned = part(tmp_path / "7 updates", "net"), part(tmp_path / "8 updates", "learner")
-    for name, weight in load_policy(tmp_path / "8 updates").net.state_dict().items():
-        assert not torch.equal(before[name], learned[name])
-        torch.testing.assert_close(weight, 0.75 * before[name] + 0.25 * learned[name])
+    before, latest = part(tmp_path / "7 updates", "net"), part(tmp_path / "8 updates", "learner")
+    for name, weight in learned(load_policy(tmp_path / "8 updates").net.state_dict()).items():
+        assert not torch.equal(before[name], latest[name])
+        torch.testing.assert_close(weight, 0.75 * before[name] + 0.25 * latest[name])
 
 
 @pytest.mark.parametrize("averages", [(0, 50), (50, 0), (50, 50)])
@@ -338,15 +364,15 @@ def test_fine_tuning_starts_the_net_that_learns_from_the_policy(averages, tmp_pa
     train("CartPole-v1", **settings, average=averages[0], out=first)
     settings |= dict(init_from=first, seed=1, lr=1e-12)
     train("CartPole-v1", **settings, average=averages[1], out=second)
-    policy = dict(load_policy(first).net.state_dict())
+    policy = learned(load_policy(first).net.state_dict())
     for name in ("net", "target", "learner" if averages[1] else "net"):
-        torch.testing.assert_close(dict(part(second, name)), policy)
+        torch.testing.assert_close(learned(part(second, name)), policy)
 
 
 @pytest.mark.parametrize("name", ["c51", "rainbow"])
 def test_a_first_spread_makes_the_new_net_expect_small_returns(name, tmp_path):
     settings = dict(atoms=26, v_min=-5, v_max=20, steps=4, eval_episodes=1, progress=False)
-    train("CartPole-v1", name, **settings, first_spread=1, out=tmp_path)
+    train("CartPole-v1", name, **settings, first_spread=1, layer_norm=False, out=tmp_path)
     probabilities = load_policy(tmp_path).net.logits(torch.zeros(1, 4)).softmax(dim=2)[0]
     # Σ exp(-|z|) over the whole numbers is (e + 1) / (e - 1). The random weights add a little.
     near_zero = torch.tensor([exp(-1), 1, exp(-1)]) * (exp(1) - 1) / (exp(1) + 1)
@@ -405,5 +431,5 @@ def test_weight_decay_shrinks_the_weights_by_its_share_of_the_rate(tmp_path):
     for decay in (0, 2):
         train("CartPole-v1", **settings, weight_decay=decay, out=tmp_path / str(decay))
     first = part(tmp_path / "0", "target")
-    for name, weight in part(tmp_path / "0", "net").items():
+    for name, weight in learned(part(tmp_path / "0", "net")).items():
         torch.testing.assert_close(part(tmp_path / "2", "net")[name], weight - 0.2 * first[name])

@@ -162,7 +162,7 @@ def test_a_clipped_support_gives_one_warning(reward, count, recwarn):
     engine_with(ignite.SupportWatch(net, every=1)).run(
         [Batch.from_records([record(0, reward=reward)])] * 20
     )
-    assert ["v_min=-1 and v_max=1" in str(w.message) for w in recwarn] == [True] * count
+    assert ["Widen v_min and v_max" in str(w.message) for w in recwarn] == [True] * count
 
 
 @pytest.mark.parametrize("memory", [False, True])

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 from ptan2 import agent, evaluate, nets, noise
 from ptan2.errors import DivergedError, InputError
 from ptan2.experience import RolloutSource
-from tests.toys import DEVICES, ENV_KINDS, Always, Toy, many, plain, take
+from tests.toys import DEVICES, ENV_KINDS, Always, Toy, many, plain
 
 BOX = spaces.Box(np.float32([0, -1]), np.float32([10, 1]))
 HEADS = [nets.GaussianPolicy, nets.SquashedPolicy, nets.DeterministicPolicy]
@@ -131,12 +131,13 @@ def test_a_normalizer_has_the_moments_of_all_that_it_saw():
 
 
 @pytest.mark.parametrize("kind", ENV_KINDS)
-def test_rewards_are_scaled_by_the_spread_of_their_discounted_sums(kind):
+def test_a_rollouts_rewards_are_scaled_by_the_size_of_their_returns(kind):
     normalizer = nets.RewardNormalizer(2)
-    source = RolloutSource(many(kind, [Toy, lambda: Toy("truncated")]), Always(), 0.5, 2)
-    for rollout in take(source, 10):
-        normalizer.update(rollout)
-    assert normalizer(torch.tensor(3.0)).item() == pytest.approx(3 / np.std([1, 2.5, 4.25, 6.125]))
+    source = RolloutSource(many(kind, [Toy, lambda: Toy("truncated")]), Always(), 0.5, 4)
+    normalizer.update(next(iter(source)))
+    # The rewards are 1 to 4, and seven discounts in eight are 0.5.
+    size = ((2.5 / (1 - 0.5 * 7 / 8)) ** 2 + 1.25 / (1 - 0.25 * 7 / 8)) ** 0.5
+    assert normalizer(torch.tensor(3.0)).item() == pytest.approx(3 * 5 / size)
 
 
 def test_statistics_are_saved_with_the_policy_and_frozen_in_it(tmp_path):
@@ -144,8 +145,8 @@ def test_statistics_are_saved_with_the_policy_and_frozen_in_it(tmp_path):
     net = nets.ActorCritic(*parts, nets.Normalizer(1), nets.RewardNormalizer(1))
     net.actor.mean.weight.data[:] = 1
     rollout = next(iter(RolloutSource(Toy(), Always(), 0.0, 4)))
-    assert_close(net.scale_rewards(rollout).rewards, rollout.rewards / 1.25**0.5)
     net.track_states(torch.tensor([[10.0], [14]]))
+    assert_close(net.scale_rewards(rollout).rewards, rollout.rewards * 5 / 7.5**0.5)
     evaluate.Policy(net, {"env_id": "Pendulum-v1"}, continuous=True).save(tmp_path / "p")
     policy = evaluate.load_policy(tmp_path / "p")
     policy.net.track_states(torch.tensor([[500.0]]))

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from ptan2.evaluate import load_policy
 from ptan2.recipes import btr
-from ptan2.run import make_config
+from ptan2.run import Run, make_config
 from tests.commands import outcome, ptan2, result, run_script, sample
 
 SAMPLE = sample("beyond_rainbow/07")
@@ -63,10 +63,7 @@ def test_atari_gets_the_authors_settings_in_the_recipe_and_the_sample():
 
 
 def test_the_net_for_18_actions_has_the_papers_weights_besides_its_noise():
-    screens = spaces.Box(0, 255, (4, 84, 84), np.uint8)
-    net = btr.make_q_net(
-        SimpleNamespace(config=btr.Config(), observation_space=screens, action_count=18)
-    )
+    net = btr.make_q_net(Run(btr.Config(device="cpu")))
     sizes = {name: weight.numel() for name, weight in net.named_parameters()}
     noise = sum(size for name, size in sizes.items() if "sigma" in name)
     encoder, embedding, streams = 389_024, 65 * 2304, 2 * 2305 * 512 + 513 * (1 + 18)

@@ -56,10 +56,20 @@ def agent_in(folder):
 @pytest.mark.parametrize(
     ("env", "agent"),
     [
-        ("CartPole-v1", "rainbow"),
-        ("", "rainbow"),
-        ("Pendulum-v1", "sac"),
-        ("Pendulum-v1 --wrapper gymnasium.wrappers:ClipAction", "ppo"),  # It lifts the bounds.
+        ("CartPole-v1", "ppo"),
+        ("", "ppo"),
+        ("Pong", "rainbow"),
+        ("Taxi-v4", "rainbow"),
+        ("CartPole-v1 --steps 150000", "rainbow"),
+        ("CartPole-v1 --steps 150001", "ppo"),
+        ("CartPole-v1 --minutes 1", "ppo"),
+        ("CartPole-v1 --atoms 5", "rainbow"),
+        ("CartPole-v1 --steps 10 --clip 0.1", "ppo"),
+        ("Pendulum-v1", "ppo"),
+        ("Pendulum-v1 --steps 100000", "sac"),
+        ("Pendulum-v1 --no-tune-temperature", "sac"),
+        ("Pendulum-v1 --target-noise 0.1", "td3"),
+        ("Pendulum-v1 --steps 9 --wrapper gymnasium.wrappers:ClipAction", "ppo"),  # No bounds.
         ("Aim-multi-v0", "ppo"),
         ("--agent td3", "td3"),
         ("--agent td3 Aim-v0", "td3"),
@@ -71,7 +81,7 @@ def test_help_shows_the_agent_that_would_run(env, agent, capsys):
         commands.ptan2("train", env, "--help")
     text = " ".join(capsys.readouterr().out.split())
     assert f"the flags of {agent}." in text
-    own = {"rainbow": "--atoms", "sac": "--target-entropy", "td3": "--policy-delay", "ppo": "--lam"}
+    own = {"rainbow": "--kappa", "sac": "--target-entropy", "td3": "--theta", "ppo": "--lam"}
     assert [name for name, flag in own.items() if flag in text] == [agent]
 
 
@@ -113,9 +123,9 @@ def test_the_agents_that_fit_a_space():
         ("--agent ppo+her", "Choose ppo or ppo+memory."),
         ("--agent pqn+per", "Choose pqn."),
         ("--agent sac+", "Choose sac or sac+her."),
-        ("Pendulum-v1 --atoms 5", "The agent sac has no flag --atoms. It belongs to dqn."),
+        ("Pendulum-v1 --kappa 5", "The agent ppo has no flag --kappa. It belongs to dqn"),
         ("--agent ppo --warmup=5", "no flag --warmup. It belongs to dqn, sac, td3, btr."),
-        ("--no-normalize-rewards", "rainbow has no flag --no-normalize-rewards. It belongs to ppo"),
+        ("--agent rainbow --clip 0.1", "rainbow has no flag --clip. It belongs to ppo"),
     ],
 )
 def test_a_wrong_agent_is_one_line_and_leaves_nothing(flags, cause, tmp_path, monkeypatch, capsys):
@@ -141,8 +151,7 @@ def test_with_no_env_a_continuous_agent_takes_one_that_needs_no_extra(tmp_path):
     ptan2.train(agent="sac", **SETTINGS, out=tmp_path / "call")
     commands.ptan2("train --agent td3", QUICK, OFF_POLICY, "--out", tmp_path / "command")
     for folder in tmp_path.iterdir():
-        settings = read_config(folder)["settings"]
-        assert (settings["env"], settings["gamma"]) == ("Pendulum-v1", 0.98)
+        assert read_config(folder)["settings"]["env"] == "Pendulum-v1"
 
 
 def test_the_default_agent_fits_a_functions_env(tmp_path):
@@ -171,11 +180,21 @@ def test_fine_tuning_starts_from_the_same_agent_and_its_critics(agent, tmp_path)
         assert plain(part(folder, "critics")) == plain(part(first, "critics"))
 
 
-def test_a_named_preset_may_choose_the_agent(tmp_path, monkeypatch):
-    presets = {"plain": {"agent": "dqn"}}
-    monkeypatch.setattr(recipe_for("dqn").Config, "named_presets", presets, raising=False)
-    ptan2.train("CartPole-v1", **SETTINGS, preset="plain", out=tmp_path)
-    assert agent_in(tmp_path) == "dqn"
+@pytest.mark.parametrize(
+    ("env", "agent"), [("BitFlipping", "dqn+her"), ("BitFlippingContinuous", "sac+her")]
+)
+def test_a_goal_env_gets_hindsight_and_the_run_says_why(env, agent, tmp_path, capsys):
+    ptan2.train(f"ptan2/{env}-v0", **SETTINGS, out=tmp_path)
+    assert agent_in(tmp_path) == agent
+    assert f"The agent is {agent}, since hindsight finds rewards" in capsys.readouterr().err
+
+
+def test_fine_tuning_keeps_the_shape_of_the_net(tmp_path):
+    brief = dict(steps=8, n_envs=2, rollout=4, eval_episodes=1, progress=False)
+    ptan2.train("CartPole-v1", "ppo", **brief, hidden=[5], tanh=False, out=tmp_path / "first")
+    ptan2.train("CartPole-v1", **brief, init_from=tmp_path / "first", out=tmp_path / "second")
+    settings = read_config(tmp_path / "second")["settings"]
+    assert (settings["hidden"], settings["tanh"]) == ([5], False)
 
 
 def test_the_python_call_is_the_command_and_can_be_repeated(tmp_path):
@@ -251,7 +270,11 @@ def test_a_run_of_a_function_resumes_with_it_and_loads_without(tmp_path):
         ("CartPol-v1", {}, "Did you mean 'CartPole-v1'"),
         ("Pendulum-v1", {"gama": 0.9}, "gamma"),
         ("Pendulum-v1", {"agent": "dqn"}, "Choose an agent from sac"),
-        ("Pendulum-v1", {"rollout": 8}, "sac has no setting rollout. It belongs to ppo, pqn"),
+        (
+            "Pendulum-v1",
+            {"agent": "sac", "rollout": 8},
+            "sac has no setting rollout. It belongs to ppo, pqn",
+        ),
         ("Pendulum-v1", {"agent": 3}, "agent"),
         (Aim(), {}, "give a function"),
         (None, {"make_env": Aim}, "comes first"),

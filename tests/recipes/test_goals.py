@@ -16,7 +16,7 @@ from tests.commands import part
 )
 def test_other_packages_goal_envs_are_relabelled_and_saved(package, env, tmp_path):
     pytest.importorskip(package)
-    tiny = dict(hidden=[8], batch_size=8, warmup=10, eval_episodes=1, progress=False)
+    tiny = dict(hidden=[8], batch_size=8, warmup=10, n_steps=1, eval_episodes=1, progress=False)
     ptan2.train(env, "sac+her", **tiny, steps=15, env_kwargs={"max_episode_steps": 5}, out=tmp_path)
     assert part(tmp_path, "buffer")["writes"] == 15 * 5
 

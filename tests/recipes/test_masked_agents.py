@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*has no effect here")
 
 SMALL = "--masks --hidden 32 --lr 3e-3 --batch-size 32 --gamma 0.5 --no-progress --device cpu"
 DQN = f"{SMALL} --warmup 100 --target-period 20 --n-steps 1 --eval-episodes 2"
+DQN += " --n-envs 1 --steps-per-update 2 --no-normalize-rewards"
 MEMORY = "--memory 16 --unroll 2 --burn-in 1"
 ROOMS = np.eye(3, dtype=np.float32)
 

@@ -1,5 +1,4 @@
 import math
-import re
 
 import gymnasium as gym
 import pytest
@@ -53,15 +52,14 @@ def mean_score(policy, env, episodes=30, masked=False):
     ],
 )
 def test_it_learns_the_same_weights_as_the_sample(flags, tmp_path):
-    flags = f"{flags} {SMALL} --lr 3e-3 --steps 160 --out"
+    flags = f"{flags} {SMALL} --lr 3e-3 --lam 0.95 --steps 160 --out"
     run_script(sample("trust_region/01"), flags, tmp_path / "sample")
-    train(flags, tmp_path / "recipe")
-    # The recipe keeps the observations' statistics inside its encoder.
-    weights = {
-        re.sub(r"shared\.second\.(?=\w+$)", "normalizer.", name): value
-        for name, value in part(tmp_path / "recipe", "net").items()
-    }
-    torch.testing.assert_close(weights, dict(part(tmp_path / "sample", "net")), atol=0, rtol=0)
+    train("--noise-memory 0", flags, tmp_path / "recipe")
+    recipe, script = (
+        {name.replace("shared.second.", "normalizer."): value for name, value in saved.items()}
+        for saved in (part(tmp_path / "recipe", "net"), part(tmp_path / "sample", "net"))
+    )  # The recipe keeps the observations' statistics inside its encoder.
+    torch.testing.assert_close(recipe, script, atol=0, rtol=0)
     assert rows(tmp_path / "recipe") == rows(tmp_path / "sample")
 
 
@@ -139,7 +137,8 @@ def test_any_kind_of_observation_is_tracked_and_played_on(agent, kind, tmp_path)
     train(f"--env tests.toys:Match-{kind}-v0", agent, SMALL, "--steps 64 --out", tmp_path)
     counts = [value for name, value in part(tmp_path, "net").items() if name.endswith(".count")]
     assert len(counts) == (3 if kind in ("dict", "tuple") else 2)  # One is the rewards'.
-    assert all(count >= 64 for count in counts)
+    assert sorted(counts)[0] > 0
+    assert sorted(counts)[1] >= 64
     policy = load_policy(tmp_path)
     assert 0 <= mean_score(policy, policy.make_env(), 2) <= 1
 

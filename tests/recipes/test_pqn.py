@@ -6,7 +6,7 @@ import torch
 from ptan2 import returns
 from ptan2.evaluate import load_policy
 from ptan2.records import Rollout
-from tests.commands import median_passes, outcome, ptan2, result
+from tests.commands import learned, median_passes, outcome, ptan2, result
 
 SMALL = "--agent pqn --n-envs 4 --rollout 8 --hidden 32 --batch-size 16 --lr 3e-3 --no-progress"
 
@@ -56,7 +56,9 @@ def test_a_run_with_another_number_of_envs_can_start_from_its_weights(tmp_path):
     start = "train CartPole-v1", SMALL, "--steps 1 --eval-episodes 1"
     ptan2(*start, "--out", first := tmp_path / "first")
     ptan2(*start, "--seed 1 --lr 1e-9 --n-envs 3 --init-from", first, "--out", tmp_path / "second")
-    weights = [load_policy(tmp_path / name).net.state_dict() for name in ("first", "second")]
+    weights = [
+        learned(load_policy(tmp_path / name).net.state_dict()) for name in ("first", "second")
+    ]
     torch.testing.assert_close(*weights)
 
 

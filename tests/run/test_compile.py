@@ -17,8 +17,8 @@ BRIEF += " --eval-max-steps 5 --no-progress --device cpu"
 @pytest.mark.parametrize(
     ("script", "flags", "updates"),
     [
-        (None, "CartPole-v1 --agent rainbow --v-min 0 --v-max 100 --grad-clip 1", 1),
-        pytest.param(None, "CartPole-v1 --agent miqn --tau 0.1", 1, marks=pytest.mark.slow),
+        (None, "CartPole-v1 --agent rainbow --n-envs 4 --grad-clip 1", 1),
+        pytest.param(None, "--agent miqn --n-envs 4 --tau 0.1", 1, marks=pytest.mark.slow),
         pytest.param("continuous/02", "", 2, marks=pytest.mark.slow),
         pytest.param("continuous/03", "", 2, marks=[pytest.mark.slow, pytest.mark.long]),
         ("trust_region/04", "", 2),

@@ -140,7 +140,7 @@ def test_fine_tuning_keeps_the_scale_of_rewards_that_the_values_were_learned_on(
     tiny_run = dict(hidden=8, n_envs=2, rollout=4, eval_episodes=1, progress=False)
     train("CartPole-v1", "pqn", steps=24, out=tmp_path / "a", **tiny_run)
     train("CartPole-v1", steps=8, init_from=tmp_path / "a", out=tmp_path / "b", **tiny_run)
-    assert part(tmp_path / "b", "scaler")["statistics.count"] == 24 + 8
+    assert part(tmp_path / "b", "scaler")["count"] == 3 + 1  # Rollouts.
 
 
 def test_weights_of_the_first_release_keep_the_inputs_that_they_learned_on(tmp_path):

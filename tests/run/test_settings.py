@@ -254,7 +254,7 @@ def test_a_folder_without_the_newer_settings_resumes_as_it_was_trained(tmp_path)
 
     tiny.by_settings(env=DIAL, out=tmp_path)
     saved = read_config(tmp_path)
-    del saved["settings"]["wrapper"]
+    del saved["settings"]["wrapper"], saved["standardizes"]
     (tmp_path / "config.json").write_text(json.dumps(saved | {"format_version": 1}))
     assert make_config(Wrapped, resume=tmp_path).wrapper == ()
 

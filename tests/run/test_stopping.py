@@ -81,7 +81,7 @@ def test_a_closed_terminal_saves_the_run_unless_it_is_under_nohup(nohup, at_step
     handler = signal.SIG_IGN if nohup else lambda *_: pytest.fail("The run did not catch it.")
     before, code = signal.signal(signal.SIGHUP, handler), 0
     try:
-        ptan2("train Fragile-v0 --agent dqn", SMALL, "--steps 400 --out", tmp_path)
+        ptan2("train Fragile-v0 --agent dqn --n-envs 1", SMALL, "--steps 400 --out", tmp_path)
     except SystemExit as stop:
         code = stop.code
     finally:
@@ -135,7 +135,7 @@ def test_the_printed_resume_command_can_be_pasted(name, at_step, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     at_step(20, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(SystemExit, match="130"):
-        ptan2("train Fragile-v0", SMALL, "--v-min 0 --v-max 9 --steps 40", Path(f"--out={name}"))
+        ptan2("train Fragile-v0", SMALL, "--n-envs 1 --steps 40", Path(f"--out={name}"))
     flag, folder = shlex.split(capsys.readouterr().err.partition("Go on with ")[2])
     ptan2("train", flag, mock.Mock(__str__=lambda _: folder))
     ptan2("train --steps 60", Path(f"--resume={name}"))
@@ -159,7 +159,7 @@ def test_help_goes_into_a_windows_pipe(script):
 
 def test_an_env_that_raises_in_a_trial_keeps_the_generations_before(at_step, tmp_path):
     flags = "--env Fragile-v0 --pairs 2 --eval-episodes 1 --no-progress --steps 400 --out"
-    at_step(390, burn)
+    at_step(1000 + 390, burn)  # Random play comes first, and shows the observations' units.
     with pytest.raises(ZeroDivisionError):
         run_script(sample("black_box/01"), flags, tmp_path)
     assert part(tmp_path, "source")["env_steps"] >= 390 - 4 * 50

@@ -68,7 +68,7 @@ def test_the_env_serves_evaluation_only(script, tmp_path, monkeypatch):
     assert plain(part(tmp_path / "still", "net")) == plain(part(tmp_path / "real", "net"))
 
 
-def test_on_pixels_the_background_and_support_also_come_from_the_data(tmp_path, monkeypatch):
+def test_on_pixels_the_background_also_comes_from_the_data(tmp_path, monkeypatch):
     env = envs.make("Pong", size=75)
     played = offline.play(env, offline.teacher_for("Pong", env.action_space), 1, max_steps=40)
     offline.save(played, tmp_path / "data", env.observation_space, env.action_space)
@@ -81,7 +81,6 @@ def test_on_pixels_the_background_and_support_also_come_from_the_data(tmp_path, 
     (screens,) = (episode.observations[:-1] for episode in dataset)
     assert batch.states == encoder.first.pack(screens[batch.indices])
     assert np.array_equal(encoder.first.background, np.median(screens[::4], 0).astype(np.uint8))
-    assert run.support(None, None) == (-1, 1)
 
 
 def test_the_default_data_is_what_the_recorder_writes(recorded, tmp_path):

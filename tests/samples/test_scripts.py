@@ -72,9 +72,11 @@ def test_every_trainer_trains_resumes_exactly_and_plays(script, device, tmp_path
     whole, cut = tmp_path / "whole", tmp_path / "cut"
     run_script(script, brief(script), "--device", device, "--steps 700 --out", whole)
     run_script(script, brief(script), "--device", device, "--steps 200 --out", cut)
-    halfway = plain(part(cut, "net"))
+    # A genetic algorithm's best member may hold its place.
+    learner = "population" if name(script).startswith("black_box/02") else "net"
+    halfway = plain(part(cut, learner))
     run_script(script, "--steps 700 --resume", cut)
-    assert plain(part(cut, "net")) != halfway
+    assert plain(part(cut, learner)) != halfway
     assert all(weight.isfinite().all() for weight in part(cut, "net").values())
     assert device != "cpu" or outcome(cut) == outcome(whole)
     files = {"config.json", "episodes.csv", "evaluations.csv", "result.json", "policy.ptan2"}
@@ -141,7 +143,6 @@ def test_each_method_learns_a_toy(script, env, tmp_path):
             for s in ("trust_region/01", "trust_region/04", "black_box/01", "cross_entropy/01")
         ),
         ("black_box/02", "--lr 5", "no flag --lr"),
-        ("actor_critic/02", "--normalize-states", "no flag --normalize-states"),
         ("black_box/03", "--workers 0", "--workers must be"),
     ],
 )
@@ -171,7 +172,7 @@ def test_a_bonus_gets_further_up_the_river_than_random_actions(capsys):
 
 def test_d4pg_warns_of_a_support_that_is_too_narrow(tmp_path):
     script = sample("continuous/03")
-    with pytest.warns(UserWarning, match="v_min=-1 and v_max=1"):
+    with pytest.warns(UserWarning, match="Widen v_min and v_max"):
         run_script(script, brief(script), "--v-min -1 --v-max 1 --steps 450 --out", tmp_path)
 
 

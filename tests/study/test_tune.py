@@ -90,7 +90,7 @@ def test_a_search_goes_on_only_with_the_settings_that_it_began_with(tmp_path):
 
 
 def test_the_winners_file_gives_back_nulls_and_paths(tmp_path):
-    best = {"env": "Pong", "eval_from": None, "env_kwargs": {"mode": None}, "init_from": tmp_path}
+    best = {"env": "Pong", "eval_from": None, "env_kwargs": {"mode": None}, "out": tmp_path}
     (file := tmp_path / "best.toml").write_text(tomli_w.dumps(_for_toml(best)))
     assert make_config(dqn.Config, config=file) == make_config(dqn.Config, config=file, **best)
 
