@@ -263,9 +263,18 @@ def row_of(record: ExperienceFirstLast) -> dict[str, Any]:
     return row
 
 
+class Columns(dict[str, Any]):
+    """Records by column. `ended` says which have no `last_state`, which no column does."""
+
+    def __init__(self, columns: Mapping[str, Any], ended: Sequence[bool]) -> None:
+        super().__init__(columns)
+        self.ended = ended
+
+
 def stack_records(records: Sequence[ExperienceFirstLast]) -> dict[str, Any]:
     """The `row_of` each of B records, stacked into one array of [B, ...] for each name."""
     rows = [row_of(record) for record in records]
     if any(row.keys() != rows[0].keys() for row in rows):
         raise InputError("Cannot stack records that have different fields.")
-    return {name: _nest.stack([row[name] for row in rows]) for name in rows[0]}
+    columns = {name: _nest.stack([row[name] for row in rows]) for name in rows[0]}
+    return Columns(columns, [record.last_state is None for record in records])

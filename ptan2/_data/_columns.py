@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ptan2._data._state import make_record
 from ptan2._util import _nest
 from ptan2.errors import InputError
-from ptan2.records import ExperienceFirstLast, ExperienceWithOneStep
+from ptan2.records import Columns, ExperienceFirstLast, ExperienceWithOneStep
 
 # A source's records hold these as Python's floats.
 _FLOATS = ("reward", "one_step_reward", "one_step_discount")
@@ -85,6 +85,8 @@ def block_of(columns: Mapping[str, Any], ended: ArrayLike | None, kind: type | N
     distinct = set().union(*counts.values())
     if len(distinct) != 1 or None in distinct:
         raise InputError(f"Each column needs one row for each record, but they have {counts}.")
+    if ended is None and isinstance(columns, Columns) and len(columns.ended) in distinct:
+        ended = columns.ended
     if ended is None:
         discounts = np.asarray(columns["discount"])
         # A sequence has a discount for each step, and its padding has 0.

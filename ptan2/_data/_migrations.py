@@ -17,6 +17,7 @@ _IF_NOT_SAVED: Mapping[str, object] = {
     # Of every run.
     "preset": None,
     "init_from": None,
+    "policy": "best",
     "stop_early": True,
     "env_kwargs": {},
     "wrapper": [],

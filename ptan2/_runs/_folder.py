@@ -27,6 +27,8 @@ RESULT = "result.json"
 
 _EVENTS = "events.out.tfevents.*"
 LOCK = ".lock"
+UNSAVED = ".unsaved"
+"""A run's folder has this file until there is a checkpoint to go on from."""
 _PACKAGES = ("torch", "numpy", "gymnasium", "ale-py", "pytorch-ignite")
 
 
@@ -46,8 +48,15 @@ def new_path(label: str, env: str) -> Path:
 def refuse_if_used(path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise InputError(f"--out {path} is a file, not a folder.")
+    if is_unsaved(path):
+        return
     if path.exists() and {entry.name for entry in path.iterdir()} - {LOCK, "config.json.partial"}:
         raise InputError(f"{path} is not empty. Choose another --out, or go on with --resume.")
+
+
+def is_unsaved(path: Path) -> bool:
+    """Whether its run stopped so early that nothing is lost by starting again."""
+    return (path / UNSAVED).exists() and not (path / CHECKPOINT).exists()
 
 
 def versions() -> dict[str, str]:

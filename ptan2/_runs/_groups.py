@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ptan2._data import _migrations
+from ptan2._runs._sources import sources_in, summary
 
 # These say where and how a run was carried out, and not what was tried.
 _INCIDENTAL = {"seed", "out", "resume", "play", "video", "config", "dry_run", "track"}
-_INCIDENTAL |= {"device", "threads", "compile", "progress", "checkpoint_seconds", "info_keys"}
+_INCIDENTAL |= {"progress", "checkpoint_seconds", "info_keys"}
+_SPEED = {"device", "threads", "compile"}  # So do these, unless the budget is time.
+# An env that differs in one of these is another, whose scores are on another scale.
+ENV_SETTINGS = ("env_kwargs", "wrapper", "function")
 
 
 @dataclass
@@ -21,13 +25,11 @@ class Group:
     name: str
     settings: dict[str, Any]
     version: str
+    env: str
+    """The id, with whatever sets this env apart from the others of that id."""
     folders: list[Path] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
     """What sets it apart from the env's other groups of that name, such as "lr=0.001"."""
-
-    @property
-    def env(self) -> str:
-        return str(self.settings["env"])
 
     @property
     def label(self) -> str:
@@ -38,26 +40,50 @@ def group_runs(configs: Mapping[Path, Any], ignored: Collection[str] = ()) -> li
     """`configs` has each folder's config.json. No two groups of an env get the same label."""
     groups: dict[str, Group] = {}
     for folder, config in configs.items():
-        settings = {
-            key: value
-            for key, value in _migrations.comparable_settings(config).items()
-            if key not in _INCIDENTAL and key not in ignored
-        }
-        settings["script"] = config["script"]
-        identity = json.dumps(_as_compared(settings), sort_keys=True)
+        settings = {key: value for key, value in _deciding(config).items() if key not in ignored}
+        versions = config.get("versions")
+        version = str(versions.get("ptan2") if isinstance(versions, dict) else None)
+        release = None if sources_in(config) is None else version
+        identity = json.dumps([release, _as_compared(settings)], sort_keys=True)
         if identity not in groups:
             name = settings.get("name") or settings.get("agent") or Path(str(config["script"])).stem
-            versions = config.get("versions")
-            version = versions.get("ptan2") if isinstance(versions, dict) else None
-            groups[identity] = Group(str(name), settings, str(version))
+            groups[identity] = Group(str(name), settings, version, str(settings["env"]))
         groups[identity].folders.append(folder)
 
+    by_id = defaultdict(list)
+    for group in groups.values():
+        by_id[group.env].append(group)
+    for same_id in by_id.values():
+        _name_envs(same_id)
     namesakes = defaultdict(list)
     for group in groups.values():
         namesakes[group.name, group.env].append(group)
     for same_name in namesakes.values():
         _tell_apart(same_name)
     return list(groups.values())
+
+
+def _deciding(config: Mapping[str, Any]) -> dict[str, Any]:
+    """All that decides a run's result but its seed: settings, and digests of code and data."""
+    settings, sources = _migrations.comparable_settings(dict(config)), sources_in(config)
+    incidental = _INCIDENTAL if settings.get("minutes") else _INCIDENTAL | _SPEED
+    return {key: value for key, value in settings.items() if key not in incidental} | {
+        "script": config["script"],
+        "code": summary(sources, "script"),
+        "env_code": summary(sources, "env"),
+        "function": summary(sources, "env", "<function>"),
+        "data": summary(sources, "data"),
+    }
+
+
+def _name_envs(groups: list[Group]) -> None:
+    for key in ENV_SETTINGS:
+        values = [group.settings[key] or None for group in groups]
+        known = [value for value in values if value or key != "function"]
+        if any(value != known[0] for value in known):
+            for group, value in zip(groups, values, strict=True):
+                shown = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+                group.env += f" with {key}={shown}" if value else ""
 
 
 def varied_settings(groups: list[Group]) -> list[str]:
@@ -83,7 +109,7 @@ def _tell_apart(groups: list[Group]) -> None:
     for group in groups:
         by_method[repr([group.settings[key] for key in naming])].append(group)
     for of_method in by_method.values():
-        varied = [*naming, *varied_settings(of_method)]
+        varied = [*naming, *(key for key in varied_settings(of_method) if key != "function")]
         for group in of_method:
             group.details = [f"{key}={group.settings[key]}" for key in varied]
     # Another release has other settings, too many to list.

@@ -53,9 +53,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _rename(old: Path, new: Path) -> None:
+    """Windows refuses for as long as another program, such as a virus scanner, has either open."""
+    for pause in (0.01, 0.05, 0.2, 0.5, 1, 3):
+        with contextlib.suppress(PermissionError):
+            return os.replace(old, new)
+        time.sleep(pause)
+    os.replace(old, new)
 
 
 def waiting_for_room(write: Callable[[], Result]) -> Result:

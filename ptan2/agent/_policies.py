@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, TransformedDistribution
+from torch.distributions import Categorical, Distribution, Normal, TransformedDistribution
 
 from ptan2._data._protocols import State
 from ptan2._data._state import restore, state_of
@@ -54,6 +54,8 @@ class DistributionAgent(ModelAgent):
                 raise InputError(
                     f"The model must return a torch distribution, not a {type(policy).__name__}."
                 )
+            if self.device.type != "cpu":  # There a draw from NaN is an assert that ends CUDA.
+                _check_probabilities(policy)
             try:
                 return _for_envs(policy.sample()), agent_states
             except RuntimeError as error:
@@ -194,6 +196,8 @@ def _check_probabilities(policy: Distribution) -> None:
     """The mode of a distribution over whole numbers would hide a NaN."""
     if isinstance(policy, Categorical | MultiCategorical):
         _finite(policy.probs)
+    elif isinstance(normal := getattr(policy, "base_dist", policy), Normal):
+        _finite(normal.scale)
     elif isinstance(policy, JointDistribution):
         _nest.map_leaves(_check_probabilities, policy.parts)
 

@@ -8,6 +8,7 @@ from torch import nn
 
 from ptan2._data._protocols import State
 from ptan2._util import _checks
+from ptan2.nets._saving import with_names_of
 
 
 class TargetNet:
@@ -48,4 +49,4 @@ class TargetNet:
         return dict(self.target_model.state_dict())
 
     def load_state_dict(self, state: State) -> None:
-        self.target_model.load_state_dict(state)
+        self.target_model.load_state_dict(with_names_of(self.target_model, state))

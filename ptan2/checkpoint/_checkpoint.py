@@ -1,6 +1,7 @@
 """A checkpoint is one file that holds everything needed to resume a run."""
 
 import signal
+import sys
 import threading
 import time
 import warnings
@@ -18,6 +19,7 @@ from ptan2._util import _checks
 from ptan2._util._files import PathLike, waiting_for_room
 from ptan2.checkpoint._file import read, write
 from ptan2.errors import DivergedError, InputError
+from ptan2.nets._saving import with_names_of
 
 # The timer waits at least this many times as long as the last save took.
 _WORK_PER_SAVE = 20
@@ -139,6 +141,8 @@ class Checkpoint:
             numbers = [signal.SIGINT, signal.SIGTERM]
             if _HANG_UP and signal.getsignal(_HANG_UP) is not signal.SIG_IGN:  # As under nohup.
                 numbers.append(_HANG_UP)
+            if sys.platform == "win32":  # All that one process can send another to ask it to stop.
+                numbers.append(signal.SIGBREAK)
             for number in numbers:
                 self._old_handlers.setdefault(number, signal.signal(number, self._on_signal))
 
@@ -167,6 +171,8 @@ def _restore(part: Part, state: State) -> None:
         part.bit_generator.state = state
     elif isinstance(part, dict):
         _refill(part, state)
+    elif isinstance(part, torch.nn.Module):
+        part.load_state_dict(with_names_of(part, state))
     else:
         part.load_state_dict(state)
     if isinstance(part, torch.optim.Optimizer):

@@ -15,7 +15,7 @@ _FOLDER = "a run folder, or a policy file"
 
 
 def add_commands(commands: Any) -> None:
-    play = commands.add_parser("play", help="play a run's best policy")
+    play = commands.add_parser("play", help="play a run's policy")
     play.add_argument("folder", help=_FOLDER)
     play.add_argument("--video", help="record into this .gif or .mp4 file, and open no window")
     play.add_argument("--episodes", type=int, default=1, help="games to play (default: 1)")
@@ -23,7 +23,7 @@ def add_commands(commands: Any) -> None:
     play.add_argument("--device", default="cpu", help="where the net runs (default: cpu)")
     play.set_defaults(run=_play)
 
-    score = commands.add_parser("eval", help="score a run's best policy, with an interval")
+    score = commands.add_parser("eval", help="score a run's policy, with an interval")
     score.add_argument("folder", help=_FOLDER)
     score.add_argument("--episodes", type=int, default=20, help="games to play (default: 20)")
     score.add_argument("--json", action="store_true", help="print JSON, with every score")
@@ -53,15 +53,20 @@ def add_commands(commands: Any) -> None:
     export.add_argument("--out", required=True, help="a .pt2 file for torch, or an .onnx file")
     export.set_defaults(run=_export)
 
+    for command in (play, score, export):
+        command.add_argument(
+            "--policy", choices=("best", "last"), default="best", help="of a run (default: best)"
+        )
+
 
 def _play(options: argparse.Namespace) -> None:
-    policy = load_policy(options.folder, options.device)
+    policy = load_policy(options.folder, options.device, policy=options.policy)
     print(watch(policy, options.video, options.episodes, options.seed))
 
 
 def _eval(options: argparse.Namespace) -> None:
-    policy = load_policy(options.folder, options.device)
-    max_steps, info_keys = _evaluation_settings(Path(options.folder))
+    policy = load_policy(options.folder, options.device, policy=options.policy)
+    info_keys = _info_keys(Path(options.folder))
     with contextlib.redirect_stdout(sys.stderr):  # What an env prints would spoil the JSON.
         evaluation = score_policy(
             policy,
@@ -71,26 +76,26 @@ def _eval(options: argparse.Namespace) -> None:
             env_kwargs=options.env_kwargs,
             wrapper=options.wrapper,
             info_keys=[*info_keys, *options.info_keys],
-            max_steps=max_steps if options.eval_max_steps is None else options.eval_max_steps,
+            max_steps=options.eval_max_steps,
         )
     print(json.dumps(evaluation.as_dict()) if options.json else evaluation)
 
 
-def _evaluation_settings(path: Path) -> tuple[int | None, list[str]]:
-    """The run's --eval-max-steps and --info-keys, if the policy is still in its folder."""
+def _info_keys(path: Path) -> list[str]:
+    """The run's --info-keys, if the policy is still in its folder."""
     folder = path if path.is_dir() else path.parent
     if not (folder / "config.json").is_file():
-        return None, []
+        return []
     try:
         settings = read_config(folder)["settings"]
     except InputError:
         if path.is_dir():
             raise
-        return None, []  # A lone policy file may lie beside any program's config.json.
+        return []  # A lone policy file may lie beside any program's config.json.
     info_keys = settings.get("info_keys", [])
     if not (isinstance(info_keys, list) and all(isinstance(key, str) for key in info_keys)):
         raise InputError(f"The config.json in {folder} is damaged: info_keys is {info_keys!r:.60}.")
-    return settings.get("eval_max_steps"), info_keys
+    return info_keys
 
 
 def _json_object(text: str) -> dict[str, Any]:
@@ -101,4 +106,4 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 def _export(options: argparse.Namespace) -> None:
-    print(export_policy(load_policy(options.folder), options.out))
+    print(export_policy(load_policy(options.folder, policy=options.policy), options.out))

@@ -119,6 +119,8 @@ class DataCheck:
         array = _numbers(value)
         if array is None:
             raise self._refusal("reward", f"of {' '.join(repr(value).split()):.40}")
+        if array.shape == (1,) and not self._batched:  # As arithmetic on a Box's action gives.
+            return self.reward(array[0])
         self._keep_layout("reward", "shape", array.shape)
         if array.dtype.kind == "f":
             self._refuse_any("reward", array, ~(np.abs(array, dtype=float) <= _LARGEST_REWARD))
@@ -210,6 +212,12 @@ def name_of(env: object) -> str:
     core = getattr(env, "unwrapped", env)
     core = next(iter(core.envs)).unwrapped if isinstance(core, gym.vector.SyncVectorEnv) else core
     return str(getattr(getattr(core, "spec", None), "id", type(core).__name__))
+
+
+def action_space_of(env: object) -> Any:
+    """That of one env, or None if it has none. `env` is anything that a source takes."""
+    one = env[0] if isinstance(env, list | tuple) and env else env
+    return getattr(one, "single_action_space", getattr(one, "action_space", None))
 
 
 def declared_space(env: object, name: str = "observation_space") -> spaces.Space[object] | None:

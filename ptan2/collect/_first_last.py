@@ -19,7 +19,7 @@ from ptan2.collect._step import Step
 from ptan2.collect._steppers import Envs
 from ptan2.collect._vector_steppers import VectorStepper
 from ptan2.collect._window import Window, first_last, with_one_step
-from ptan2.records import ExperienceFirstLast, stack_records
+from ptan2.records import Columns, ExperienceFirstLast, stack_records
 
 # Folding arrays has a fixed cost, which fewer records than this do not repay.
 _FEWEST_RECORDS_A_FOLD = 32
@@ -89,7 +89,8 @@ class ExperienceSourceFirstLast(ExperienceSource):
         if block is None:
             return stack_records(records)
         columns = dict(block.columns)
-        return join_columns(stack_records(records), columns) if records else columns
+        ended = [record.last_state is None for record in records] + block.ended.tolist()
+        return Columns(join_columns(stack_records(records), columns) if records else columns, ended)
 
     def act_ahead(self) -> None:
         """Have the agent choose its next actions now, if it has not already.

@@ -15,6 +15,7 @@ from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest, _sizes
 from ptan2._util._gym_types import Observation
+from ptan2._util._memory import check_fits
 from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._player import Player, Shaper
@@ -67,6 +68,7 @@ class RolloutSource(Player):
         rows = self.steps_count * self._stepper.count
         _sizes.limited("steps_count times the envs", rows, _sizes.ROLLOUT_STEPS_OF_ALL_ENVS)
         self._require_fixed_shapes()
+        self._fits = False
 
     def _begin(self, seed: int | None) -> None:
         super()._begin(seed)
@@ -78,6 +80,8 @@ class RolloutSource(Player):
             rows: list[Step] = []
             while len(self._held) + len(rows) < self.steps_count:
                 self._add_row(rows)
+                if not self._fits:
+                    self._check_size(rows[0])
             if self._held:
                 self._hold(rows)
                 rows, self._held = self._held, []
@@ -87,6 +91,13 @@ class RolloutSource(Player):
                 self._keep_score(steps)
             if np.any(steps.valid):
                 yield _rollout_of(steps, self.gamma, self._device)
+
+    def _check_size(self, row: Step) -> None:
+        """Each state and next state is held twice, until the rows have been stacked."""
+        size = sum(getattr(leaf, "nbytes", 0) for leaf in _nest.leaves(row.state))
+        what = f"A rollout of {{:,}} steps of {self._stepper.count} such envs"
+        check_fits(self.steps_count, 4 * size + 1, what=what, advice="")
+        self._fits = True
 
     def _add_row(self, rows: list[Step]) -> None:
         memory = np.array(self.agent_states) if self._keep_memory else None

@@ -13,7 +13,7 @@ from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
 from ptan2._util import _checks, _nest
 from ptan2._util._gym_types import Action, Observation
 from ptan2.agent import BaseAgent
-from ptan2.collect._env_data import BadData, DataCheck
+from ptan2.collect._env_data import BadData, DataCheck, action_space_of
 from ptan2.collect._step import Step, VectorStep
 from ptan2.collect._steppers import Envs, GymStepper, Stepper
 from ptan2.collect._vector_steppers import stepper_for
@@ -96,6 +96,8 @@ class Player(EpisodeLog):
             self._stepper = stepper = stepper_for(env)
             self.pool, self._own_check = stepper.envs, None
             self._data_checks = stepper.checks
+        if hasattr(type(agent), "numbered_as"):  # A policy's, whose env may have been renumbered.
+            agent = cast(Any, agent).numbered_as(action_space_of(env))
         self.agent, self._shaper = agent, shaper
         self.env_seed = None if env_seed is None else _checks.count("env_seed", env_seed, 0)
         self.env_steps = 0

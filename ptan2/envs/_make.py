@@ -3,6 +3,7 @@
 import functools
 import inspect
 import re
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -295,6 +296,11 @@ def _make_other(
         for name in options:
             if f"unexpected keyword argument {name!r}" in str(error):
                 raise InputError(f"The env {env_id!r} takes no argument {name!r}.") from error
+        if "assert joint_type" in "".join(traceback.format_tb(error.__traceback__)):
+            raise InputError(
+                f"Gymnasium-Robotics cannot make {env_id!r} with this release of MuJoCo. "
+                'It can after: pip install "mujoco<4"'
+            ) from error
         if isinstance(error, InputError) or not blame_options:
             raise
         raise InputError(f"The env {env_id!r} cannot be made with {options}: {error!r}") from error

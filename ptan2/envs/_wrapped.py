@@ -1,4 +1,4 @@
-"""What an env's wrappers mean for a policy that is saved without them."""
+"""What an env's wrappers mean for a policy, and for its score."""
 
 import warnings
 from collections.abc import Iterator
@@ -6,11 +6,15 @@ from collections.abc import Iterator
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorWrapper
 from numpy.typing import ArrayLike
 
 from ptan2._data._protocols import State
 from ptan2._util._gym_types import ActionWrapper, Env, Space
+
+# `envs.make` adds these, which leave the task as it was.
+_ONLY_THE_INTERFACE = ("ActionMasks", "ClipActions", "ZeroBasedActions")
 
 
 def own_action_space(env: Env) -> Space:
@@ -55,20 +59,51 @@ class _Renumbered(ActionWrapper):
         pass
 
 
-def warn_of_statistics(env: object) -> None:
-    """Warn if a wrapper of `env` scales observations by statistics that it gathers as it goes."""
-    for wrapper in _wrappers_of(env):
-        if "obs_rms" in vars(wrapper) and getattr(wrapper, "update_running_mean", True):
-            warnings.warn(
-                f"The env's {type(wrapper).__name__} wrapper keeps running statistics, which are "
-                "not saved with the policy. On a new copy of the env, the policy gets other inputs "
-                "than in training, and may score far less. Remove the wrapper, and use "
-                "--normalize-states or a nets.Normalizer layer, which is saved with the net.",
-                stacklevel=1,
+def running_statistics(env: object) -> str | None:
+    """What is wrong with `env`, if a wrapper scales by statistics that it gathers as it goes."""
+    for layer in layers_of(env):
+        gathers = not {"obs_rms", "return_rms"}.isdisjoint(getattr(layer, "__dict__", ()))
+        if gathers and getattr(layer, "update_running_mean", True):
+            return (
+                f"The env's {type(layer).__name__} wrapper keeps running statistics, which no "
+                "policy can take along, so each new copy of the env would be another task. Remove "
+                "the wrapper: ptan2's agents standardise observations and rewards themselves."
             )
+    return None
 
 
-def _wrappers_of(env: object) -> Iterator[object]:
+def warn_of_statistics(env: object) -> None:
+    """For a policy that has been trained under such a wrapper already."""
+    if fault := running_statistics(env):
+        warnings.warn(fault, stacklevel=1)
+
+
+def time_limit_of(env: object) -> int | None:
+    """The lowest among its `TimeLimit` wrappers."""
+    layers = (layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.TimeLimit))
+    return min((layer._max_episode_steps for layer in layers), default=None)
+
+
+def registered_threshold(env: Env) -> float | None:
+    """The `reward_threshold` of its id, unless arguments or wrappers have made it another env."""
+    while isinstance(env, gym.Wrapper) and type(env).__name__ in _ONLY_THE_INTERFACE:
+        env = env.env
+    spec = getattr(env, "spec", None)
+    registered = None if spec is None else gym.registry.get(spec.id)
+    if spec is None or registered is None or _task_of(spec) != _task_of(registered):
+        return None
+    return spec.reward_threshold
+
+
+def _task_of(spec: EnvSpec) -> str:
+    arguments = sorted(item for item in spec.kwargs.items() if item[0] != "render_mode")
+    wrappers = [wrapper.name for wrapper in spec.additional_wrappers]
+    return repr((arguments, spec.max_episode_steps, wrappers))
+
+
+def layers_of(env: object) -> Iterator[object]:
+    """Its wrappers from the outside in, and then the env itself."""
     while isinstance(env, gym.Wrapper | VectorWrapper):
         yield env
         env = env.env
+    yield env

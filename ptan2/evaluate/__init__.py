@@ -1,6 +1,6 @@
 """Scoring, saving, loading, watching and exporting a trained policy."""
 
-from ptan2.evaluate._episodes import limits_for, measure, play_episodes
+from ptan2.evaluate._episodes import measure, play_episodes
 from ptan2.evaluate._export import Exported, export_policy
 from ptan2.evaluate._guard import refuse_code_in
 from ptan2.evaluate._policy import POLICY_FILE, Policy, load_policy

@@ -79,6 +79,12 @@ def may_leave(net: nn.Module, space: Space | None) -> bool:
     return not all(to_numpy(bound) in space for bound in (head.low, head.high))
 
 
+def ends_in_an_action(net: nn.Module) -> bool:
+    """Whether its output cannot be scores to choose from, as it is squashed or a single number."""
+    last = _last_layer(net)
+    return isinstance(last, nn.Tanh) or (isinstance(last, nn.Linear) and last.out_features == 1)
+
+
 def _last_layer(net: nn.Module) -> nn.Module:
     if type(net) is nn.Sequential and len(net):
         return _last_layer(net[-1])

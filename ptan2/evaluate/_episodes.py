@@ -1,5 +1,6 @@
 """Playing whole games to measure an agent."""
 
+import dataclasses
 import math
 import warnings
 from collections.abc import Sequence
@@ -7,21 +8,18 @@ from typing import Any
 
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks, _sizes
-from ptan2._util._gym_types import Space
 from ptan2.agent import BaseAgent
 from ptan2.collect import Player, Stepper
+from ptan2.collect._env_data import action_space_of
 from ptan2.envs._infos import SUCCESS
+from ptan2.envs._wrapped import time_limit_of
 from ptan2.errors import InputError
-from ptan2.evaluate._actions import InSpace
 from ptan2.evaluate._infos import LatestInfos
 from ptan2.evaluate._policy import Policy
 from ptan2.evaluate._results import Evaluation
 
 LONGEST_GAME = 27_000
-# A greedy agent in a deterministic game can fall into a loop, such as a rally that never ends.
-_ATARI_PATIENCE = 1500
-# For envs that have no time limit of their own, such as CliffWalking.
-_LONGEST_EPISODE = 2000
+"""For envs that have no time limit of their own. It is half an hour of an Atari game."""
 
 
 def play_episodes(
@@ -29,7 +27,7 @@ def play_episodes(
     agent: BaseAgent | Policy,
     episodes: int,
     seed: int | None = 0,
-    max_steps: int = LONGEST_GAME,
+    max_steps: int | None = None,
     patience: int | None = None,
 ) -> list[float]:
     """The scores of `episodes` whole games. `env` is anything that a source takes.
@@ -37,8 +35,9 @@ def play_episodes(
     Each env plays a fixed share of them, since taking the first to finish would favour short
     games. A game that reaches `max_steps`, or goes `patience` steps with no reward, counts with
     the score that it has by then, so an agent that is stuck cannot hang the run. Reaching
-    `max_steps` gives a warning. The global generators are left as they were. For an env whose
-    `reset` takes no seed, pass `seed=None`. A `Policy` numbers its actions as `env` does.
+    `max_steps` gives a warning. By default that is a `Policy`'s own, or else 27,000 or the env's
+    longer time limit. The global generators are left as they were. For an env whose
+    `reset` takes no seed, pass `seed=None`.
     """
     return _play(env, agent, episodes, seed, max_steps, patience, []).scores
 
@@ -48,7 +47,7 @@ def measure(
     agent: BaseAgent | Policy,
     episodes: int,
     seed: int | None = 0,
-    max_steps: int = LONGEST_GAME,
+    max_steps: int | None = None,
     patience: int | None = None,
     info_keys: Sequence[str] = (),
 ) -> Evaluation:
@@ -65,51 +64,40 @@ def measure(
     return evaluation
 
 
-def limits_for(
-    atari: bool, time_limit: int | None, protocol: str = "default"
-) -> tuple[int, int, int | None]:
-    """How a run evaluates: the most envs that it plays at once, `max_steps` and `patience`."""
-    if atari:  # An emulator is slow to start, so fewer of them play more games each.
-        return 10, LONGEST_GAME, None if protocol == "standard" else _ATARI_PATIENCE
-    return 20, time_limit or _LONGEST_EPISODE, None
-
-
 def _play(
     env: Any,
     agent: BaseAgent | Policy,
     episodes: int,
     seed: int | None,
-    max_steps: int,
+    max_steps: int | None,
     patience: int | None,
     info_keys: list[str],
 ) -> Evaluation:
     _sizes.limited("episodes", episodes, _sizes.EPISODES)
+    first = env[0] if isinstance(env, list | tuple) and env else env
+    if isinstance(agent, Policy):
+        max_steps = agent.max_steps if max_steps is None else max_steps
+        agent = agent.agent_for(action_space_of(env))
+    if max_steps is None:
+        max_steps = max(time_limit_of(first) or 0, LONGEST_GAME)
     _checks.count("max_steps", max_steps)
     patience = max_steps if patience is None else _checks.count("patience", patience)
-    agent = agent.agent if isinstance(agent, Policy) else agent
-    if isinstance(agent, InSpace):
-        agent = agent.numbered_as(_action_space_of(env))
     played = Evaluation([], [], {key: [] for key in info_keys})
-    any_cut = False
+    cut_lengths: list[int] = []
     with separate_globals(seed or 0):
         while (done := len(played.scores)) < episodes:
-            env_seed = None if seed is None else seed + 1000 * done
+            env_seed = None if done else seed
             games = _Games(env, agent, env_seed, episodes - done, max_steps, patience, played)
             while games.step():
                 pass
-            any_cut |= games.any_cut
-    if any_cut:
+            cut_lengths += games.cut_lengths
+    if max_steps in cut_lengths:
         warnings.warn(
             f"An episode was cut at {max_steps:,} steps, and counts with the score that it had by "
-            "then. To let it go on, raise --eval-max-steps, or max_steps in your own code.",
+            "then. --eval-max-steps moves the cut, as max_steps does in your own code.",
             stacklevel=3,
         )
-    return played
-
-
-def _action_space_of(env: object) -> Space | None:
-    one = env[0] if isinstance(env, list | tuple) and env else env
-    return getattr(one, "single_action_space", getattr(one, "action_space", None))
+    return dataclasses.replace(played, cut_episodes=len(cut_lengths))
 
 
 class _Games(Player):
@@ -131,7 +119,7 @@ class _Games(Player):
         self._games_left = [len(range(i, episodes, count)) for i in range(count)]
         self._limit, self._patience = limit, patience
         self._rewarded_at = [0] * count
-        self.any_cut = False
+        self.cut_lengths: list[int] = []
 
     def step(self) -> bool:
         """Step every env, and return whether any game remains to be finished."""
@@ -142,7 +130,7 @@ class _Games(Player):
                 self._rewarded_at[env] = length
             stuck = length >= min(self._limit, self._rewarded_at[env] + self._patience)
             if stuck and self._games_left[env]:
-                self.any_cut |= length >= self._limit
+                self.cut_lengths.append(length)
                 self.finish_game(env)
                 self._games_left[env] = 0  # It cannot be reset alone. Its other games come later.
         return any(self._games_left)

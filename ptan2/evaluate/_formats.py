@@ -15,6 +15,7 @@ from ptan2._util import _checks, _nest
 from ptan2.errors import InputError
 
 _LARGEST_ONNX = 2_000_000_000
+_OPSET = 18  # The lowest that torch writes, so that older runtimes can read the file.
 
 Runner = Callable[[tuple[object, ...]], list[np.ndarray]]
 """From the inputs, as nests of tensors, to each array of the outputs."""
@@ -32,6 +33,7 @@ class Pt2:
         for node in list(program.graph.nodes):
             if node.target is torch.ops.aten._assert_tensor_metadata.default:
                 program.graph.erase_node(node)
+            node.meta.pop("stack_trace", None)  # It has this machine's paths.
         program.graph_module.recompile()
         torch.export.save(program, file := io.BytesIO())
         return file.getvalue()
@@ -53,8 +55,10 @@ class Onnx:
     def __init__(self) -> None:
         # Without this, ONNX Runtime reports its use to its makers over the network.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        for name in ("onnx", "onnxscript", "onnxruntime"):
-            self._runtime = _checks.import_extra(name, "Exporting to ONNX", "export")
+        self._onnx, _, self._runtime = (
+            _checks.import_extra(name, "Exporting to ONNX", "export")
+            for name in ("onnx", "onnxscript", "onnxruntime")
+        )
 
     def write(self, program: ExportedProgram, inputs: list[str], outputs: list[str]) -> bytes:
         if sum(tensor.nbytes for tensor in program.state_dict.values()) > _LARGEST_ONNX:
@@ -66,7 +70,12 @@ class Onnx:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FutureWarning)  # They are about torch's own code.
                 converted: Any = torch.onnx.export(
-                    program, input_names=inputs, output_names=outputs, dynamo=True, verbose=False
+                    program,
+                    input_names=inputs,
+                    output_names=outputs,
+                    opset_version=_OPSET,
+                    dynamo=True,
+                    verbose=False,
                 )
         except torch.onnx.OnnxExporterError as error:
             cause = str(error.__cause__ or error).partition("\n")[0][:300]
@@ -74,6 +83,8 @@ class Onnx:
         finally:
             logger.setLevel(level)
         model = converted.model_proto
+        _clear_notes(model)
+        model.ir_version = self._onnx.helper.find_min_ir_version_for(model.opset_import)
         for value in (*model.graph.input, *model.graph.output):
             value.type.tensor_type.shape.dim[0].dim_param = "batch"
         return bytes(model.SerializeToString())
@@ -93,6 +104,16 @@ class Onnx:
             return list(session.run(None, dict(zip(names, arrays, strict=True))))
 
         return run
+
+
+def _clear_notes(message: Any) -> None:
+    """Remove those on where each node came from, which have this machine's paths."""
+    for field, value in message.ListFields():
+        if field.name in ("doc_string", "metadata_props"):
+            message.ClearField(field.name)
+        elif field.message_type is not None:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                _clear_notes(part)
 
 
 FORMATS: dict[str, Callable[[], Format]] = {".pt2": Pt2, ".onnx": Onnx}

@@ -1,21 +1,32 @@
 """A trained net with what is needed to use it: its architecture, and how to make its env."""
 
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 from gymnasium import spaces
 from torch import nn
 
 from ptan2 import checkpoint, envs, nets
+from ptan2._data._random import separate_globals
+from ptan2._runs._folder import CHECKPOINT, read_config
+from ptan2._util import _nest
 from ptan2._util._files import PathLike
 from ptan2._util._gym_types import Env, Observation, Space
 from ptan2.agent import BaseAgent, GreedyAgent, RecurrentAgent
 from ptan2.devices import Device, pick_device
 from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics
-from ptan2.errors import InputError
-from ptan2.evaluate._actions import NUMBERED, InSpace, compound_head, first_action, may_leave
+from ptan2.errors import DivergedError, InputError
+from ptan2.evaluate._actions import (
+    NUMBERED,
+    InSpace,
+    compound_head,
+    ends_in_an_action,
+    first_action,
+    may_leave,
+)
 from ptan2.evaluate._guard import refuse_code_in_options
 from ptan2.evaluate._policy_file import (
     INPUTS_BY_BOUNDS,
@@ -30,6 +41,9 @@ from ptan2.nets._by_dtype import scale_by_dtype, scales_by_bounds
 
 POLICY_FILE = "policy.ptan2"
 """The name of the file in a run folder that holds its best policy."""
+POLICY_FILES = {"best": POLICY_FILE, "last": "policy-last.ptan2"}
+
+Which = Literal["best", "last"]
 
 
 class Policy:
@@ -41,6 +55,9 @@ class Policy:
             MultiDiscrete the net has a head from `nets.policy_for`, or gives scores of
             [B, choices, parts], padded with -inf.
         observation_space: What the net takes. It is saved, so that `export` needs no env.
+        continuous: Whether the net's output is the action, and not a score for each choice. By
+            default that follows from `action_space`, or else from the env, or else from the net.
+        max_steps: Where its games are cut when it is scored, if not at the usual limit.
 
     Attributes:
         agent: The same policy for a source.
@@ -54,15 +71,22 @@ class Policy:
         env_options: dict[str, Any] | None = None,
         device: Device = "cpu",
         *,
-        continuous: bool = False,
+        continuous: bool | None = None,
         action_space: Space | None = None,
         observation_space: Space | None = None,
+        max_steps: int | None = None,
     ) -> None:
+        if continuous is None and action_space is None and env_options is not None:
+            with separate_globals(0), closing(envs.make(**env_options)) as env:
+                action_space = env.action_space
+        self.max_steps, self._device = max_steps, device
         self.observation_space, self.action_space = observation_space, action_space
         self.net = nets.plain_copy(net).to(pick_device(device)).eval()
         nets.set_noise(self.net, False)
         recurrent = self.net if isinstance(self.net, nets.Recurrent) else None
         acting = self.net if recurrent is None else recurrent.head
+        if continuous is None and action_space is None:
+            continuous = ends_in_an_action(self.net)
         continuous = continuous or isinstance(action_space, spaces.Box)
         greedy = GreedyAgent(acting, device, continuous=continuous)
         agent = greedy if recurrent is None else RecurrentAgent(recurrent, greedy, device)
@@ -81,13 +105,21 @@ class Policy:
 
     def __call__(self, observation: Observation) -> Any:
         """The action for one observation: an int, an array, or a dict or tuple of them."""
-        actions, self._agent_states = self.agent([observation], self._agent_states)
+        try:
+            actions, self._agent_states = self.agent([observation], self._agent_states)
+        except DivergedError:
+            leaves = map(np.asarray, _nest.leaves(observation))
+            if all(leaf.dtype.kind != "f" or np.isfinite(leaf).all() for leaf in leaves):
+                raise
+            raise InputError("The observation holds a NaN or an infinite number.") from None
         if self._compound:
             return actions[0]
         return actions[0, ...] if self._continuous else actions[0].tolist()
 
-    def agent_for(self, action_space: Space) -> BaseAgent:
+    def agent_for(self, action_space: Space | None) -> BaseAgent:
         """`agent` for an env that may number its actions otherwise, as `envs.make` does."""
+        if self.action_space is None and isinstance(action_space, spaces.Box):
+            return Policy(self.net, None, self._device, action_space=action_space).agent
         agent = self.agent
         return agent.numbered_as(action_space) if isinstance(agent, InSpace) else agent
 
@@ -131,6 +163,7 @@ class Policy:
                 "kind": "continuous" if self._continuous else "greedy",
                 "action_space": describe_space(self._space),
                 "inputs": INPUTS_BY_BOUNDS if scales_by_bounds(self.net) else INPUTS_BY_DTYPE,
+                "max_steps": self.max_steps,
             },
             "blueprint": blueprint,
             "weights": self.net.state_dict(),
@@ -139,24 +172,20 @@ class Policy:
         checkpoint.write(path, saved)
 
 
-def load_policy(path: PathLike, device: Device = "cpu", net: nn.Module | None = None) -> Policy:
-    """The best policy of a run folder, or the one in a policy file.
+def load_policy(
+    path: PathLike, device: Device = "cpu", net: nn.Module | None = None, policy: Which = "best"
+) -> Policy:
+    """The best or the last policy of a run folder, or the one in a policy file.
 
     The net is rebuilt from the file if it is made of ptan2's layers, torch's common ones, or
     `nets.Layer`s of your own that you have imported. For any other net, pass a `net` to load the
     weights into.
     """
-    path = Path(path)
-    if path.is_dir():
-        path /= POLICY_FILE
-        if not path.exists():
-            raise InputError(
-                f"{path.parent} has no {POLICY_FILE}: no run has saved a policy there."
-            )
-    saved = read_policy(path)
+    path, saved = read_policy_of(Path(path), policy)
     observation_space, action_space = spaces_in(path, saved)
     net = _rebuild(path, saved) if net is None else net
-    by_dtype = saved["acting"]["inputs"] == INPUTS_BY_DTYPE
+    acting = saved["acting"]
+    by_dtype = acting["inputs"] == INPUTS_BY_DTYPE
     try:
         nets.load_weights(net, saved["weights"])
     except InputError as error:
@@ -166,16 +195,42 @@ def load_policy(path: PathLike, device: Device = "cpu", net: nn.Module | None = 
         raise InputError(message) from error
     if by_dtype:
         scale_by_dtype(net)
-    policy = Policy(
+    loaded = Policy(
         net,
         saved["env"],
         device,
-        continuous=saved["acting"]["kind"] == "continuous",
+        continuous=acting["kind"] == "continuous",
         action_space=action_space,
         observation_space=observation_space,
+        max_steps=acting["max_steps"] if "max_steps" in acting else _limit_of_run(path.parent),
     )
-    policy._folder = path.parent.resolve()
-    return policy
+    loaded._folder = path.parent.resolve()
+    return loaded
+
+
+def read_policy_of(path: Path, which: Which) -> tuple[Path, SavedPolicy]:
+    """The file that `path` stands for, and what it holds."""
+    if which not in POLICY_FILES:
+        raise InputError(f"policy must be best or last, not {which!r}.")
+    if not path.is_dir():
+        if which != "best":
+            raise InputError(f"Only a run's folder has a last policy, and {path} is no folder.")
+        return path, read_policy(path)
+    file = path / POLICY_FILES[which]
+    if file.exists():
+        return file, read_policy(file)
+    if which == "last" and (path / CHECKPOINT).exists():  # Up to 0.2.0 it was kept only there.
+        file, best = read_policy_of(path, "best")
+        with suppress(LookupError, TypeError):
+            return file, best | {"weights": checkpoint.read(path / CHECKPOINT)["parts"]["net"]}
+    raise InputError(f"{path} has no {POLICY_FILES[which]}: no run has saved a policy there.")
+
+
+def _limit_of_run(folder: Path) -> Any:
+    """For a file that does not hold its own. It may lie beside any program's config.json."""
+    with suppress(InputError):
+        return read_config(folder)["settings"].get("eval_max_steps")
+    return None
 
 
 def _rebuild(path: Path, saved: SavedPolicy) -> nn.Module:

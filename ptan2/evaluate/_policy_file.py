@@ -1,7 +1,7 @@
 """What a policy file holds, and the checks that it passes when it is read."""
 
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from torch import Tensor
 
@@ -22,6 +22,7 @@ class SavedActing(TypedDict):
     kind: Literal["greedy", "continuous"]
     action_space: SavedSpace | None  # Only if the net's choices must be moved into it.
     inputs: int
+    max_steps: NotRequired[int | None]
 
 
 class SavedPolicy(TypedDict):

@@ -18,11 +18,13 @@ class Evaluation:
     Attributes:
         info: For each key that was asked for, its value at the last step of each game, or NaN
             where that step did not have it. `is_success` is there if any game reported it.
+        cut_episodes: How many of the games were stopped before the env had ended them.
     """
 
     scores: list[float]
     lengths: list[int]
     info: dict[str, list[float]]
+    cut_episodes: int = 0
 
     @property
     def mean(self) -> float:
@@ -30,14 +32,14 @@ class Evaluation:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Student's 95% confidence interval for the mean score, or None after just one game.
+        """Student's 95% confidence interval for the mean score, or None if no two games differ.
 
         It covers the luck of the games, and not that of training with another seed.
         """
         from scipy import stats  # It takes a second to import.
 
         count = len(self.scores)
-        if count < 2:
+        if len(set(self.scores)) < 2:
             return None
         standard_error = np.std(self.scores, ddof=1) / math.sqrt(count)
         reach = float(stats.t.ppf((1 + _CONFIDENCE) / 2, count - 1) * standard_error)
@@ -65,6 +67,7 @@ class Evaluation:
         low, high = self.interval or (None, None)
         return {
             "episodes": len(self.scores),
+            "cut_episodes": self.cut_episodes,
             "mean": self.mean,
             "low": low,
             "high": high,
@@ -80,6 +83,10 @@ class Evaluation:
         if interval is not None:
             lines.append(f"Its 95% confidence interval is {interval[0]:.2f} to {interval[1]:.2f}.")
             lines.append(f"The scores range from {min(self.scores):g} to {max(self.scores):g}.")
+        elif count > 1:
+            lines.append("All have the same score, which gives no interval.")
+        if self.cut_episodes:
+            lines.append(f"{self.cut_episodes} of them did not end, and had to be cut.")
         if self.success_rate is not None:
             lines.append(f"The success rate is {self.success_rate:.1%}.")
         for key, mean in self.info_means.items():

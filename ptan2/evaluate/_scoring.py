@@ -1,7 +1,8 @@
 """Scoring a saved policy as its run did, on its own env or on a changed one."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from gymnasium import spaces
@@ -12,10 +13,10 @@ from ptan2._util import _checks, _sizes
 from ptan2._util._gym_types import Env, Space
 from ptan2.envs._wrapped import warn_of_statistics
 from ptan2.errors import InputError
-from ptan2.evaluate._episodes import limits_for, measure
 from ptan2.evaluate._guard import refuse_code_in_options
 from ptan2.evaluate._policy import Policy
 from ptan2.evaluate._results import Evaluation
+from ptan2.evaluate._scorer import Scorer
 from ptan2.evaluate._spaces import fits
 
 # Envs side by side get consecutive seeds, so seeds 0 and 1 would share all their games but one.
@@ -34,7 +35,7 @@ def score_policy(
     info_keys: Sequence[str] = (),
     max_steps: int | None = None,
 ) -> Evaluation:
-    """`measure` on the policy's env, with the limits that a run evaluates under.
+    """Play the policy's env as its run did to evaluate it.
 
     The env may be changed, as long as its spaces still fit the policy.
 
@@ -42,23 +43,21 @@ def score_policy(
         env: Another id. The saved wrappers and masks stay, and the saved arguments are dropped.
         env_kwargs: Arguments of the env. They are added to the saved ones, and win over them.
         wrapper: Further `module:Class` wrappers, which go around the saved ones.
-        max_steps: Cut a game here. By default at the env's time limit, or else at 2,000.
+        max_steps: Cut a game here. By default where its run did, unless `env` is another.
     """
     episodes = _sizes.limited("episodes", episodes, _sizes.EPISODES)
     seed = _checks.count("seed", seed, minimum=0) * _SEED_SPACING % _SEED_LIMIT
     options = _changed_options(policy, env, env_kwargs or {}, wrapper)
-    atari = envs.is_atari(options["env_id"])
-    with separate_globals(seed), ExitStack() as stack:
-        with closing(envs.make(**options)) as probe:
-            warn_of_statistics(probe)
-            _require_fit(policy, probe, options["env_id"])
-            time_limit = None if atari or probe.spec is None else probe.spec.max_episode_steps
-        count, limit, patience = limits_for(atari, time_limit, options.get("protocol", "default"))
-        many = envs.make_many(count=min(count, episodes), **options)
-        for one in many if isinstance(many, list) else [many]:
-            stack.callback(one.close)
-        limit = limit if max_steps is None else max_steps
-        return measure(many, policy, episodes, seed, limit, patience, info_keys)
+    policy = copy.copy(policy)
+    if max_steps is not None or env not in (None, (policy.env_options or {}).get("env_id", env)):
+        policy.max_steps = max_steps
+    protocol = options.get("protocol", "default") if envs.is_atari(options["env_id"]) else None
+    with separate_globals(seed), closing(envs.make(**options)) as probe:
+        warn_of_statistics(probe)
+        _require_fit(policy, probe, options["env_id"])
+        scorer = Scorer(lambda count: envs.make_many(count=count, **options), probe, protocol)
+    with closing(scorer):
+        return scorer.measure(policy, episodes, seed, info_keys)
 
 
 def _changed_options(

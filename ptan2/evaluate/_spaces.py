@@ -71,6 +71,17 @@ def space_from(saved: SavedSpace) -> Space:
     return spaces.Discrete(int(sizes), start=int(start), dtype=sizes.dtype.type)
 
 
+def laid_out_as(trained: Space | None, found: Space) -> Space:
+    """`found` with the order of keys and the bounds that a net for `trained` depends on."""
+    if trained is None or not fits(trained, found):
+        return found
+    if isinstance(trained, spaces.Dict) and isinstance(found, spaces.Dict):
+        return spaces.Dict([(key, laid_out_as(item, found[key])) for key, item in trained.items()])
+    if isinstance(trained, spaces.Tuple) and isinstance(found, spaces.Tuple):
+        return spaces.Tuple(map(laid_out_as, trained, found))
+    return trained if isinstance(trained, spaces.Box) and trained != found else found
+
+
 def fits(trained: Space, found: Space) -> bool:
     """Whether a net for the first space can work on the second. A Box's bounds may differ."""
     if isinstance(trained, spaces.Dict) and isinstance(found, spaces.Dict):

@@ -20,6 +20,8 @@ from ptan2.errors import InputError
 from ptan2.evaluate._actions import NUMBERED, first_action
 from ptan2.evaluate._policy import Policy
 
+_LARGEST_INPUT = 1e18  # Its square is still a float32.
+
 
 class Traceable(nn.Module):
     """Does with tensors alone what `policy.agent` does partly in NumPy.
@@ -75,7 +77,12 @@ def _as_agents_give(states: Observation) -> Observation:
     if isinstance(states, tuple) and all(isinstance(x, Tensor) and x.dim() == 1 for x in states):
         dtype = functools.reduce(torch.promote_types, [x.dtype for x in states])
         states = torch.stack([x.to(dtype) for x in states], dim=1)  # ONNX would not promote them.
-    return _nest.map_leaves(lambda x: x.float() if x.is_floating_point() else x, states)
+    return _nest.map_leaves(lambda x: _finite(x) if x.is_floating_point() else x, states)
+
+
+def _finite(x: Tensor) -> Tensor:
+    """A file cannot raise an error, and with NaN scores it might choose a forbidden action."""
+    return x.float().masked_fill(x.isnan(), 0).clamp(-_LARGEST_INPUT, _LARGEST_INPUT)
 
 
 def _cast(choice: Any, space: Any) -> object:

@@ -12,7 +12,7 @@ from ptan2._util._checks import explain_missing
 from ptan2._util._files import PathLike
 from ptan2._util._gym_types import Env
 from ptan2.errors import InputError
-from ptan2.evaluate._episodes import LONGEST_GAME, play_episodes
+from ptan2.evaluate._episodes import play_episodes
 from ptan2.evaluate._policy import Policy
 from ptan2.evaluate._video import Recorder, has_display, prepare_opengl
 
@@ -49,7 +49,7 @@ def watch(
     """Play into a .gif or .mp4 file, or else in a window. With no display, just keep score.
 
     `make_env` takes a render mode. By default it is the policy's. A game is cut at `max_steps`,
-    which by default is 27,000.
+    as in `play_episodes`.
     """
     make_env = make_env or policy.make_env
     path = None if video is None else Path(video)
@@ -64,7 +64,7 @@ def watch(
             env = Recorder(env, path)
         elif mode is not None:
             prepare_opengl(env)
-        scores = play_episodes(env, policy.agent, episodes, seed, max_steps or LONGEST_GAME)
+        scores = play_episodes(env, policy, episodes, seed, max_steps)
         return Playback(scores, path)
     except gym.error.DependencyNotInstalled as error:
         raise explain_missing(error, "Drawing this env") from error

@@ -44,9 +44,21 @@ class ClippedGaussian(DiagonalGaussian):
         normal = self.base_dist
         distance = (value - normal.loc) / normal.scale
         at_low, at_high = value <= self._low, value >= self._high
-        tail = torch.special.log_ndtr(torch.where(at_low, distance, -distance))
+        tail = _log_normal_cdf(torch.where(at_low, distance, -distance))
         terms = torch.where(at_low | at_high, tail, normal.log_prob(value))
         return _sum_over(self.event_shape, terms)
+
+
+def _log_normal_cdf(x: Tensor) -> Tensor:
+    if x.device.type != "mps":
+        exact: Tensor = torch.special.log_ndtr(x)
+        return exact
+    # MPS has no kernel for that. Far out, where erf rounds to -1, Laplace's fraction takes over.
+    fraction = far = -x.clamp(max=-3)
+    for term in range(8, 0, -1):
+        fraction = far + term / fraction
+    tail = -far.square() / 2 - (fraction * math.sqrt(2 * math.pi)).log()
+    return torch.where(x < -3, tail, ((1 + (x.clamp(min=-3) / math.sqrt(2)).erf()) / 2).log())
 
 
 class SquashedGaussian(Distribution):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrizations
@@ -56,15 +57,38 @@ class ImpalaEncoder(ImageEncoder):
             )
             self.stages.append(stage)
             sides = [math.ceil(side / 2) for side in sides]
-        if pooled_size is not None:
-            sides = [min(side, _checks.count("pooled_size", pooled_size)) for side in sides]
-        height, width = sides
-        self.pool = nn.AdaptiveMaxPool2d((height, width))
+        most = max(sides) if pooled_size is None else _checks.count("pooled_size", pooled_size)
+        height, width = (min(side, most) for side in sides)
+        self.pool = nn.Sequential(
+            _AdaptiveMax(2, sides[0], height), _AdaptiveMax(3, sides[1], width)
+        )
         self.out_features = widths[-1] * height * width
 
     def forward(self, images: Tensor) -> Tensor:
         cells: Tensor = self.pool(F.relu(self.stages(self._scaled(images))))
         return cells.flatten(1)
+
+
+class _AdaptiveMax(nn.Module):
+    """`nn.AdaptiveMaxPool2d` along one axis. That is another function on MPS, and ONNX lacks it."""
+
+    cells: Tensor
+
+    def __init__(self, axis: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self._axis = axis
+        windows = [
+            range(i * inputs // outputs, math.ceil((i + 1) * inputs / outputs))
+            for i in range(outputs)
+        ]
+        widest = max(map(len, windows))
+        # A narrower window repeats its last cell.
+        cells = [[min(window[0] + k, window[-1]) for k in range(widest)] for window in windows]
+        self.register_buffer("cells", torch.tensor(cells), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        windows = x.index_select(self._axis, self.cells.flatten())
+        return windows.unflatten(self._axis, self.cells.shape).amax(self._axis + 1)
 
 
 class _ResidualBlock(nn.Module):

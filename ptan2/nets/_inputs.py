@@ -55,10 +55,19 @@ class OneHot(Layer):
     def forward(self, x: Tensor) -> Tensor:
         columns = x.reshape(x.shape[0], -1, 1).long().unbind(1)
         # torch's one_hot reads the values in Python, which a compiled update cannot do.
-        blocks = [
-            column.new_zeros(x.shape[0], size, dtype=torch.float32).scatter(1, column - start, 1.0)
-            for column, (size, start) in zip(columns, self._ranges, strict=True)
-        ]
+        blocks = []
+        for column, (size, start) in zip(columns, self._ranges, strict=True):
+            zeros = column.new_zeros(x.shape[0], size, dtype=torch.float32)
+            try:
+                blocks.append(zeros.scatter(1, column - start, 1.0))
+            except RuntimeError as error:
+                outside = column[(column < start) | (column >= start + size)]
+                if not len(outside):
+                    raise
+                raise InputError(
+                    f"The env gave an observation of {outside[0]}, but its space has only {start} "
+                    f"to {start + size - 1}. An episode's last observation must be in it too."
+                ) from error
         return torch.cat(blocks, dim=1)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from typing import Any
 
 from torch import nn
 
@@ -19,11 +20,15 @@ def plain_copy(net: nn.Module) -> nn.Module:
     return copied
 
 
+def with_names_of(net: nn.Module, weights: Mapping[str, Any]) -> dict[str, Any]:
+    """`weights` under the names that `net` has for them, which `torch.compile` changes."""
+    names = {plain_name(name): name for name in net.state_dict()}
+    return {names.get(plain_name(name), name): value for name, value in weights.items()}
+
+
 def load_weights(net: nn.Module, weights: Mapping[str, object]) -> None:
     """`load_state_dict`, where either side may have been compiled, in whole or in part."""
-    names = {plain_name(name): name for name in net.state_dict()}
-    renamed = {names.get(plain_name(name), name): value for name, value in weights.items()}
     try:
-        net.load_state_dict(renamed)
+        net.load_state_dict(with_names_of(net, weights))
     except RuntimeError as error:
         raise InputError(" ".join(str(error).split())) from error

@@ -10,8 +10,9 @@ class Presets:
     """Settings for some envs. They never change the learning settings on a script's default env.
 
     Attributes:
-        by_env: Settings by env id. An Atari game takes "atari", then its ROM's name, and with
-            --ram then "ram". Any other env takes "not atari", and then its id.
+        by_env: Settings by env id. An Atari game takes "atari", then its ROM's name, and then
+            "ram" with --ram, or else "cuda" on such a device. Any other env takes "not atari",
+            and then its id. With other arguments or wrappers, its name or id does not count.
         common: Settings for every env in `by_env`, unless its own entry says otherwise.
     """
 
@@ -166,6 +167,7 @@ DQN_RECIPE_PRESETS = Presets({**DQN_PRESETS.by_env, **_LEARNED_BY_DEFAULT}).plus
     ),
     # Pong keeps its pass mark and its evaluations, but not the samples' narrower support.
     "pong": dict(steps=2_000_000, **_ATARI_SUPPORT),
+    "cuda": dict(store="device", compile=True),
 })  # fmt: skip
 
 OFFLINE_PRESETS = CONTROL_PRESETS.plus({

@@ -5,11 +5,12 @@ fields are its flags, and a function `main(run)`. `ptan2 copy NAME FILE` gives y
 """
 
 from ptan2.recipes._agents import agents_for, recipe_for
-from ptan2.recipes._dqn_rules import DQNFeatures, check_dqn_settings
+from ptan2.recipes._dqn_rules import DQNFeatures, check_dqn_outputs, check_dqn_settings
 from ptan2.recipes._train import train, train_from_flags
 
 __all__ = [
     "DQNFeatures",
+    "check_dqn_outputs",
     "check_dqn_settings",
     "train",
 ]

@@ -12,8 +12,9 @@ from ptan2._util import _checks
 from ptan2.errors import InputError
 from ptan2.recipes._dqn_rules import DQN_NAMES, DQNFeatures
 from ptan2.run import Run
+from ptan2.run._script import BUILT_IN
 
-SCRIPT = "ptan2 train"
+SCRIPT = BUILT_IN
 """What a folder's config.json names as its script, whichever recipe made it."""
 
 # The additions that each recipe's name takes. Any other name is left to the DQN recipe.

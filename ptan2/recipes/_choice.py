@@ -14,11 +14,13 @@ from ptan2._data._random import separate_globals
 from ptan2._util._gym_types import Env
 from ptan2.nets._encoders import SMALLEST_PICTURE
 from ptan2.recipes._agents import SCRIPT, fitting_agents, has_setting
+from ptan2.recipes._dqn_rules import MOST_OUTPUTS
 from ptan2.run import Peek, read_config
 from ptan2.run._config import flag_of
 
 # Up to these budgets, an agent that replays its steps gets further than PPO.
 _FEW_STEPS = {"rainbow": 150_000, "sac": 100_000}
+_ATOMS = 51
 _WITH_HINDSIGHT = {"rainbow": "dqn+her", "sac": "sac+her"}
 
 
@@ -60,6 +62,8 @@ def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:
     """`replaying` is the agent that needs the fewest steps, of those that can act in the env."""
     if replaying == "ppo":
         return Choice("ppo", "no other takes such actions")
+    if getattr(env.action_space, "n", 0) * _ATOMS > MOST_OUTPUTS:
+        return Choice("ppo", "there are so many actions")
     if _is_goal_env(env):
         return Choice(_WITH_HINDSIGHT[replaying], "hindsight finds rewards in an env with goals")
     if replaying == "rainbow" and _has_picture(env.observation_space):

@@ -9,6 +9,9 @@ from ptan2._util._checks import did_you_mean
 from ptan2.errors import InputError
 from ptan2.run._config import flag_of
 
+MOST_OUTPUTS = 250_000
+"""Enough for the 4,672 moves of chess, with 51 atoms each."""
+
 _VALUES = ("dqn", "c51", "qr", "iqn")
 _ADDITIONS = ("per", "soft", "munchausen", "memory", "her")
 _BASES = {
@@ -74,7 +77,6 @@ class _Settings(Protocol):
 
     agent: str
     env: str
-    ram: bool
     resume: str | None
     play: str | None
     one_step_weight: float
@@ -89,7 +91,7 @@ class _Settings(Protocol):
     def bonus(self) -> str: ...
 
     @classmethod
-    def for_env(cls, env: str, *, ram: bool) -> Self: ...
+    def for_env(cls, env: str, **settings: object) -> Self: ...
 
 
 def check_dqn_settings(config: _Settings) -> None:
@@ -112,6 +114,16 @@ def check_dqn_settings(config: _Settings) -> None:
         )
     if not (config.resume or config.play):
         _warn_of_idle_settings(config, features)
+
+
+def check_dqn_outputs(config: _Settings, actions: int, size: int) -> None:
+    """Refuse a new net that would give `size` atoms or quantiles for each of too many actions."""
+    if size > 1 and actions * size > MOST_OUTPUTS and not (config.resume or config.play):
+        raise InputError(
+            f"{size} values for each of {actions:,} actions would take gigabytes. A net can give "
+            f"{MOST_OUTPUTS:,} in all, so --atoms or --quantiles can be at most "
+            f"{MOST_OUTPUTS // actions}. The agents dueling and ppo need one for each action."
+        )
 
 
 def _check_offline(config: _Settings, features: DQNFeatures) -> None:
@@ -147,7 +159,9 @@ def _warn_of_idle_settings(config: _Settings, features: DQNFeatures) -> None:
             online,
         ),
     }
-    given, usual = vars(config), vars(config.for_env(config.env, ram=config.ram))
+    given = vars(config)
+    of_env = {name: given[name] for name in ("ram", "env_kwargs", "wrapper")}
+    usual = vars(config.for_env(config.env, **of_env))
     for need, (names, met) in needs.items():
         for name in names.split():
             if not met and given.get(name) != usual.get(name):  # A copy may have dropped it.

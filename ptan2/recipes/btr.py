@@ -97,6 +97,7 @@ def main(run: Run[Config]) -> None:
         steps_per_update=cfg.steps_per_update,
         beta=cfg.beta,
         device=run.device,
+        act_ahead=run.device.type != "cpu",  # The games are emulated during the update.
     )
 
     run.standardize(net, target)  # So that the env's units do not matter.

@@ -8,7 +8,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from ignite.engine import Engine
@@ -31,7 +31,7 @@ from ptan2 import (
     values,
 )
 from ptan2.presets import DQN_RECIPE_PRESETS
-from ptan2.recipes import DQNFeatures, check_dqn_settings
+from ptan2.recipes import DQNFeatures, check_dqn_outputs, check_dqn_settings
 from ptan2.run import (
     BonusOptions,
     Count,
@@ -196,15 +196,16 @@ def main(run: Run[Config]) -> None:
     source, batches = (
         played_data(run, policy, curiosity) if dataset is None else logged_data(run, dataset)
     )
+    buffer: Any = batches.buffer
 
     def update(engine: Engine, batch: experience.Batch) -> dict[str, object]:
         loss, priorities = learn(batch)
         if isinstance(policy, agent.RandomSearch):
             policy.notice(batch)
-        if isinstance(batches.buffer, experience.PrioritizedReplayBuffer):
+        if features.prioritized:
             if features.memory:
                 priorities = losses.sequence_priority(priorities, batch.extras["mask"])
-            batches.buffer.update_priorities(batch.indices, priorities)
+            buffer.update_priorities(batch.indices, priorities)
         return {"loss": loss, "bonus": curiosity and curiosity.mean_bonus}
 
     engine = Engine(update)
@@ -308,6 +309,7 @@ def make_net(run: Run[Config], kind: values.Kind) -> nn.Module:
         )
 
     def make_head(size: int) -> nn.Module:
+        check_dqn_outputs(cfg, run.action_count, size)
         if features.dueling:
             return nets.Dueling(value=stream(size), advantage=stream(run.action_count * size))
         return stream(run.action_count * size)
@@ -363,13 +365,22 @@ def played_data(
     # The settings count steps. With a memory, a record is a sequence of `length` of them.
     length = cfg.unroll if features.memory else 1
     size = max(cfg.replay_size // length, 1)
-    make_buffer: Callable[..., experience.ExperienceReplayBuffer]
-    if features.prioritized:
-        make_buffer = partial(experience.PrioritizedReplayBuffer, alpha=cfg.alpha)
+    buffer: experience.ExperienceReplayBuffer | replay.DeviceBuffer
+    if cfg.store == "device" and not (features.memory or features.hindsight):
+        alpha, screens = cfg.alpha if features.prioritized else None, envs.is_atari(cfg.env)
+        buffer = replay.DeviceBuffer(
+            source, size, alpha, device=run.device, stacked_frames=screens and not cfg.ram
+        )
+    elif features.prioritized:
+        buffer = experience.PrioritizedReplayBuffer(
+            source, size, cfg.alpha, storage=run.storage(), hindsight=hindsight
+        )
     else:
-        make_buffer = experience.ExperienceReplayBuffer
+        buffer = experience.ExperienceReplayBuffer(
+            source, size, storage=run.storage(), hindsight=hindsight
+        )
     return source, replay.BatchStream(
-        make_buffer(source, size, storage=run.storage(), hindsight=hindsight),
+        buffer,
         math.ceil(cfg.batch_size / length),
         warmup=cfg.warmup // length,
         steps_per_update=cfg.steps_per_update / length,

@@ -9,9 +9,9 @@ from ptan2._data._columns import Block, record_from_row
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, record_type, unpack
 from ptan2._util import _checks, _nest
+from ptan2._util._memory import check_fits
 from ptan2.errors import InputError
 from ptan2.records import ExperienceFirstLast, row_of
-from ptan2.replay._memory import check_fits
 from ptan2.replay._storage import Storage
 
 

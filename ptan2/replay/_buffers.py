@@ -13,13 +13,13 @@ from ptan2._data._protocols import State
 from ptan2._data._random import Random
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _sizes
+from ptan2._util._memory import check_fits
 from ptan2.devices import Device, to_numpy
 from ptan2.errors import DivergedError, InputError
 from ptan2.records import Batch, ExperienceFirstLast, stack_records
 from ptan2.replay._arrays import ArrayStorage
 from ptan2.replay._feeding import FedBuffer
 from ptan2.replay._hindsight import Hindsight
-from ptan2.replay._memory import check_fits
 from ptan2.replay._storage import Storage
 from ptan2.replay._sum_tree import SumTree
 
@@ -97,8 +97,8 @@ class ExperienceReplayBuffer(FedBuffer):
 
         Args:
             columns: Laid out as `records.stack_records` and a source's `next_columns` return them.
-            ended: For each record, whether its `last_state` is None. By default that is so where
-                the discount is 0, which misses time limits. Batches do not depend on it.
+            ended: For each record, whether its `last_state` is None. What those two return knows
+                that. In a dict of your own, it is by default so where the discount is 0.
             kind: The class of the records, if they have further fields of your own.
         """
         block = block_of(columns, ended, kind)

@@ -13,9 +13,10 @@ from ptan2.replay._frames import FrameStorage
 _USUAL_RECORDS = 1_000_000
 _USUAL_BYTES = 2 * 10**9
 
-Store = Literal["frames", "compressed", "patches"]
+Store = Literal["frames", "compressed", "patches", "device"]
 """What replay keeps of Atari screens: each frame once, each frame compressed, or only the patches
-that `PatchEncoder.pack` has found in them, which is quickest on a CPU."""
+that `PatchEncoder.pack` has found in them, which is quickest on a CPU. A script that has a
+`DeviceBuffer` uses that for "device", and any other keeps frames."""
 
 
 def storage_for(env_id: str, ram: bool = False, store: Store = "frames") -> ArrayStorage:

@@ -11,10 +11,10 @@ from torch import Tensor
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks, _nest
+from ptan2._util._memory import check_fits
 from ptan2.devices import to_numpy, to_tensors
 from ptan2.errors import InputError
 from ptan2.replay._device_frames import DeviceFrames, Frames, digests_of, rows_of
-from ptan2.replay._memory import check_fits
 
 # Each env's latest records show frames that no record starts from yet.
 _SPARE_FRAMES = 4096

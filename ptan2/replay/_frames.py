@@ -10,11 +10,11 @@ import numpy as np
 from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks
+from ptan2._util._memory import check_fits
 from ptan2.errors import InputError
 from ptan2.records import ExperienceFirstLast
 from ptan2.replay._arrays import ArrayStorage, Column
 from ptan2.replay._frame_ids import FREE, FrameIds
-from ptan2.replay._memory import check_fits
 
 # The size of a packed or compressed frame is judged from this many records. The first few mislead.
 _RECORDS_TO_JUDGE = 500

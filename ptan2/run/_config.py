@@ -89,7 +89,7 @@ class TaskConfig(ScriptConfig):
     """The settings of a `Run` whose `Task` scores the net in a way of its own."""
 
     name: str | None = None  # The run's label in plots and in its default folder's name.
-    play: str | None = None  # Play the best policy in this folder, and do not train.
+    play: str | None = None  # Play the policy in this folder, and do not train.
     video: str | None = None  # With --play, record into this .gif or .mp4 file.
 
     pass_mark: float | None = None  # The mean score that counts as solved. By default the env's.
@@ -104,6 +104,7 @@ class TaskConfig(ScriptConfig):
     checkpoint_seconds: NonNegative = 60  # Time between checkpoints.
     stop_early: bool = True  # Stop at the pass mark. Without this a run uses its whole budget.
     init_from: str | None = None  # Start from the weights of the run in this folder.
+    policy: Literal["best", "last"] = "best"  # Which one --play and --init-from take.
     track: Literal["mlflow", "wandb"] | None = None
     """Copy the settings, curves and result to this tracker. Give it again with --resume."""
 
@@ -114,6 +115,8 @@ class TaskConfig(ScriptConfig):
         super().check()
         if self.video and not self.play:
             raise InputError("--video goes with --play DIR.")
+        if self.policy == "last" and not (self.play or self.init_from):
+            raise InputError("--policy goes with --play DIR or --init-from DIR.")
         if self.play and self.resume:
             raise InputError("Give either --play or --resume, not both.")
         if self.play and self.dry_run:
@@ -127,7 +130,7 @@ class GymConfig(TaskConfig):
     n_envs: Count = 1  # Envs that are played side by side.
     clip_reward: bool = False  # Learn from rewards clipped to ±1. Reported scores stay real.
     eval_max_steps: Count | None = None
-    """Cut an evaluation episode here. By default at the env's time limit, or else at 2,000."""
+    """Cut an evaluation episode here. By default at the env's time limit, or else at 27,000."""
     env_kwargs: Annotated[dict[str, Any], _AS_JSON] = field(default_factory=dict)
     """The env's own arguments, as in '{"size": 8}'."""
     wrapper: tuple[str, ...] = ()
@@ -213,6 +216,11 @@ def names_in(kind: type[ScriptConfig], attribute: str) -> set[str]:
 def atari_settings(config: ScriptConfig) -> AtariOptions:
     """The config's, or the defaults if it has none."""
     return config if isinstance(config, AtariOptions) else AtariOptions()
+
+
+def chosen_policy(config: ScriptConfig) -> Literal["best", "last"]:
+    """By --policy. A script may have a setting of its own under that name."""
+    return "last" if getattr(config, "policy", None) == "last" else "best"
 
 
 def protocol_of(config: ScriptConfig) -> str:

@@ -19,14 +19,14 @@ def suits_the_cpu(config: GymConfig, observation_space: Space) -> bool:
     sizes = (hidden, hidden) if isinstance(hidden, int) else hidden
     if inputs is None or not isinstance(sizes, tuple | list):
         return False
-    # An on-policy method runs its net on a whole rollout.
-    rows = max(_setting(config, "batch_size"), config.n_envs * _setting(config, "rollout"))
+    # A method with no minibatches learns from a whole rollout at once.
+    rows = _setting(config, "batch_size") or config.n_envs * (_setting(config, "rollout") or 1)
     return bool(rows * sum(a * b for a, b in pairwise([inputs, *sizes])) <= _SMALL_PASS)
 
 
-def _setting(config: GymConfig, name: str) -> int:
+def _setting(config: GymConfig, name: str) -> int | None:
     value = getattr(config, name, None)
-    return value if isinstance(value, int) else 1
+    return value if isinstance(value, int) else None
 
 
 def _vector_size(space: Space) -> int | None:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import inspect
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -19,9 +20,20 @@ from ptan2._data._random import separate_globals
 from ptan2._util import _checks
 from ptan2._util._gym_types import Env
 from ptan2.devices import pick_device
-from ptan2.envs._wrapped import own_action_space, warn_of_statistics
+from ptan2.envs._copies import InOwnProcess, copies_interfere, known_to_be_independent
+from ptan2.envs._wrapped import (
+    own_action_space,
+    registered_threshold,
+    running_statistics,
+    time_limit_of,
+    warn_of_statistics,
+)
 from ptan2.errors import InputError
-from ptan2.evaluate import Policy, limits_for, measure, watch
+from ptan2.evaluate import Policy, watch
+from ptan2.evaluate._episodes import LONGEST_GAME
+from ptan2.evaluate._scorer import Scorer
+from ptan2.evaluate._spaces import laid_out_as
+from ptan2.run import _provenance
 from ptan2.run._config import GymConfig, atari_settings, flag_of
 from ptan2.run._device import suits_the_cpu
 from ptan2.run._envs import (
@@ -33,14 +45,13 @@ from ptan2.run._envs import (
     env_changes,
     for_one_env,
 )
-from ptan2.run._origin import conventions_of
+from ptan2.run._fine_tuning import spaces_for
+from ptan2.run._origin import continued_folder, conventions_of
 from ptan2.run._task import Task
 
 Config = TypeVar("Config", bound=GymConfig, default=GymConfig)
 
 Packer = Callable[[np.ndarray], list[bytes]]
-
-_TIME_LIMIT = "_max_episode_steps"
 
 
 class EnvTask(Task[Config]):
@@ -80,8 +91,6 @@ class EnvTask(Task[Config]):
 
         self._info_log = envs.InfoLog(config.info_keys)
         self._evaluation_infos: dict[str, float] = {}
-        self._evaluation_envs: ManyEnvs | None = None
-        self._open_envs = contextlib.ExitStack()
         self._gave_out_envs = False
         # Making an env may draw from the global generators, which were just seeded for training.
         with separate_globals(0), contextlib.closing(self._make_one()) as env:
@@ -102,27 +111,33 @@ class EnvTask(Task[Config]):
 
     def _look_at(self, env: Env) -> None:
         """Note its spaces, its time limit and its pass mark."""
+        if (fault := running_statistics(env)) and not continued_folder(self.config):
+            raise InputError(fault)
         warn_of_statistics(env)
+        _require_gymnasiums_reset(env)
         if self.config.masks:
             env.reset(seed=0)  # An env with no mask is refused before there is a folder.
-        from_function = "make_env" in self._arguments
-        if from_function:
+        if "make_env" in self._arguments:
             _refuse_one_shared_env(env, self._make_one)
         self._own_actions = env.action_space if self._maker.make_own else own_action_space(env)
         self.observation_space = env.observation_space
         self.action_space = self._maker.numbered(env).action_space
+        self.observation_space, self.action_space = spaces_for(
+            self.config, self.observation_space, self.action_space
+        )
         if self._conventions.inputs == "dtype":
             self.observation_space = nets.with_old_inputs(self.observation_space)
             self.action_space = nets.with_old_inputs(self.action_space)  # A critic is fed these.
-        spec = None if self._atari else env.spec
-        self._time_limit = None if spec is None else spec.max_episode_steps
-        # A TimeLimit around an env that has no id has no spec to show its limit in.
-        if spec is None and from_function and env.has_wrapper_attr(_TIME_LIMIT):
-            self._time_limit = env.get_wrapper_attr(_TIME_LIMIT)
-        if self.pass_mark is None and spec is not None:
-            self.pass_mark = spec.reward_threshold
-        self._most_envs, self._max_steps, self._patience = limits_for(
-            self._atari, self._time_limit, atari_settings(self.config).protocol
+        self._time_limit = None if self._atari else time_limit_of(env)
+        if self.pass_mark is None and not self._atari:
+            self.pass_mark = registered_threshold(env)
+        named = [self.config.env, *self.config.wrapper]
+        self.sources = _provenance.of_env(env, named, self._arguments.get("make_env"))
+        self._independent = known_to_be_independent(env)
+        self._scorer = Scorer(
+            functools.partial(self._maker, num_threads=_spare_threads()),
+            env,
+            atari_settings(self.config).protocol if self._atari else None,
         )
 
     # Envs.
@@ -139,7 +154,20 @@ class EnvTask(Task[Config]):
         With `native=False`, an Atari game is a list of single envs and not ALE's vector env. Other
         keywords go to `envs.make_many`. It can be given to workers, which then make their own.
         """
-        return dataclasses.replace(self._maker, options=self._give_out_options())
+        return dataclasses.replace(self._maker, options=self._give_out_options(), apart=self._apart)
+
+    @functools.cached_property
+    def _apart(self) -> bool:
+        """Whether the training envs need a process each, to be safe from all other copies."""
+        if self._independent or self.config.play or not copies_interfere(self._make_one):
+            return False
+        if copies_interfere(functools.partial(InOwnProcess, self._make_one)):
+            raise InputError(
+                f"Copies of {self.config.env} disturb each other, even in separate processes. "
+                "Give each its own simulator, file or port."
+            )
+        self.remarks.append("Copies of this env share a state, so each trains in its own process.")
+        return True
 
     @property
     def env_options(self) -> dict[str, Any]:
@@ -169,10 +197,11 @@ class EnvTask(Task[Config]):
         return self._arguments | self._training_options() | {"observe": self._packer()}
 
     def _training_options(self) -> dict[str, Any]:
+        cores_are_free = self.device.type != "cpu" and self.config.threads == 1
         return {
             "clip_reward": self.config.clip_reward,
             "episodic_life": atari_settings(self.config).episodic_life,
-            "num_threads": self.config.threads,
+            "num_threads": _spare_threads() if cores_are_free else self.config.threads,
             "info_log": self._info_log,
         }
 
@@ -233,27 +262,21 @@ class EnvTask(Task[Config]):
             net,
             self._arguments if self._by_id else None,
             self.device,
-            action_space=None if as_they_are and not knows_its_start else self._own_actions,
+            continuous=False,
+            action_space=None
+            if as_they_are and not knows_its_start
+            else laid_out_as(self.action_space, self._own_actions),
             observation_space=self.observation_space,
+            max_steps=self.config.eval_max_steps,
         )
 
     def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
         config = self.config
-        if self._evaluation_envs is None:
-            # Evaluation takes every core, unless whoever started the run has rationed them.
-            rationed = os.environ.get("OMP_NUM_THREADS", "")
-            threads = int(rationed) if rationed.isdecimal() else 0
-            many = self._maker(min(self._most_envs, config.eval_episodes), num_threads=threads)
-            self._evaluation_envs = self._open_envs.enter_context(closing_all(many))
-        played = measure(
-            self._evaluation_envs,
-            self.policy(net).agent,
-            config.eval_episodes,
-            seed,
-            config.eval_max_steps or self._max_steps,
-            self._patience,
-            config.info_keys,
-        )
+        policy = self.policy(net)
+        played = self._scorer.measure(policy, config.eval_episodes, seed, config.info_keys)
+        self.cut_episodes = played.cut_episodes
+        has_limit = self._atari or config.eval_max_steps
+        self.endless_steps = 0 if has_limit else played.cut_episodes * LONGEST_GAME
         infos = {"is_success": played.success_rate, **played.info_means}
         self._evaluation_infos = {name: mean for name, mean in infos.items() if mean is not None}
         return played.scores
@@ -265,7 +288,6 @@ class EnvTask(Task[Config]):
             config.video,
             seed=config.seed,
             make_env=self._maker.make_own or self.make_env,
-            max_steps=config.eval_max_steps,
         )
         print(playback)
         return {"scores": playback.scores}
@@ -284,8 +306,25 @@ class EnvTask(Task[Config]):
         return infos
 
     def close(self) -> None:
-        self._evaluation_envs = None
-        self._open_envs.close()
+        self._scorer.close()
+
+
+def _spare_threads() -> int:
+    """For emulators: 0 takes every core, unless whoever started the run has rationed them."""
+    rationed = os.environ.get("OMP_NUM_THREADS", "")
+    return int(rationed) if rationed.isdecimal() else 0
+
+
+def _require_gymnasiums_reset(env: Env) -> None:
+    core = getattr(env, "unwrapped", env)
+    keywords = {"seed": 0} if core is env else {"seed": 0, "options": None}  # As wrappers call it.
+    try:
+        inspect.signature(core.reset).bind(**keywords)
+    except TypeError:
+        raise InputError(
+            f"The env {type(core).__name__} must have Gymnasium's "
+            "reset(self, *, seed=None, options=None)."
+        ) from None
 
 
 def _refuse_one_shared_env(env: Env, make: MakeEnv) -> None:

@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from ptan2 import envs
 from ptan2._util._gym_types import Env, VecEnv
+from ptan2.envs._copies import InOwnProcess
 from ptan2.envs._wrapped import numbered_from
 from ptan2.run._config import GymConfig, atari_settings
 
@@ -57,12 +58,14 @@ class EnvMaker:
         options: The keywords of `envs.make_many`.
         make_own: A script's own way to make an env, in place of those.
         renumber: Whether to number the actions of that env from 0, as `envs.make` does.
+        apart: Whether each env needs a process of its own.
     """
 
     count: int
     options: Mapping[str, Any]
     make_own: MakeEnv | None = None
     renumber: bool = True
+    apart: bool = False
 
     def __call__(
         self, count: int | None = None, *, native: bool = True, **options: Any
@@ -75,8 +78,9 @@ class EnvMaker:
             options: Keywords of `envs.make_many`, in place of those that the flags give.
         """
         count, options = self.count if count is None else count, {**self.options, **options}
-        if self.make_own is not None:
-            many = [self.numbered(self.make_own()) for _ in range(count)]
+        if self.apart or self.make_own is not None:
+            make = functools.partial(self._make_one, options | {"info_log": None})
+            many = [InOwnProcess(make) if self.apart else make() for _ in range(count)]
             log = options.get("info_log")
             if log is not None and isinstance(many[0], gym.Env):
                 return list(map(log.watch, many))
@@ -84,6 +88,11 @@ class EnvMaker:
         if native:
             return envs.make_many(count=count, **options)
         return [envs.make(**for_one_env(options)) for _ in range(count)]
+
+    def _make_one(self, options: Mapping[str, Any]) -> Env:
+        if self.make_own is None:
+            return envs.make(**for_one_env(options))
+        return self.numbered(self.make_own())
 
     def numbered(self, env: Env) -> Env:
         return numbered_from(env, 0) if self.make_own is not None and self.renumber else env

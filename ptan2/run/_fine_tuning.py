@@ -1,21 +1,31 @@
 """--init-from: starting a run from the weights that another has learned."""
 
+import contextlib
 import warnings
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
 from ptan2 import checkpoint, envs, nets, units
+from ptan2._data._random import separate_globals
 from ptan2._runs._folder import CHECKPOINT, read_config
+from ptan2._util._gym_types import Space
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
 from ptan2.evaluate import POLICY_FILE
-from ptan2.run._origin import UNKNOWN_END
+from ptan2.evaluate._policy import Which, read_policy_of
+from ptan2.evaluate._policy_file import SavedPolicy, spaces_in
+from ptan2.evaluate._spaces import laid_out_as
+from ptan2.run._config import TaskConfig
+from ptan2.run._origin import UNKNOWN_END, continued_folder
 
 
-def load_start(folder: Path, net: nn.Module, parts: dict[str, Any], keep_background: bool) -> None:
-    """Give `net` the folder's best policy, and other nets, such as critics, its latest ones.
+def load_start(
+    folder: Path, which: Which, net: nn.Module, parts: dict[str, Any], keep_background: bool
+) -> None:
+    """Give `net` the folder's policy, and other nets, such as critics, its latest ones.
 
     The running statistics that they learned under come along, and target nets then copy theirs.
     Optimizers, buffers, schedules and single numbers, such as a temperature, start afresh. Where
@@ -39,11 +49,51 @@ def load_start(folder: Path, net: nn.Module, parts: dict[str, Any], keep_backgro
             warnings.warn(
                 f"The run in {folder} has no {name}, so that starts afresh.", stacklevel=1
             )
-    policy = _read(folder, POLICY_FILE, "weights")
+    _, policy = read_policy_of(folder, which)
     for part in (net, *learners):  # Last, as it may share their layers.
-        _load(folder, "net", part, dict(policy), keep_background)
+        _load(folder, "net", part, dict(policy["weights"]), keep_background)
+    _refuse_other_layers(folder, policy, net)
     for follower in followers:
         follower.sync()
+
+
+def spaces_for(config: TaskConfig, observations: Space, actions: Space) -> tuple[Space, Space]:
+    """The env's spaces, as the net that this run loads was built for them."""
+    seen = done = None
+    for folder in filter(None, (config.init_from, continued_folder(config))):
+        with contextlib.suppress(InputError):  # Loading will say what is wrong, if it needs it.
+            seen, done = spaces_in(*read_policy_of(Path(folder), "best"))
+    reordered = laid_out_as(done, actions)
+    if reordered != actions and not continued_folder(config):
+        raise InputError(
+            f"The policy in {config.init_from} acts in {done}, so its actions would mean something "
+            f"else in {actions}."
+        )
+    return laid_out_as(seen, observations), reordered if reordered == actions else actions
+
+
+def _refuse_other_layers(folder: Path, policy: SavedPolicy, net: nn.Module) -> None:
+    """Weights of the right shapes may still have been learned between other layers."""
+    if policy["blueprint"] is None:
+        return
+    try:
+        with separate_globals(0):
+            old_net = nets.from_blueprint(policy["blueprint"], policy["weights"])
+    except InputError:  # It has a layer of another script's own.
+        return
+    for old, new in zip_longest(_plain_layers(old_net), _plain_layers(net), fillvalue="no layer"):
+        if old != new:
+            raise InputError(
+                f"The net in {folder} has {old} where this run's has {new}, so its weights would "
+                "mean something else. Give the flags that shaped it, such as --tanh or --no-tanh."
+            )
+
+
+def _plain_layers(net: nn.Module) -> list[str]:
+    """Its activations and poolings, which have no weights to tell them by."""
+    kinds = (nn.modules.activation.__name__, nn.modules.pooling.__name__)
+    layers = (layer for _, layer in net.named_modules(remove_duplicate=False))
+    return [type(layer).__name__ for layer in layers if type(layer).__module__ in kinds]
 
 
 def start_background(folder: Path, env: str, resume: str | None) -> Tensor | None:

@@ -17,6 +17,7 @@ from ptan2.run._values import Words, converted, from_words
 
 _FILE_BYTES = 2**20
 _REPEATABLE = ("wrapper", "info_keys")
+_PATHS = ("out", "resume", "play", "video", "init_from", "dataset", "config")
 
 
 def read_flags(args: Sequence[str]) -> dict[str, Words]:
@@ -48,7 +49,8 @@ def read_settings(path: PathLike) -> dict[str, Any]:
     try:
         table = tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        hint = " Put a path in single quotes." if re.search(r"hex value|'\\'", str(error)) else ""
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
     settings: dict[str, Any] = {}
     for key, value in table.items():
         if (name := key.replace("-", "_")) in settings:
@@ -93,6 +95,11 @@ def checked(
         else:
             value = _wrapper_names(value) if name == "wrapper" else value
             setting = converted(label, value, hints[name])
+        if name in _PATHS and isinstance(setting, str) and re.search(r"[\b\t\n\f\r]", setting):
+            raise InputError(
+                f"{label} is {setting!r}, in which a backslash has become a control character. In "
+                "TOML, put a path in single quotes, or write it with /."
+            )
         found[name] = not setting if negated else setting
     return found
 

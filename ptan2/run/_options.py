@@ -73,7 +73,8 @@ class ReplayOptions:
 
     replay_size: Count = 100_000  # Records in the replay buffer.
     store: Store = "frames"
-    """What replay keeps of Atari screens. patches, for --pixels patches, is quickest on a CPU."""
+    """What replay keeps of Atari screens. patches, for --pixels patches, is quickest on a CPU.
+    With device, the DQN agents of ptan2 train keep frames on the GPU."""
     warmup: Whole = 1000  # Learning starts after this many random steps.
     warmup_hold: Count = 1  # Each of those random actions lasts this many steps, on average.
     steps_per_update: Positive = 1.0  # The training frequency: env steps per gradient step.

@@ -15,7 +15,7 @@ from ptan2._data import _migrations
 from ptan2._runs._folder import RESULT, read_config, reading_result
 from ptan2.errors import InputError
 from ptan2.evaluate import refuse_code_in
-from ptan2.run._config import ScriptConfig, flag_of, names_in
+from ptan2.run._config import ScriptConfig, chosen_policy, flag_of, names_in
 from ptan2.run._given import checked, settings_in
 from ptan2.run._presets import preset_settings
 from ptan2.run._values import converted
@@ -26,6 +26,8 @@ _NO_STEP_LIMIT = 10**9
 _SHAPE_OF_A_NET = (
     *("hidden", "layer_norm", "tanh", "stream_layers", "noisy_encoder", "atoms", "quantiles"),
     *("memory", "normalize_states", "normalize_rewards"),
+    *("ram", "frame_size", "pixels", "still", "store", "block_channels"),
+    *("channels", "spectral_norm", "pooled_size", "shared"),
 )
 
 
@@ -53,7 +55,10 @@ def resolve(
     if default_env is not None:
         given.setdefault("env", default_env)
     if start:
-        given = _shape_of_net(kind, script, Path(start)) | given
+        shape = _shape_of_net(kind, script, Path(start))
+        given = shape | given
+        if shape.get("pixels") == "patches" and given.get("still") != shape.get("still"):
+            raise InputError(f"The net in {start} has learned with --still {shape['still']}.")
     lifted: dict[str, Any] = {"steps": _NO_STEP_LIMIT} if given.get("minutes") else {}
     return kind(**preset_settings(kind, given) | lifted | given)
 
@@ -97,13 +102,15 @@ def _continued(kind: type[Config], script: str, folder: Path, given: dict[str, A
         budget["steps"] = _NO_STEP_LIMIT
     if given.get("steps"):
         budget["minutes"] = None
+    if (playing := given.get("play")) and chosen_policy(saved) == "last":
+        given = {"policy": "best"} | given  # The saved one was about its --init-from.
     config = dataclasses.replace(saved, **budget | given)
     if config.out and Path(config.out).resolve() != folder.resolve():
         raise InputError(f"The run stays in {folder}. To branch off, copy that folder.")
     if getattr(saved, "dataset", "") is None and given.get("dataset"):
         raise InputError(f"--dataset is None in {folder}, and cannot change. Start a new run.")
     for name, value in fixed_settings(config).items():
-        if value != getattr(saved, name) and not (name == "seed" and given.get("play")):
+        if value != getattr(saved, name) and not (name in ("seed", "policy") and playing):
             raise InputError(
                 f"{flag_of(name)} is {getattr(saved, name)!r} in {folder}, "
                 f"and cannot change to {value!r}. Start a new run."

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+
 from ptan2._util._checks import did_you_mean
 from ptan2.envs import atari_options
 from ptan2.errors import InputError
@@ -24,7 +26,7 @@ def preset_settings(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
     defaults = _defaults(kind)
     named = _named_preset(kind, given.get("preset"))
     chosen = {**defaults, **named, **given}
-    found = _env_preset(kind, chosen["env"], chosen.get("ram", False)) | named
+    found = _env_preset(kind, chosen) | named
     if {**defaults, **found, **given}.get("protocol") == "standard":
         found |= STANDARD_PROTOCOL
     return found
@@ -34,7 +36,7 @@ def describe_presets(kind: type, settings: Mapping[str, Any]) -> str | None:
     """A line for each preset, with the defaults that it replaced and that nothing set again."""
     defaults, env, chosen = _defaults(kind), settings["env"], settings["preset"]
     named = _named_preset(kind, chosen)
-    by_env = _env_preset(kind, env, settings.get("ram", False))
+    by_env = _env_preset(kind, settings)
     presets = {
         f"The preset for {env}": {name: by_env[name] for name in by_env if name not in named},
         f"The preset {chosen}": named,
@@ -70,10 +72,14 @@ def _named_preset(kind: type, name: str | None) -> dict[str, Any]:
     return dict(known[name])
 
 
-def _env_preset(kind: type, env: str, ram: bool) -> dict[str, Any]:
+def _env_preset(kind: type, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """On the script's default env, what the script shows is what runs."""
     defaults = _defaults(kind)
-    keys, default_keys = _keys(env, ram), _keys(defaults["env"], defaults.get("ram", False))
+    changed = any(
+        chosen.get(name) and chosen[name] != defaults.get(name)
+        for name in ("env_kwargs", "wrapper")
+    )
+    keys, default_keys = _keys(chosen, changed), _keys(defaults, False)
     open_facts = _ENV_FACTS & {
         field.name
         for field in dataclasses.fields(kind)
@@ -93,10 +99,15 @@ def _env_preset(kind: type, env: str, ram: bool) -> dict[str, Any]:
     return {name: value for name, value in found.items() if name in defaults}
 
 
-def _keys(env: str, ram: bool) -> list[str]:
-    if atari := atari_options(env):
-        return ["atari", atari["game"], *(["ram"] if ram else [])]
-    return ["not atari", env]
+def _keys(settings: Mapping[str, Any], changed: bool) -> list[str]:
+    """An env that has been changed is another, so it gets only the preset of its whole kind."""
+    if atari := atari_options(settings["env"]):
+        usual = atari.keys() <= {"game", "repeat_action_probability", "obs_type"}
+        game = [atari["game"]] if usual and not changed else []
+        device = str(settings.get("device"))
+        on_cuda = device.startswith("cuda") or (device == "auto" and torch.cuda.is_available())
+        return ["atari", *game, *(["ram"] if settings.get("ram") else ["cuda"] * on_cuda)]
+    return ["not atari"] if changed else ["not atari", settings["env"]]
 
 
 def _defaults(kind: type) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import shutil
 import time
 import warnings
@@ -20,15 +19,18 @@ from ptan2 import ignite, nets, offline, units
 from ptan2._data._protocols import ReportsEpisodes
 from ptan2._data._random import seed_globals
 from ptan2._runs._folder import CHECKPOINT
+from ptan2._runs._sources import digest_of_file
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
 from ptan2.records import Batch, Rollout
+from ptan2.run import _provenance
 from ptan2.run._command import command_line
-from ptan2.run._config import GymConfig, seed_for
+from ptan2.run._config import GymConfig, chosen_policy, seed_for
 from ptan2.run._envs import MakeEnv, name_for
 from ptan2.run._fine_tuning import load_start
 from ptan2.run._gym_task import GymTask
+from ptan2.run._leaving import Loop
 from ptan2.run._origin import check_env_function, continued_folder
 from ptan2.run._precedence import resolve
 from ptan2.run._script import Script, parse
@@ -85,7 +87,7 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         self._logged_values: dict[str, object] = {}
         self._final_result: dict[str, Any] | None = None
         self._in_block = False
-        self._open_loop: Generator[Any, None, None] | None = None
+        self._open_loop: Loop[Any] | None = None
         self._from_function = make_env is not None
         if (folder := continued_folder(config)) and (folder / "config.json").is_file():
             check_env_function(folder, self._from_function)
@@ -194,10 +196,10 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
                     )
                     raise
 
-        loop = iterate()
-        if self._in_block:
-            self._open_loop = loop
-        return loop
+        if not self._in_block:
+            return iterate()
+        self._open_loop = Loop(iterate())
+        return self._open_loop
 
     @contextlib.contextmanager
     def attach(
@@ -222,7 +224,8 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             stack.callback(self._close, source)
             if self.config.play:
                 self.path = self._task.path = Path(self.config.play)
-                self._final_result = self.show(load_policy(self.path, self.device, net).net)
+                policy = load_policy(self.path, self.device, net, chosen_policy(self.config))
+                self._final_result = self.show(policy.net)
                 ignite.Stopper().attach(engine)  # It registers the events that a script may use.
                 yield iter(())
             else:
@@ -262,13 +265,18 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             self._leave_loop(error)
 
     def _leave_loop(self, error: BaseException | None) -> None:
-        if error is None and self._open_loop and _is_under_way(self._open_loop):
-            # A break looks the same as an error that the script caught halfway through an update.
+        loop = self._open_loop
+        if loop is None or not loop.under_way:
+            return
+        if error is None and not loop.left_by_error:
+            # The script may have caught an error halfway through an update, and then left.
             if (earlier := self.path / CHECKPOINT).exists():
                 shutil.copyfile(earlier, earlier.with_stem("checkpoint-before-break"))
             self.finish()
-        elif error is not None and (loop := self._take_open_loop()):
-            loop.throw(error)
+        else:
+            self._open_loop = None
+            with contextlib.suppress(_CaughtByScript):
+                loop.items.throw(error or _CaughtByScript())
 
     def seed_for(self, purpose: str) -> int:
         """A seed that follows from --seed, and is unrelated to those for other purposes."""
@@ -298,7 +306,7 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             engine.add_event_handler(Events.GET_BATCH_COMPLETED, _standardize, standardizer)
         if config.init_from and not (config.resume and Path(config.resume, CHECKPOINT).exists()):
             keep_background = isinstance(task, GymTask) and task.made_patch_encoder
-            load_start(Path(config.init_from), net, parts, keep_background)
+            load_start(Path(config.init_from), chosen_policy(config), net, parts, keep_background)
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(contextlib.closing(self._open_folder(config.name)))
             self.path = task.path = folder.path
@@ -309,10 +317,15 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
                 task, self.score, folder, source, net, self._started, self._from_python
             )
             training.attach(engine, batches, parts)
-            self._write_config(folder, self._from_function)
+            self._write_config(folder, self._from_function, env=task.sources)
+            files = _provenance.of_data(config)
             with training.tracking(), training.running(engine, batches) as data:
                 yield data
             self._final_result = training.result
+            # A file that has changed meanwhile is one that the run writes, and does not read.
+            read = {name: one for name, one in files.items() if digest_of_file(Path(name)) == one}
+            if read:
+                self._write_config(folder, self._from_function, data=read)
 
     def _announce(self) -> None:
         """Not yet: training names the preset after the folder, once nothing has been refused."""
@@ -329,12 +342,16 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
 
     def _take_open_loop(self) -> Generator[Any, None, None] | None:
         loop, self._open_loop = self._open_loop, None
-        return loop if loop and _is_under_way(loop) else None
+        return loop.items if loop and loop.under_way else None
 
     def _close(self, source: ReportsEpisodes) -> None:
         for thing in (self._task, *getattr(source, "pool", ()), source):
             if hasattr(thing, "close"):
                 thing.close()
+
+
+class _CaughtByScript(Exception):
+    """Stands for an error that ended the loop, and that the script has dealt with."""
 
 
 def _standardize(engine: Engine, standardizer: units.Standardizer) -> None:
@@ -353,7 +370,3 @@ def _for_open_supports(*parts: object) -> units.Standardizer | None:
 def _given(**options: object) -> dict[str, Any]:
     """Those that are not None, since a subclass's `__init__` need not take the others."""
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _is_under_way(loop: Generator[Any, None, None]) -> bool:
-    return inspect.getgeneratorstate(loop) == inspect.GEN_SUSPENDED

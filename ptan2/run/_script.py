@@ -3,21 +3,26 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Generic, Self
 
 import torch
 
 from ptan2._runs import _folder
+from ptan2._runs._sources import Sources, sources_in, with_more
 from ptan2.devices import pick_device
 from ptan2.envs._modules import import_if_here
+from ptan2.run import _provenance
 from ptan2.run._command import command_line
 from ptan2.run._given import read_flags
 from ptan2.run._help import print_help
 from ptan2.run._origin import continued_folder, conventions_of
 from ptan2.run._precedence import Config, resolve, step_limit
 from ptan2.run._presets import describe_presets
+
+BUILT_IN = "ptan2 train"
+"""The script of a run that is none of the user's."""
 
 
 class Script(Generic[Config]):
@@ -29,6 +34,7 @@ class Script(Generic[Config]):
         self.device = pick_device(config.device)
         self._script = script
         self._conventions = conventions_of(config)
+        self._code = {} if script == BUILT_IN else _provenance.of_script(config)
         if config.out and not continued_folder(config):
             _folder.refuse_if_used(Path(config.out))
         torch.set_num_threads(config.threads)
@@ -78,12 +84,24 @@ class Script(Generic[Config]):
     def _open_folder(self, label: str | None) -> _folder.Folder:
         return _folder.Folder(self.choose_folder(label), not self.config.resume)
 
-    def _write_config(self, folder: _folder.Folder, env_from_function: bool = False) -> None:
+    def _write_config(
+        self, folder: _folder.Folder, env_from_function: bool = False, **digests: Mapping[str, str]
+    ) -> None:
+        """`digests` are added to the folder's sources. One that began without any gets none."""
+        sources: Sources | None = {}
+        if (folder.path / "config.json").exists() and not _folder.is_unsaved(folder.path):
+            sources = sources_in(_folder.read_config(folder.path))
+        if sources is not None:
+            sources = with_more(sources, folder.path, script=self._code, **digests)
         # The settings of a --config file are all here.
         settings = dataclasses.asdict(self.config) | {"resume": None, "out": None, "config": None}
         conventions = dataclasses.asdict(self._conventions)
         folder.write_config(
-            self._script, settings, env_from_function=env_from_function, **conventions
+            self._script,
+            settings,
+            env_from_function=env_from_function,
+            sources=sources,
+            **conventions,
         )
 
 

@@ -27,11 +27,16 @@ class Task(Generic[Config]):
         stops_early: Whether passing that by the margin ends the run.
         eval_from: Evaluations wait until training episodes average this, unless it is None.
         figures: Further results by name, which the final `score` may add for result.json.
+        cut_episodes: How many episodes the latest `score` stopped before their end, if it counts.
+        endless_steps: The steps that it spent on those, if no flag had set their limit.
+        sources: Digests of the code of its env, which config.json keeps.
         remarks: Lines that the run prints as its training begins.
         path: The run's folder, once the loop has begun.
     """
 
     path: Path
+    cut_episodes: int | None = None
+    endless_steps = 0
 
     def __init__(self, config: Config, device: torch.device) -> None:
         self.config, self.device = config, device
@@ -39,6 +44,7 @@ class Task(Generic[Config]):
         self.eval_from = config.eval_from
         self.figures: dict[str, float] = {}
         self.remarks: list[str] = []
+        self.sources: dict[str, str] = {}
 
     def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
         """The scores of `config.eval_episodes` episodes. Only `final` ones go in result.json.
@@ -48,7 +54,7 @@ class Task(Generic[Config]):
         raise InputError(NO_ENV)
 
     def show(self, net: Any) -> dict[str, Any]:
-        """What --play does with the best net. The run's `finish` returns what this does."""
+        """What --play does with the saved net. The run's `finish` returns what this does."""
         raise InputError(NO_ENV)
 
     def policy(self, net: nn.Module) -> Policy:

@@ -98,7 +98,9 @@ class _MLflow:
     def __init__(self, mlflow: Any, folder: Path, id: str | None, settings: dict[str, Any]) -> None:
         store = None if mlflow.is_tracking_uri_set() else Path("mlruns").resolve().as_uri()
         self._entities, self._client = mlflow.entities, mlflow.MlflowClient(store)
+        self._names: set[str] = set()
         if id is not None:
+            self._names.update(self._client.get_run(id).data.metrics)
             self._client.update_run(id, status="RUNNING")
             self.id: str = id
             return
@@ -110,8 +112,7 @@ class _MLflow:
     def send(self, points: list[_Point]) -> None:
         now = int(1000 * time.time())
         metrics = [
-            # MLflow refuses a whole batch for one name with another sign in it.
-            self._entities.Metric(re.sub(r"[^\w/ -]", "_", name), value, now, step)
+            self._entities.Metric(self._accepted(name), value, now, step)
             for values, step in points
             for name, value in values.items()
         ]
@@ -119,6 +120,19 @@ class _MLflow:
 
     def close(self, finished: bool) -> None:
         self._client.set_terminated(self.id, "FINISHED" if finished else "FAILED")
+
+    def _accepted(self, name: str) -> str:
+        """MLflow refuses a whole batch for one name with an odd sign in it.
+
+        Its file store makes a path of each name, so none may be a folder of another.
+        """
+        name = re.sub(r"[^\w/ -]", "_", name)
+        if name not in self._names and any(
+            name.startswith(f"{other}/") or other.startswith(f"{name}/") for other in self._names
+        ):
+            name = name.replace("/", ".") if "/" in name else f"{name}_"
+        self._names.add(name)
+        return name
 
     def _experiment(self, name: str) -> str:
         try:

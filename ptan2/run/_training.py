@@ -21,11 +21,21 @@ from ptan2 import checkpoint, envs, ignite, nets
 from ptan2._data import _migrations
 from ptan2._data._protocols import ReportsEpisodes
 from ptan2._data._random import separate_globals
-from ptan2._runs._folder import CHECKPOINT, EPISODES, EVALUATIONS, RESULT, Folder, versions
+from ptan2._runs._folder import (
+    CHECKPOINT,
+    EPISODES,
+    EVALUATIONS,
+    RESULT,
+    UNSAVED,
+    Folder,
+    is_unsaved,
+    versions,
+)
 from ptan2._util import _checks
 from ptan2._util._files import waiting_for_room
 from ptan2.errors import DivergedError, InputError, TooLargeError, WorkerError
 from ptan2.evaluate import POLICY_FILE, Policy
+from ptan2.evaluate._policy import POLICY_FILES
 from ptan2.replay import BatchStream
 from ptan2.run._command import quote_path
 from ptan2.run._config import TaskConfig, protocol_of, seed_for
@@ -37,6 +47,10 @@ from ptan2.run._trackers import Tracker
 Item = TypeVar("Item")
 STANDARDIZER = "standardizer"
 """The name of the part that `Run.standardize` makes."""
+
+# An evaluation whose episodes never end is slow, so the next one waits until training has taken a
+# tenth as many steps as they did.
+_ENDLESS_STEPS_PER_STEP = 10
 
 Score = Callable[[nn.Module, int, bool], Sequence[float]]
 
@@ -75,7 +89,7 @@ class Training:
         self._stopper.load_state_dict({"seconds": time.monotonic() - started})
         self._board = ignite.TensorBoard(folder.path, source, every_steps=2000, also=self._track)
         self._tracker: Tracker | None = None
-        self._last_evaluation = {"step": -1}
+        self._last_evaluation: dict[str, Any] = {"step": -1}
         self._failed_between_updates = False
 
     def attach(self, engine: Engine, batches: Iterable[object], parts: dict[str, object]) -> None:
@@ -101,8 +115,11 @@ class Training:
             "logs": self._folder,
         }
         path = self._folder.path / CHECKPOINT
-        if not path.exists() and self._has_results():
+        self._is_new = not path.exists()
+        if self._is_new and not is_unsaved(self._folder.path) and self._has_results():
             raise InputError(f"{self._folder.path} has lost its {CHECKPOINT}, so it cannot go on.")
+        if self._is_new:
+            self._forget_saves()
         self._checkpointer = _Checkpointer(path, parts, config.checkpoint_seconds)
         self._checkpointer.save_first = self._save_policy_and_logs
         self._checkpointer.attach(engine)
@@ -143,7 +160,9 @@ class Training:
                 "Any earlier checkpoint is kept."
             ) from error
         except TooLargeError:
-            raise  # The size cannot change on a resume, so there is nothing to save it for.
+            if self._is_new and not self._evaluator.count:  # A resume could not change the size.
+                self._forget_saves()
+            raise
         except BaseException as error:
             # A worker's failure leaves the learner sound, and so does one while `Trials` plays.
             playing = isinstance(error, WorkerError) or getattr(self._source, "failed", 0) is True
@@ -201,6 +220,12 @@ class Training:
         except Exception as error:
             _say(f"Any earlier checkpoint is kept, as saving failed too: {error}")
 
+    def _forget_saves(self) -> None:
+        """Mark the folder as one in which a run may start again."""
+        waiting_for_room((self._folder.path / UNSAVED).touch)
+        for name in (CHECKPOINT, *POLICY_FILES.values()):
+            (self._folder.path / name).unlink(missing_ok=True)
+
     def _say_saved(self) -> None:
         steps, path = self._source.env_steps, self._folder.path
         how = f"resume={str(path)!r}" if self._from_python else f"--resume {quote_path(path)}"
@@ -231,6 +256,7 @@ class Training:
             self._evaluator(engine)  # The last weights may be the best.
             self._board.close()
         best = waiting_for_room(self._save_policy)
+        waiting_for_room(self._save_last_policy)
         last = self._score_last_policy()
         scores, figures = self._score_finally(best)
         last_scores, last_figures = last or (scores, figures)
@@ -241,6 +267,7 @@ class Training:
             "training_seconds": round(training_seconds, 2),
             "eval_mean": mean,
             "eval_episodes": len(scores),
+            "cut_episodes": self._task.cut_episodes,
             "pass_mark": mark,
             "passed": mark is not None and mean >= mark,
             "figures": figures,
@@ -257,6 +284,8 @@ class Training:
             f"After {steps:,} steps and {result['wall_seconds']:.0f} s, the best policy averages "
             f"{mean:.2f} over {len(scores)} fresh episode{'s' * (len(scores) > 1)}{verdict}."
         )
+        if cut := self._task.cut_episodes:
+            print(f"{cut} of them did not end, and had to be cut.")
         for name, value in figures.items():
             print(f"{name}: {value:.2f}")
         if last is not None:
@@ -287,13 +316,23 @@ class Training:
             return self._score(policy.net, seed, purpose == "final")
 
     def _worth_evaluating(self, engine: Engine) -> bool:
+        if self._source.env_steps < self._last_evaluation.get("next_step", 0):
+            return False
         floor = self._task.eval_from
         return floor is None or engine.state.metrics.get("avg_reward", -math.inf) >= floor
 
     def _evaluate(self) -> Sequence[float]:
-        policy = self._task.policy(self._net)
+        """Every candidate for the best policy plays the same games."""
+        limit = getattr(self._config, "eval_max_steps", None)
         with self._between_updates():
-            return self._scores(policy, f"evaluation {self._evaluator.count}")
+            # A resumed run may have another limit, or have been scored on other games.
+            if self._evaluator.count and self._last_evaluation.get("limit", "unknown") != limit:
+                scores = self._scores(self._best_policy(), "evaluation")
+                self._evaluator.best_reward = float(np.mean(scores))
+            scores = self._scores(self._task.policy(self._net), "evaluation")
+        wait = self._task.endless_steps // _ENDLESS_STEPS_PER_STEP
+        self._last_evaluation.update(limit=limit, next_step=self._source.env_steps + wait)
+        return scores
 
     def _save_policy_and_logs(self) -> str:
         """Before a checkpoint, since a disk may have room for only the policy. Says how it went."""
@@ -305,14 +344,24 @@ class Training:
         except OSError as error:
             warnings.warn(f"Could not save {POLICY_FILE}, and will retry: {error}", stacklevel=1)
             return "Nor is the best policy saved."
+        if sound:
+            with contextlib.suppress(OSError):  # The checkpoint is about to fail, and to say why.
+                self._save_last_policy()
         return "The best policy is saved."
 
     def _save_policy(self) -> Policy:
-        """The best so far, which before any evaluation is the latest."""
+        policy = self._best_policy()
+        policy.save(self._folder.path / POLICY_FILE)
+        return policy
+
+    def _save_last_policy(self) -> None:
+        self._task.policy(self._net).save(self._folder.path / POLICY_FILES["last"])
+
+    def _best_policy(self) -> Policy:
+        """Before any evaluation it is the latest."""
         policy = self._task.policy(self._net)
         if self._evaluator.best_weights is not None:
             nets.load_weights(policy.net, self._evaluator.best_weights)
-        policy.save(self._folder.path / POLICY_FILE)
         return policy
 
     def _track(self, point: dict[str, float], step: int) -> None:
@@ -364,6 +413,7 @@ class _Checkpointer(ignite.Checkpointer):
             failure = OSError(f"{self.path} was not written ({error.strerror or error}). {outcome}")
             failure.errno = error.errno
             raise failure from error
+        self.path.with_name(UNSAVED).unlink(missing_ok=True)
 
 
 def _same_weights(first: dict[str, Any], second: dict[str, Any]) -> bool:

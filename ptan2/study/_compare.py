@@ -1,5 +1,7 @@
 """From run folders to rows of statistics, and to what a reader must know before trusting them."""
 
+import itertools
+import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -61,24 +63,26 @@ def compare(folders: Iterable[PathLike] | PathLike, score: Which = "last") -> Co
     tops = [folders] if isinstance(folders, str | os.PathLike) else list(folders)
     runs, notes = _read(tops, score)
     groups = group_runs({folder: run.config for folder, run in runs.items()})
+    if repeats := [folder for group in groups for folder in _drop_repeats(group, runs)]:
+        notes.append(f"These repeat a seed of their group, and are left out: {some(repeats)}.")
 
     by_env: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
         by_env[group.env].append(group)
     rows = []
     for env, rivals in by_env.items():
-        table = [_row([group], runs) for group in rivals]
+        table = [_row(group.label, [group], runs) for group in rivals]
         notes += _notes.unequal_conditions(env, rivals, runs)
         notes += _rank(f"On {env}", table)
         rows += table
     methods: dict[str, list[Group]] = defaultdict(list)
     for group in sorted(groups, key=lambda group: group.env):
-        methods[group.label].append(group)
+        methods[_method_of(group, groups)].append(group)
     for table in _pooled_tables(methods, runs):
         if table[0]["unit"] == "score":
             notes.append(
-                "Over several envs, scores are pooled as they are, so an env with large rewards "
-                "counts for more in the IQM. The probability of improvement has no such bias."
+                "Over several envs, groups are in the order of how often their runs beat the "
+                "others', which no env's units change. The IQM is of the scores as they are."
             )
         notes += _rank(f"Over {table[0]['env']}", table)
         rows += table
@@ -113,7 +117,23 @@ def _read(folders: Sequence[PathLike], score: Which) -> tuple[dict[Path, Finishe
     return runs, notes
 
 
-def _row(groups: list[Group], runs: dict[Path, Finished]) -> Row:
+def _drop_repeats(group: Group, runs: dict[Path, Finished]) -> list[Path]:
+    """A seed counts once, since a copy or a rerun is no further evidence."""
+    first: dict[object, Path] = {}
+    for folder in group.folders:
+        first.setdefault(repr(runs[folder].config["settings"].get("seed", folder)), folder)
+    repeats = sorted({*group.folders} - {*first.values()})
+    group.folders = list(first.values())
+    return repeats
+
+
+def _method_of(group: Group, groups: list[Group]) -> str:
+    """The name under which it is pooled over envs. A script that was edited is another method."""
+    codes = {other.settings["code"] for other in groups if other.label == group.label}
+    return group.label + (f", code={group.settings['code']}" if len(codes) > 1 else "")
+
+
+def _row(label: str, groups: list[Group], runs: dict[Path, Finished]) -> Row:
     """The statistics of one group, or of one method's groups on several envs."""
     members = [runs[folder] for group in groups for folder in group.folders]
     raw = {group.env: [runs[folder].score for folder in group.folders] for group in groups}
@@ -126,7 +146,7 @@ def _row(groups: list[Group], runs: dict[Path, Finished]) -> Row:
     scores = percent if percent and in_percent else raw
     low, high = _statistics.iqm_interval(list(scores.values())) or (None, None)
     row = {
-        "group": groups[0].label,
+        "group": label,
         "env": ", ".join(raw),
         "runs": len(members),
         "iqm": _statistics.iqm(list(scores.values())),
@@ -148,27 +168,29 @@ def _row(groups: list[Group], runs: dict[Path, Finished]) -> Row:
 
 
 def _atari_5_with_interval(raw: dict[str, list[float]]) -> Row:
-    def estimate(scores: list[np.ndarray]) -> Any:
-        return atari_5({env: runs.mean(axis=-1) for env, runs in zip(raw, scores, strict=True)})
+    def estimate(means: list[float]) -> float:
+        return float(atari_5(dict(zip(raw, means, strict=True))))
 
-    scores = [np.array(runs) for runs in raw.values()]
-    low, high = _statistics.interval(scores, estimate) or (None, None)
-    return {"atari_5": float(estimate(scores)), "atari_5_low": low, "atari_5_high": high}
+    low, high = _statistics.interval_of_means(list(raw.values()), estimate) or (None, None)
+    value = estimate([float(np.mean(runs)) for runs in raw.values()])
+    return {"atari_5": value, "atari_5_low": low, "atari_5_high": high}
 
 
 def _pooled_tables(methods: dict[str, list[Group]], runs: dict[Path, Finished]) -> list[list[Row]]:
     """A row for each label that has several envs. Rows share a table if they share their envs."""
     tables = defaultdict(list)
-    for of_label in methods.values():
+    for label, of_label in methods.items():
         if len(of_label) > 1:
-            row = _row(of_label, runs)
+            row = _row(label, of_label, runs)
             tables[row["env"], row["unit"]].append(row)
     return list(tables.values())
 
 
 def _rank(where: str, table: list[Row]) -> list[str]:
     """Sort the rows, add their probabilities of improvement, and judge the first one's lead."""
-    table.sort(key=lambda row: -row["iqm"])
+    in_mixed_units = len(table[0]["scores"]) > 1 and table[0]["unit"] == "score"
+    merit = {row["group"]: _wins(row, table) if in_mixed_units else row["iqm"] for row in table}
+    table.sort(key=lambda row: -merit[row["group"]])
     rivals = table if len(table) <= _ALL_PAIRS_UP_TO else table[:1]
     for row in table:
         row["probability_of_improvement"] = {
@@ -177,27 +199,36 @@ def _rank(where: str, table: list[Row]) -> list[str]:
             if rival is not row
         }
     best, verdicts = table[0], defaultdict(list)
+    # Any of the pairs might have been the one with the best group in it (Bonferroni).
+    level = _statistics.SIGNIFICANCE / max(math.comb(len(table), 2), 1)
+    test = "Mann-Whitney test, p < 0.05" + " after correcting for all pairs" * (len(table) > 2)
+    needed = next(seeds for seeds in itertools.count(1) if 2 / math.comb(2 * seeds, seeds) <= level)
     for row in table[1:]:
         pair = _scores(best), _scores(row)
-        if _statistics.smallest_p_value(*pair) > _statistics.SIGNIFICANCE:
+        if _statistics.smallest_p_value(*pair) > level:
             verdict = (
-                "the seeds are too few to tell {best} from {others}, whatever the scores. Four "
-                "each would make it possible, and ten are better."
+                "the seeds are too few to tell {best} from {others}, whatever the scores. "
+                "It would take {needed} each, and more are better."
             )
-        elif _statistics.p_value(*pair) > _statistics.SIGNIFICANCE:
+        elif _statistics.p_value(*pair) > level:
             verdict = "the seeds are too few to tell {best} from {others}: the lead may be chance."
         elif _statistics.probability_of_improvement(*pair) < 0.5:
-            verdict = (
-                "{best} has the highest IQM, but its runs mostly lose to those of {others} "
-                "(Mann-Whitney test, p < 0.05 for each)."
-            )
+            verdict = "{best} comes first, but its runs mostly lose to those of {others} ({test})."
         else:
-            verdict = "{best} is better than {others} (Mann-Whitney test, p < 0.05 for each)."
+            verdict = "{best} is better than {others} ({test})."
         verdicts[verdict].append(f'"{row["group"]}"')
     return [
-        f"{where}, " + verdict.format(best=f'"{best["group"]}"', others=some(others))
+        f"{where}, "
+        + verdict.format(best=f'"{best["group"]}"', others=some(others), test=test, needed=needed)
         for verdict, others in verdicts.items()
     ]
+
+
+def _wins(row: Row, table: list[Row]) -> float:
+    """The chance that one of its runs beats one of any other row's, on a random env."""
+    others = [_scores(other) for other in table if other is not row] or [_scores(row)]
+    together = [np.concatenate(on_env) for on_env in zip(*others, strict=True)]
+    return _statistics.probability_of_improvement(_scores(row), together)
 
 
 def _scores(row: Row) -> list[list[float]]:

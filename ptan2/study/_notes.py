@@ -1,17 +1,17 @@
 """Sentences on what makes a comparison unfair, or less certain than it looks."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ptan2._runs._groups import Group, varied_settings
+from ptan2._runs._groups import ENV_SETTINGS, Group, varied_settings
 from ptan2.study._runs import Finished, Which
 
 NAMED_AT_MOST = 5
+_OF_AN_ENV = {"env", "env_code", "data", *ENV_SETTINGS}
 _BUDGETS = ("steps", "minutes")
-_EVALUATION = ("eval_episodes", "eval_max_steps", "protocol", "env_kwargs", "wrapper", "masks")
+_EVALUATION = ("eval_episodes", "eval_max_steps", "protocol", "masks")
 
 
 def unequal_conditions(env: str, groups: list[Group], runs: dict[Path, Finished]) -> Iterator[str]:
@@ -51,7 +51,7 @@ def doubts_about_pooling(methods: dict[str, list[Group]]) -> Iterator[str]:
             "These have more runs on some envs than on others, and those envs count for more in "
             f"their pooled IQM: {some(uneven)}."
         )
-    changes = {label: set(varied_settings(groups)) - {"env"} for label, groups in pooled.items()}
+    changes = {label: set(varied_settings(groups)) - _OF_AN_ENV for label, groups in pooled.items()}
     if changed := [label for label, names in changes.items() if names]:
         yield (
             f"The pooled rows of {some(changed)} have other settings on each env, perhaps from its "
@@ -69,15 +69,6 @@ def doubts_about_runs(
         )
     if single := [f'"{group.label}"' for group in groups if len(group.folders) == 1]:
         yield f"One seed is too few for an interval: {some(list(dict.fromkeys(single)))}."
-    if any(1 < len(group.folders) < 5 for group in groups):
-        yield "With fewer than five seeds, a bootstrap interval is too narrow."
-    for group in groups:
-        seeds = Counter(str(runs[path].config["settings"].get("seed")) for path in group.folders)
-        if repeated := [seed for seed, count in seeds.items() if count > 1]:
-            yield (
-                f'On {group.env}, "{group.label}" has several runs of seed {some(repeated)}. They '
-                "are not independent, so its interval is too narrow."
-            )
 
 
 def printable(text: str) -> str:

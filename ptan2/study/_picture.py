@@ -12,7 +12,7 @@ from ptan2._runs._plots import align, read_curve
 from ptan2.errors import InputError
 from ptan2.study._compare import Comparison, Row, tables_of, words_in
 from ptan2.study._notes import printable
-from ptan2.study._statistics import iqm_band, pooled_iqm
+from ptan2.study._statistics import iqm_interval, pooled_iqm
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,7 +90,8 @@ def _draw_curves(axes: Any, table: list[Row], colors: list[str]) -> None:
             continue
         axes.plot(steps, pooled_iqm([scores]), color=color, marker="o", markersize=3)
         if len(row["folders"]) > 1:
-            axes.fill_between(steps, *iqm_band(scores), color=color, alpha=0.2, lw=0)
+            band = [iqm_interval([runs]) or (np.nan, np.nan) for runs in scores]
+            axes.fill_between(steps, *zip(*band, strict=True), color=color, alpha=0.2, lw=0)
     axes.set(xlabel="Steps", ylabel="Evaluations: IQM and 95% interval", xlim=(0, None))
     axes.grid(alpha=0.3)
 

@@ -1,8 +1,11 @@
-"""Statistics for a few runs, as Agarwal et al. 2021 recommend them.
+"""Statistics for a few runs: the measures of Agarwal et al. 2021, and what can be said of them.
 
-Each function takes scores by env: a sequence that has, for each env, the scores of its runs.
+Each function takes scores by env: a sequence that has, for each env, the scores of its runs. The
+paper's bootstrap is not used, since with three runs its 95% interval covers only three in four.
 """
 
+import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,12 +17,10 @@ from scipy import stats
 from ptan2.errors import InputError
 
 Scores = Sequence[ArrayLike]
-Statistic = Callable[[list[np.ndarray]], Any]
 
 SIGNIFICANCE = 0.05
-_RESAMPLES = 10_000
-_RESAMPLES_FOR_A_BAND = 2000
-_NUMBERS_AT_ONCE = 2**22
+_TRIMMED = 0.25
+_EXACT_UP_TO = 60  # Runs on one env, of both sides together.
 
 
 def iqm(scores: Scores) -> float:
@@ -28,49 +29,52 @@ def iqm(scores: Scores) -> float:
 
 
 def iqm_interval(scores: Scores) -> tuple[float, float] | None:
-    """A 95% stratified bootstrap interval of the `iqm`, or None if no env has two runs."""
-    return interval(scores, pooled_iqm)
+    """A 95% interval of the `iqm`, or None if an env has one run, or if no runs of an env differ.
+
+    It is Student's interval for a trimmed mean (Yuen 1974), with the variance taken within each
+    env. The few runs in the middle may agree by chance, so it is never narrower than the mean's.
+    """
+    arrays = _arrays(scores)
+    if min(map(len, arrays)) < 2 or not any(map(np.ptp, arrays)):
+        return None
+    reach = max(_reach_of_trimmed_mean(arrays, trimmed) for trimmed in (_TRIMMED, 0))
+    return iqm(arrays) - reach, iqm(arrays) + reach
+
+
+def _reach_of_trimmed_mean(arrays: list[np.ndarray], trimmed: float) -> float:
+    pooled = np.sort(np.concatenate(arrays))
+    cut = int(trimmed * len(pooled))
+    kept = len(pooled) - 2 * cut
+    winsorized = [runs.clip(pooled[cut], pooled[-cut - 1]) for runs in arrays]
+    spreads = np.array([len(runs) * runs.var(ddof=1) for runs in winsorized])
+    scale = (len(pooled) - 1) / (len(pooled) * kept * (kept - 1))
+    return _reach(scale * spreads, arrays, most_freedom=kept - 1)
 
 
 def pooled_iqm(scores: list[np.ndarray]) -> Any:
-    """Over the last axis, so that it can take many resamples at once."""
-    return stats.trim_mean(np.concatenate(scores, axis=-1), 0.25, axis=-1)
+    """Over the last axis, so that it can take every point of a curve at once."""
+    return stats.trim_mean(np.concatenate(scores, axis=-1), _TRIMMED, axis=-1)
 
 
-def interval(scores: Scores, statistic: Statistic) -> tuple[float, float] | None:
-    """The 95% percentile interval, where each env's runs are drawn again from that env's alone."""
+def interval_of_means(
+    scores: Scores, function: Callable[[list[float]], float]
+) -> tuple[float, float] | None:
+    """A 95% interval for a smooth function of each env's mean score, by the delta method."""
     arrays = _arrays(scores)
-    if all(len(runs) == 1 for runs in arrays):
+    if min(map(len, arrays)) < 2:
         return None
-    # SciPy refuses a sample of one. Such an env is given its run twice, and one is read back.
-    samples = [np.resize(runs, max(len(runs), 2)) for runs in arrays]
-
-    def of_resamples(*drawn: np.ndarray, axis: int) -> Any:
-        return statistic([new[..., : len(old)] for new, old in zip(drawn, arrays, strict=True)])
-
-    low, high = stats.bootstrap(
-        samples,
-        of_resamples,
-        n_resamples=_RESAMPLES,
-        batch=max(_NUMBERS_AT_ONCE // sum(map(len, samples)), 1),
-        method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    return float(low), float(high)
+    means, errors = np.array([runs.mean() for runs in arrays]), list(map(stats.sem, arrays))
+    changes = [function([*means + step]) - function([*means - step]) for step in np.diag(errors)]
+    centre, reach = function([*means]), _reach(np.square(changes) / 4, arrays)
+    return (centre - reach, centre + reach) if reach else None
 
 
-def iqm_band(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The `iqm_interval` of each point of a curve. `scores` has a row of runs for each point."""
-    low, high = stats.bootstrap(
-        [scores],
-        lambda drawn, axis: pooled_iqm([drawn]),
-        n_resamples=_RESAMPLES_FOR_A_BAND,
-        batch=max(_NUMBERS_AT_ONCE // scores.size, 1),
-        axis=-1,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    return low, high
+def _reach(variances: np.ndarray, arrays: list[np.ndarray], most_freedom: float = np.inf) -> float:
+    """Half of Student's interval, for an estimate to whose variance each env adds (Welch 1947)."""
+    if not (total := variances.sum()):
+        return 0.0
+    freedom = 1 / sum((variances / total) ** 2 / [len(runs) - 1 for runs in arrays])
+    return float(stats.t.isf(SIGNIFICANCE / 2, min(freedom, most_freedom))) * math.sqrt(total)
 
 
 def probability_of_improvement(first: Scores, second: Scores) -> float:
@@ -81,18 +85,34 @@ def probability_of_improvement(first: Scores, second: Scores) -> float:
 def p_value(first: Scores, second: Scores) -> float:
     """The chance of a `probability_of_improvement` this far from ½, were the two the same.
 
-    It is the Mann-Whitney test, and for several envs its normal approximation summed over them.
+    It is the Mann-Whitney test, with the ranks summed over the envs. It is exact, ties included,
+    unless an env has over 60 runs.
     """
-    pairs = _pairs(first, second)
-    if len(pairs) == 1:
-        ((ours, theirs),) = pairs
-        # With ties, SciPy would approximate even for three runs, and find too much in them.
-        method = "exact" if min(len(ours), len(theirs)) <= 8 else "asymptotic"
-        return float(np.nan_to_num(stats.mannwhitneyu(ours, theirs, method=method).pvalue, nan=1))
-    lead = sum(_share_of_wins(ours, theirs) - 0.5 for ours, theirs in pairs)
-    variance = sum((len(a) + len(b) + 1) / (12 * len(a) * len(b)) for a, b in pairs)
-    approximate = 2 * stats.norm.sf(abs(lead) / math.sqrt(variance))
+    ranked = [
+        ((2 * stats.rankdata(np.concatenate(pair))).astype(int), len(pair[0]))  # Ties give halves.
+        for pair in _pairs(first, second)
+    ]
+    total = sum(ranks[:ours].sum() for ranks, ours in ranked)
+    if all(len(ranks) <= _EXACT_UP_TO for ranks, _ in ranked):
+        chances = functools.reduce(np.convolve, itertools.starmap(_chances_of_sums, ranked))
+        return min(2 * float(min(chances[: total + 1].sum(), chances[total:].sum())), 1.0)
+    lead = total - sum(ours * ranks.mean() for ranks, ours in ranked)
+    variance = sum(ours * (1 - ours / len(ranks)) * ranks.var(ddof=1) for ranks, ours in ranked)
+    approximate = 2 * stats.norm.sf(abs(lead) / math.sqrt(variance)) if variance else 1
     return max(float(approximate), smallest_p_value(first, second))
+
+
+def _chances_of_sums(ranks: np.ndarray, count: int) -> np.ndarray:
+    """The chance of each sum from 0 up, for `count` of the `ranks` that are drawn at random.
+
+    SciPy's exact test takes no account of ties, and its permutation test lists every draw.
+    """
+    ways = np.zeros((count + 1, ranks.sum() + 1))  # By the number of ranks, and by their sum.
+    ways[0, 0] = 1
+    for rank in ranks:
+        ways[1:, rank:] += ways[:-1, :-rank].copy()
+    chances: np.ndarray = ways[count] / ways[count].sum()
+    return chances
 
 
 def smallest_p_value(first: Scores, second: Scores) -> float:

@@ -75,8 +75,9 @@ def sweep(
     def carry_out(job: Job) -> str | None:
         try:
             command = workspace.begin(job, stopping)
-            status = cluster.run(command, stopping) if cluster else command.run(stopping.is_set)
-            return workspace.end(job, status)
+            if cluster is None:
+                return workspace.end(job, command.run(stopping.is_set))
+            return workspace.end(job, cluster.run(command, stopping, min(at_a_time, len(waiting))))
         except (InputError, OSError) as error:
             return str(error)
 

@@ -12,13 +12,15 @@ import threading
 
 
 def main() -> None:
-    process = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
+    # On Windows SIGTERM kills at once. Ctrl-Break can be caught, and goes to a whole group.
+    own_group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+    process = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, creationflags=own_group)
     stopped = threading.Event()
 
     def stop_when_input_closes() -> None:
         os.read(0, 1)
         stopped.set()
-        process.terminate()
+        process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM))
 
     threading.Thread(target=stop_when_input_closes, daemon=True).start()
     status = process.wait()

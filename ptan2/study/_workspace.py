@@ -12,7 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ptan2._runs._folder import CHECKPOINT, LOCK, RESULT
+from ptan2._runs._folder import CHECKPOINT, EVALUATIONS, LOCK, RESULT, read_config
+from ptan2._runs._sources import changed_file, digest_of_file, sources_in
 from ptan2._util._files import reading_json, write_json
 from ptan2.errors import InputError
 from ptan2.evaluate import POLICY_FILE
@@ -48,10 +49,16 @@ class Workspace:
         """It is an `InputError` if the job's folder holds a run that had other settings."""
         folder, asked = self.folder(job), self._read_record(job)
         has_result = (folder / RESULT).exists()
-        if asked is None or not folder.exists():
-            return has_result
-        if not (asked["finished"] or has_result or (folder / CHECKPOINT).exists()):
+        is_saved = has_result or (folder / CHECKPOINT).exists()
+        if not (is_saved or (asked and asked["finished"] and folder.exists())):
             return False  # It has saved nothing, so it starts again with any settings.
+        if edited := self._edited_file(job, asked):
+            raise InputError(
+                f"{edited} has changed since {folder} was run. Choose another --out, or delete "
+                "that folder."
+            )
+        if asked is None:
+            return has_result
         old, new = asked["settings"], self._comparable(job)
         changed = {key for key in {*old, *new} - {*_FREE} if old.get(key) != new.get(key)}
         if "steps" in changed and _is_larger(new.get("steps"), old.get("steps")):
@@ -62,7 +69,17 @@ class Workspace:
                 f"{folder} was run with {key} = {old.get(key)!r}, and the study now has "
                 f"{new.get(key)!r}. Choose another --out, or delete that folder."
             )
-        return bool(asked["finished"]) and old.get("steps") == new.get("steps")
+        lost_its_result = (folder / EVALUATIONS).exists() and not has_result
+        return asked["finished"] and not lost_its_result and old.get("steps") == new.get("steps")
+
+    def _edited_file(self, job: Job, asked: dict[str, Any] | None) -> Path | None:
+        """The script, a file of settings, or any code or data that the run itself has noted."""
+        for name, path in _files_of(job).items():
+            if asked and asked["digests"].get(name) not in (None, digest_of_file(path)):
+                return path
+        with contextlib.suppress(InputError):  # Any script may be swept, and it may have no config.
+            return changed_file(sources_in(read_config(self.folder(job))), self.folder(job))
+        return None
 
     def check(self, jobs: Sequence[Job]) -> None:
         """Try each combination once, and each seed once. Call it before `begin`."""
@@ -97,7 +114,9 @@ class Workspace:
             flags = flags_for({**settings, "out": folder})
         self._write_record(job, finished=False)
         threads = settings.get("threads", 1)
-        return Command(job.script, known.respell(flags), self.log(job), threads, Path.cwd())
+        any_gpu = settings.get("device", "auto") in ("auto", "cuda")
+        words = known.respell(flags)
+        return Command(job.script, words, self.log(job), threads, Path.cwd(), any_gpu)
 
     def end(self, job: Job, status: int) -> str | None:
         """Note how the job's command ended, and return the cause if it failed."""
@@ -122,7 +141,14 @@ class Workspace:
         return dict(json.loads(json.dumps(settings, default=str)))
 
     def _write_record(self, job: Job, finished: bool) -> None:
-        record = {"settings": self._comparable(job), "finished": finished}
+        """The digests are those from when the job began."""
+        earlier = self._read_record(job) if finished else None
+        digests = {name: digest_of_file(path) for name, path in _files_of(job).items()}
+        record = {
+            "settings": self._comparable(job),
+            "digests": digests if earlier is None else earlier["digests"],
+            "finished": finished,
+        }
         write_json(self.log(job).with_suffix(".json"), FORMAT_VERSION, record)
 
     def _read_record(self, job: Job) -> dict[str, Any] | None:
@@ -130,7 +156,16 @@ class Workspace:
         if not path.exists():
             return None
         with reading_json(path, FORMAT_VERSION, "Delete it to go on.") as record:
-            return {"settings": dict(record["settings"]), "finished": record["finished"]}
+            return {
+                "settings": dict(record["settings"]),
+                "digests": dict(record.get("digests", {})),
+                "finished": bool(record["finished"]),
+            }
+
+
+def _files_of(job: Job) -> dict[str, Path]:
+    files = {"script": job.script, "config": job.settings.get("config")}
+    return {name: Path(file) for name, file in files.items() if isinstance(file, str | Path)}
 
 
 def _flag(name: str, value: Any) -> str:

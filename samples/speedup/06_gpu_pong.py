@@ -73,14 +73,14 @@ class QuickChecks(GymTask[Config]):
         return self.make_envs(cfg.check_episodes, num_threads=cfg.env_threads, **whole_games)
 
     def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
+        if final:
+            return super().score(net, seed, final)
         cfg = self.config
         player = agent.DQNAgent(net, actions.ArgmaxActionSelector())
-        episodes = cfg.eval_episodes if final else cfg.check_episodes
-        longest = cfg.eval_max_steps or 27_000
         # A greedy agent can fall into a rally that never ends, so patience has a limit too.
-        patience = None if cfg.protocol == "standard" else 1500
+        patience = None if cfg.protocol == "standard" or cfg.eval_max_steps else 1500
         return evaluate.play_episodes(
-            self.evaluation_envs, player, episodes, seed, longest, patience
+            self.evaluation_envs, player, cfg.check_episodes, seed, cfg.eval_max_steps, patience
         )
 
 

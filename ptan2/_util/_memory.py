@@ -1,4 +1,4 @@
-"""Refusing a buffer that cannot fit, before any time is spent on filling it."""
+"""Refusing a buffer or a rollout that cannot fit, before any time is spent on filling it."""
 
 import contextlib
 from collections.abc import Iterator
@@ -20,6 +20,8 @@ def check_fits(
     device: torch.device | None = None,
     *,
     fixed_bytes: float = 0,
+    what: str = "A buffer of {:,} such records",
+    advice: str = " Images take least in a FrameStorage(compress=True).",
 ) -> None:
     """Fail now, not hours later when the buffer has grown into the last free page.
 
@@ -31,9 +33,9 @@ def check_fits(
         largest = max(int((room - fixed_bytes) / bytes_per_record), 0)
         largest -= largest % 10 ** max(len(str(largest)) - 2, 0)  # Down to two leading digits.
         raise TooLargeError(
-            f"A buffer of {capacity:,} such records needs {needed / 1e9:,.1f} GB, but {owner} "
+            f"{what.format(capacity)} needs {needed / 1e9:,.1f} GB, but {owner} "
             f"{memory / 1e9:.1f} GB of memory. The largest size that fits is about {largest:,}. "
-            "Start anew with that or less. Images take least in a FrameStorage(compress=True)."
+            f"Start anew with that or less.{advice}"
         )
 
 
