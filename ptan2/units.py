@@ -10,6 +10,7 @@
 An on-policy loop has `ActorCritic.scale_rewards` and `ActorCritic.track_states` for the same job.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -42,6 +43,8 @@ class Standardizer:
 
     Attributes:
         reward_normalizer: What scales them, or None.
+        extra_return: If your targets add something to the rewards, such as entropy, set this to a
+            function that gives how far that alone can take a return. Supports reach at least so far.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class Standardizer:
         self.reward_normalizer = nets.RewardNormalizer() if rewards else None
         self._returns = torch.zeros(2)  # The lowest and the highest there can be, in env units.
         self._batches = 0
+        self.extra_return: Callable[[], Tensor] | None = None
 
     @property
     def reward_scale(self) -> float:
@@ -105,8 +109,12 @@ class Standardizer:
         scale: Tensor | float = (
             1.0 if self.reward_normalizer is None else self.reward_normalizer.scale
         )
+        ends = self._returns
+        if self.extra_return is not None:
+            reach = self.extra_return() / scale
+            ends = torch.stack([ends[0].minimum(-reach), ends[1].maximum(reach)])
         for head in self._heads:
-            head.fit_support(self._returns, scale)
+            head.fit_support(ends, scale)
 
     def state_dict(self) -> State:
         rewards = (

@@ -99,6 +99,10 @@ def finds_that_an_untrained_net_underrates_itself(engine, **_):
     assert engine.state.metrics["predicted_return"] < 1 < engine.state.metrics["real_return"]
 
 
+def covers_the_highest_return(net, standardize, **_):
+    assert net.support[-1] / standardize.reward_scale == pytest.approx(100, rel=0.01)
+
+
 CHECKS = {
     "README.md": solves_cartpole,
     "docs/agents.md": has_hindsight_and_resumes,
@@ -115,6 +119,7 @@ CHECKS = {
     "docs/how-to.md": follows_the_how_to,
     "docs/speed.md": fits_its_line,
     "docs/troubleshooting.md": keeps_the_bootstrap,
+    "docs/units.md": covers_the_highest_return,
 }
 
 

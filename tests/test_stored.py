@@ -39,7 +39,7 @@ def test_a_recipes_folder_resumes_to_the_weights_that_its_release_reached(recipe
     for steps in (230, 260):  # The second resume starts from today's format.
         ptan2(f"train --steps {steps} --resume", folder)
     # These two have running statistics, which are now updated in another way.
-    slack = 0.01 if recipe in ("ppo", "sac") else 1e-4
+    slack = 0.02 if recipe in ("ppo", "sac") else 1e-4
     reached = learned(expected(recipe)["weights_at_260"])
     assert_close(learned(part(folder, "net")), reached, rtol=1e-3, atol=slack)
     assert rows(folder)[: len(episodes)] == episodes

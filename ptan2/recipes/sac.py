@@ -196,7 +196,11 @@ def main(run: Run[Config]) -> None:
     )
     if cfg.pessimism is None:
         parts["pessimism"] = {"share": pessimism}
-    run.standardize(actor, target, critics=critics)  # So that the env's units do not matter.
+    standardizer = run.standardize(actor, target, critics=critics)  # So that units do not matter.
+    # The critics' atoms need room for what entropy earns, at most that of a uniform policy.
+    most_entropy = max(np.log(2) * space.low.size + log_radii - offset, -target_entropy)
+    horizon = 1 / max(1 - cfg.gamma**cfg.n_steps, 1e-3)
+    standardizer.extra_return = lambda: log_temperature.exp() * float(most_entropy * horizon)
     for batch in run.loop(batches, source, actor, **parts):
         if cfg.pessimism is None:
             pessimism.masked_fill_((batch.discounts == 0).any(), 1.0)

@@ -17,7 +17,7 @@ import torch
 from feedback.commands import command
 from feedback.reward import RewardModel
 from feedback.steps import DEFAULT, run_missing
-from feedback.store import CHOICES, Clips, Label, Labels, held_out
+from feedback.store import CHOICES, Clips, Label, Labels, held_out, learnable
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -45,8 +45,11 @@ def main() -> None:
     if args.folder is None:
         run_missing(folder, before=3, seed=args.seed)
     clips, labels = Clips.load(folder), Labels(folder).all()
-    learned = [one for one in labels if one.choice != "skip" and not held_out(one.pair)]
+    learned = learnable(labels)
     tested = [one for one in labels if one.choice in ("left", "right") and held_out(one.pair)]
+    if not learned and len(labels) == clips.pairs:
+        again = command("01_record_clips.py", f"{folder}-2")
+        raise InputError(f"Every pair to learn from was skipped. For new clips, run: {again}")
     if not learned:
         first = command("02_label.py", folder)
         raise InputError(f"{folder} has no labels to learn from. First run: {first}")
@@ -75,6 +78,7 @@ def main() -> None:
             warnings.warn(
                 "That is under 80%. Label more pairs before you rely on it.", stacklevel=1
             )
+    model.labels = sorted(map(list, labels))
     model.save(folder)
     flags = "--env", shlex.quote(env_id), "--feedback", folder
     print(f"To fine-tune with this reward: {command('04_fine_tune_ppo.py', *flags)}")

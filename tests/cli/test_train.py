@@ -198,7 +198,7 @@ def test_every_setting_changes_what_is_learned(tmp_path):
     def weights(flags):
         env = "CliffWalking-v1" if "clip-reward" in flags else "CartPole-v1"
         base = "--agent dqn+per --steps 150 --warmup 20 --hidden 8 --eps-steps 100 --lr 0.02"
-        base += " --n-envs 4 --steps-per-update 4"
+        base += " --n-envs 4 --steps-per-update 4 --no-stop-early"
         out = tmp_path / str(len(list(tmp_path.iterdir())))
         ptan2("train", env, base, "--eval-episodes 1 --no-progress", flags, "--out", out)
         return plain(part(out, "net"))
@@ -317,7 +317,9 @@ ON_CARTPOLE = "--n-envs 4 --steps-per-update 4 --eps-steps 10000 --no-layer-norm
 )
 def test_the_further_agents_are_their_samples_to_the_last_bit(name, script, tmp_path):
     flags = "--steps 400 --warmup 300 --eval-episodes 1 --device cpu --no-progress --out"
-    ptan2("train --n-steps 1", ON_CARTPOLE, "--agent", name, flags, tmp_path / "command")
+    ptan2(
+        "train --n-steps 1 --sigma0 0.5", ON_CARTPOLE, "--agent", name, flags, tmp_path / "command"
+    )
     run_script(sample(f"beyond_rainbow/{script}"), flags, tmp_path / "sample")
     assert outcome(tmp_path / "command") == outcome(tmp_path / "sample")
 

@@ -136,7 +136,7 @@ gym.register("Poisoned-v0", Poisoned)
 
 @pytest.mark.parametrize("agent", ["dqn", "rainbow"])
 def test_a_nan_stops_the_run_at_its_step_and_keeps_the_checkpoint(tmp_path, capsys, agent):
-    flags = "--steps 600 --n-envs 1 --agent"
+    flags = "--steps 600 --n-envs 1 --steps-per-update 1 --agent"
     ptan2("train Poisoned-v0", SMALL, flags, agent, "--out", tmp_path)
     with pytest.raises(SystemExit, match="2"), pytest.warns(UserWarning, match="restart"):
         ptan2("train --steps 9000 --resume", tmp_path)

@@ -81,7 +81,8 @@ def test_a_closed_terminal_saves_the_run_unless_it_is_under_nohup(nohup, at_step
     handler = signal.SIG_IGN if nohup else lambda *_: pytest.fail("The run did not catch it.")
     before, code = signal.signal(signal.SIGHUP, handler), 0
     try:
-        ptan2("train Fragile-v0 --agent dqn --n-envs 1", SMALL, "--steps 400 --out", tmp_path)
+        flags = "--n-envs 1 --steps-per-update 1 --steps 400 --out"
+        ptan2("train Fragile-v0 --agent dqn", SMALL, flags, tmp_path)
     except SystemExit as stop:
         code = stop.code
     finally:

@@ -4,10 +4,16 @@ const CHOICES = [...document.querySelectorAll("[data-choice]")];
 // Nobody judges a pair in less time, so an earlier press was meant for the pair before it.
 const PAUSE_MS = 500;
 const PATIENCE_MS = 2000;
-const UNREACHABLE = "The script cannot be reached. Start it again on this folder, and then retry.";
+const REFRESH_MS = 2000;
+const UNREACHABLE = "The script cannot be reached. Start it again on this folder with " +
+  `--port ${location.port}, and then retry. On another port, open the address that it prints.`;
 
 let shown = null; // The server's progress, as this tab last saw it.
-let busy = false;
+let shownText = "";
+let requests = Promise.resolve(); // Each waits for the one before it.
+let unanswered = 0;
+let correcting = false; // The latest press was an Undo, whose pair has been seen already.
+let pause = null;
 let clipsVisible = false;
 
 function say(text, isError) {
@@ -16,12 +22,33 @@ function say(text, isError) {
 }
 
 function enableButtons() {
-  const enable = (button, on) => button.setAttribute("aria-disabled", String(busy || !on));
-  const waiting = shown !== null && shown.pair !== null;
+  const enable = (button, on) => button.setAttribute("aria-disabled", String(!on));
   for (const button of CHOICES) {
-    enable(button, waiting && (clipsVisible || button.dataset.choice === "skip"));
+    enable(button, unanswered ? correcting : pause === null && canChoose(button));
   }
-  enable($("undo"), shown?.latest);
+  enable($("undo"), shown?.latest || (shown && unanswered));
+}
+
+function canChoose(button) {
+  return shown?.pair != null && (clipsVisible || button.dataset.choice === "skip");
+}
+
+function inTurn(isUndo, work) {
+  correcting = isUndo;
+  unanswered += 1;
+  clearTimeout(pause);
+  enableButtons();
+  requests = requests.then(work).then(() => {
+    unanswered -= 1;
+    clearTimeout(pause);
+    pause = correcting ? null : setTimeout(endPause, PAUSE_MS);
+    enableButtons();
+  });
+}
+
+function endPause() {
+  pause = null;
+  enableButtons();
 }
 
 async function request(path, body) {
@@ -63,6 +90,7 @@ async function show(progress) {
   $("folder").textContent = `in ${progress.folder}`;
   $("latest").textContent = latest ? `pair ${latest.pair + 1}: ${latest.choice}` : "";
   $("command").textContent = progress.command;
+  $("next").textContent = progress.next;
   $("pair").hidden = pair === null;
   $("finished").hidden = pair !== null;
   clipsVisible = false;
@@ -79,8 +107,6 @@ async function show(progress) {
 
 // The page moves on only once the server has answered, which it does after writing to disk.
 async function ask(path, body, confirmation) {
-  busy = true;
-  enableButtons();
   const impatience = setTimeout(say, PATIENCE_MS,
     "The script has not answered yet. It may be suspended, or waiting for its database.", true);
   let outcome = "";
@@ -93,15 +119,13 @@ async function ask(path, body, confirmation) {
       return request("/progress");
     });
     outcome = refusal ?? confirmation;
+    shownText = progress;
     await show(JSON.parse(progress));
     say(outcome, refusal !== null);
   } catch (error) {
     say(`${outcome} ${error.message}`.trim(), true);
   }
   clearTimeout(impatience);
-  await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
-  busy = false;
-  enableButtons();
 }
 
 function onPress(button, action) {
@@ -112,15 +136,17 @@ function onPress(button, action) {
 }
 
 for (const button of CHOICES) {
-  onPress(button, () => {
+  onPress(button, () => inTurn(false, async () => {
+    if (!canChoose(button)) return;
     const [{ folder_id, pair }, { choice }] = [shown, button.dataset];
-    ask("/label", { folder_id, pair, choice }, `Saved pair ${pair + 1}: ${choice}.`);
-  });
+    await ask("/label", { folder_id, pair, choice }, `Saved pair ${pair + 1}: ${choice}.`);
+  }));
 }
-onPress($("undo"), () => {
+onPress($("undo"), () => inTurn(true, async () => {
+  if (!shown.latest) return;
   const { pair, choice } = shown.latest;
-  ask("/undo", { folder_id: shown.folder_id, pair, choice }, `Took back pair ${pair + 1}.`);
-});
+  await ask("/undo", { folder_id: shown.folder_id, pair, choice }, `Took back pair ${pair + 1}.`);
+}));
 document.addEventListener("keydown", (event) => {
   // A held Enter would press the button that has the focus again and again.
   if (event.repeat && event.key === "Enter") event.preventDefault();
@@ -131,4 +157,11 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   if (!event.repeat) button.click();
 });
-ask("/progress", undefined, "");
+const refresh = () => inTurn(false, () => ask("/progress", undefined, ""));
+// The end screen has no button to press, by which it would learn of another tab's Undo.
+setInterval(async () => {
+  if (shown?.pair !== null || unanswered) return;
+  const progress = await request("/progress").catch(() => null);
+  if (progress && progress !== shownText && !unanswered) refresh();
+}, REFRESH_MS);
+refresh();

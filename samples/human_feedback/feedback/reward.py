@@ -19,12 +19,14 @@ class RewardModel(nn.Module):
     Attributes:
         scripted: All of its labels were the scripted labeller's.
         agreement: The share of held-out pairs that it ranks as their labels do, if there are any.
+        labels: Those that it was fitted to, each as a list, if its file has them.
     """
 
     def __init__(self, env_id: str, scripted: bool) -> None:
         super().__init__()
         self.scripted = scripted
         self.agreement: float | None = None
+        self.labels: list[list[Any]] | None = None
         with envs.make(env_id) as env:
             self.states = nets.encoder_for(env.observation_space, hidden=())
             self.actions = nets.encoder_for(env.action_space, hidden=())
@@ -53,6 +55,7 @@ class RewardModel(nn.Module):
         saved = {
             "scripted": self.scripted,
             "agreement": self.agreement,
+            "labels": self.labels,
             "weights": self.state_dict(),
         }
         checkpoint.write(folder / "reward.ptan2", {"feedback_version": FORMAT_VERSION, **saved})
@@ -62,5 +65,5 @@ class RewardModel(nn.Module):
         saved = read_versioned(folder / "reward.ptan2", "03_fit_reward.py")
         model = cls(env_id, saved["scripted"])
         model.load_state_dict(saved["weights"])
-        model.agreement = saved["agreement"]
+        model.agreement, model.labels = saved["agreement"], saved.get("labels")
         return model

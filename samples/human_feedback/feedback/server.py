@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from feedback.commands import command
-from feedback.store import CHOICES, Clips, Label, Labels
+from feedback.store import CHOICES, Clips, Label, Labels, learnable
 from ptan2.errors import InputError
 
 __all__ = ["LabelServer"]
@@ -34,6 +34,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _LONGEST_BODY = 1000
+_GIF_ENDING = b"\0;"
 
 
 class _RefusalError(Exception):
@@ -63,6 +64,14 @@ class LabelServer(ThreadingHTTPServer):
         labels = self.labels.all()
         waiting = set(range(self.pairs)) - {one.pair for one in labels}
         by_person = [one for one in labels if one.labeller == "person"]
+        verdict, task = "Every pair is labelled.", "fit a reward to these labels"
+        following = command("03_fit_reward.py", self.folder)
+        if not (waiting or learnable(labels)):
+            verdict, task = (
+                "No label can be learned from, as so many are skips.",
+                "record new clips",
+            )
+            following = command("01_record_clips.py", f"{self.folder}-2")
         return {
             "folder": str(self.folder),
             "folder_id": self.folder_id,
@@ -72,7 +81,8 @@ class LabelServer(ThreadingHTTPServer):
             "total": self.pairs,
             "can_undo": bool(by_person),
             "latest": by_person[-1]._asdict() if by_person else None,
-            "command": command("03_fit_reward.py", self.folder),
+            "next": f"{verdict} Stop the script with Ctrl-C, and {task}:",
+            "command": following,
         }
 
     def check_folder(self) -> None:
@@ -139,7 +149,12 @@ class _Handler(BaseHTTPRequestHandler):
             raise _RefusalError(HTTPStatus.NOT_FOUND, f"{path} is behind a link. Put a copy there.")
         if not path.is_file():
             raise _RefusalError(HTTPStatus.NOT_FOUND, f"{path} is missing.")
-        return path.read_bytes(), "image/gif"
+        content = path.read_bytes()
+        if not content.endswith(_GIF_ENDING):  # A browser would play the part that is there.
+            raise _RefusalError(
+                HTTPStatus.INTERNAL_SERVER_ERROR, f"{path} is damaged or cut short."
+            )
+        return content, "image/gif"
 
     def _post(self) -> tuple[bytes, str]:
         if self.headers["Origin"] != f"http://{self.headers['Host']}":

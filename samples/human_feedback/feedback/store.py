@@ -13,7 +13,7 @@ from feedback.commands import command
 from ptan2 import checkpoint
 from ptan2.errors import InputError
 
-__all__ = ["CHOICES", "Clips", "Label", "Labels", "held_out", "read_versioned"]
+__all__ = ["CHOICES", "Clips", "Label", "Labels", "held_out", "learnable", "read_versioned"]
 
 FORMAT_VERSION = 1
 _LOCK_SECONDS = 5.0
@@ -61,6 +61,10 @@ class Label(NamedTuple):
     choice: str
     labeller: str
     """person or scripted."""
+
+
+def learnable(labels: list[Label]) -> list[Label]:
+    return [one for one in labels if one.choice != "skip" and not held_out(one.pair)]
 
 
 class Labels:

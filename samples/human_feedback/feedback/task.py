@@ -12,8 +12,10 @@ import torch
 from torch import nn
 
 from feedback import scripted
+from feedback.commands import command
 from feedback.reward import RewardModel
 from feedback.steps import DEFAULT, run_missing
+from feedback.store import Labels
 from ptan2 import agent, experience, nets
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
@@ -58,6 +60,10 @@ class FineTuneTask(GymTask[FineTuneConfig]):
         if (env := read_config(self._base)["settings"]["env"]) != config.env:
             raise InputError(f"The feedback in {folder} is on {env}. Give --env {env}.")
         self.reward = RewardModel.load(folder, config.env)
+        is_new = not (config.resume or config.play)  # Any other run has its reward in its folder.
+        if is_new and self.reward.labels not in (None, sorted(map(list, Labels(folder).all()))):
+            again = command("03_fit_reward.py", folder)
+            raise InputError(f"The labels have changed since the reward was fitted. Run: {again}")
         if self.reward.agreement is not None:
             self.figures["Held-out pairs right"] = self.reward.agreement
         self.pass_mark, self.stops_early = config.pass_mark, False
