@@ -44,7 +44,7 @@ class Standardizer:
     Attributes:
         reward_normalizer: What scales them, or None.
         extra_return: If your targets add something to the rewards, such as entropy, set this to a
-            function that gives how far that alone can take a return. Supports reach at least so far.
+            function that gives how far that alone can take a return. Supports reach so far.
     """
 
     def __init__(

@@ -7,6 +7,7 @@ clock, so that a seed repeats.
 import contextlib
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import spaces
 
 from ptan2 import envs
@@ -78,7 +79,14 @@ def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:
 def _is_goal_env(env: Env) -> bool:
     space = env.observation_space
     has_goals = isinstance(space, spaces.Dict) and {"achieved_goal", "desired_goal"} <= set(space)
-    return has_goals and env.has_wrapper_attr("compute_reward")
+    if not (has_goals and env.has_wrapper_attr("compute_reward")):
+        return False
+    # Hindsight's rewards would lack whatever a step or a wrapper adds, such as a cost of effort.
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    seen, reward, *_, info = env.step(env.action_space.sample())
+    compute = env.get_wrapper_attr("compute_reward")
+    return bool(np.isclose(reward, compute(seen["achieved_goal"], seen["desired_goal"], info)))
 
 
 def _has_picture(space: spaces.Space[Any]) -> bool:

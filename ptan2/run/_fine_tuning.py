@@ -1,25 +1,32 @@
 """--init-from: starting a run from the weights that another has learned."""
 
 import contextlib
+import operator
 import warnings
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from ptan2 import checkpoint, envs, nets, units
 from ptan2._data._random import separate_globals
 from ptan2._runs._folder import CHECKPOINT, read_config
+from ptan2._util import _nest
 from ptan2._util._gym_types import Space
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
-from ptan2.evaluate import POLICY_FILE
+from ptan2.evaluate import POLICY_FILE, Policy, load_policy
+from ptan2.evaluate._export_check import random_batch
 from ptan2.evaluate._policy import Which, read_policy_of
-from ptan2.evaluate._policy_file import SavedPolicy, spaces_in
+from ptan2.evaluate._policy_file import spaces_in
 from ptan2.evaluate._spaces import laid_out_as
 from ptan2.run._config import TaskConfig
 from ptan2.run._origin import UNKNOWN_END, continued_folder
+
+_TRIALS = 4
+_ROUNDING = 0.05  # One of the two nets may compute in bfloat16.
 
 
 def load_start(
@@ -52,7 +59,7 @@ def load_start(
     _, policy = read_policy_of(folder, which)
     for part in (net, *learners):  # Last, as it may share their layers.
         _load(folder, "net", part, dict(policy["weights"]), keep_background)
-    _refuse_other_layers(folder, policy, net)
+    _refuse_another_function(folder, which, net)
     for follower in followers:
         follower.sync()
 
@@ -72,28 +79,40 @@ def spaces_for(config: TaskConfig, observations: Space, actions: Space) -> tuple
     return laid_out_as(seen, observations), reordered if reordered == actions else actions
 
 
-def _refuse_other_layers(folder: Path, policy: SavedPolicy, net: nn.Module) -> None:
-    """Weights of the right shapes may still have been learned between other layers."""
-    if policy["blueprint"] is None:
+def _refuse_another_function(folder: Path, which: Which, net: nn.Module) -> None:
+    """Weights of the right shapes may still have been learned between other activations."""
+    with separate_globals(0):
+        try:
+            old = load_policy(folder, policy=which)
+        except InputError:  # Only its own script can build it.
+            return
+        new = load_policy(folder, net=nets.plain_copy(net), policy=which)
+    if old.observation_space is None:
         return
-    try:
-        with separate_globals(0):
-            old_net = nets.from_blueprint(policy["blueprint"], policy["weights"])
-    except InputError:  # It has a layer of another script's own.
-        return
-    for old, new in zip_longest(_plain_layers(old_net), _plain_layers(net), fillvalue="no layer"):
-        if old != new:
+    for before, now in zip(_layer_outputs(old), _layer_outputs(new), strict=False):
+        if (before - now).norm() > _ROUNDING * before.norm():
             raise InputError(
-                f"The net in {folder} has {old} where this run's has {new}, so its weights would "
-                "mean something else. Give the flags that shaped it, such as --tanh or --no-tanh."
+                f"With the weights in {folder}, this run's net computes something else than that "
+                "run's did. Give the flags that shaped it, such as --tanh or --no-tanh."
             )
 
 
-def _plain_layers(net: nn.Module) -> list[str]:
-    """Its activations and poolings, which have no weights to tell them by."""
-    kinds = (nn.modules.activation.__name__, nn.modules.pooling.__name__)
-    layers = (layer for _, layer in net.named_modules(remove_duplicate=False))
-    return [type(layer).__name__ for layer in layers if type(layer).__module__ in kinds]
+def _layer_outputs(policy: Policy) -> list[Tensor]:
+    """What each layer with weights gives, for a few random observations."""
+    outputs: list[Tensor] = []
+
+    def note(layer: nn.Module, inputs: object, output: object) -> None:
+        if isinstance(output, Tensor):
+            outputs.append(output.to(torch.float32, copy=True))
+
+    for layer in policy.net.modules():
+        if list(layer.parameters(recurse=False)):
+            layer.register_forward_hook(note)
+    batch = random_batch(policy.observation_space, _TRIALS, np.random.default_rng(0))
+    with separate_globals(0):
+        for row in range(_TRIALS):
+            policy(_nest.map_leaves(operator.itemgetter(row), batch))
+    return outputs
 
 
 def start_background(folder: Path, env: str, resume: str | None) -> Tensor | None:

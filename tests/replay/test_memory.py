@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import torch
 
+from ptan2._util import _memory
 from ptan2.errors import InputError
-from ptan2.replay import ArrayStorage, DeviceBuffer, ExperienceReplayBuffer, FrameStorage, _memory
+from ptan2.replay import ArrayStorage, DeviceBuffer, ExperienceReplayBuffer, FrameStorage
 from tests.commands import ptan2
 from tests.toys import record
 

@@ -5,7 +5,7 @@ import pytest
 
 from ptan2 import study
 from ptan2.errors import InputError
-from ptan2.study._statistics import iqm_band, p_value, smallest_p_value
+from ptan2.study._statistics import p_value, smallest_p_value
 
 
 def test_the_iqm_drops_the_outer_quarters_of_all_envs_together():
@@ -13,16 +13,16 @@ def test_the_iqm_drops_the_outer_quarters_of_all_envs_together():
     assert study.iqm([[1, 2, 6]]) == 3
 
 
-def test_resampling_keeps_each_envs_share_of_the_runs():
-    assert study.iqm_interval([[0, 0, 0, 0], [8, 8, 8, 8]]) == (4, 4)
+def test_only_the_spread_within_each_env_counts():
+    low, high = study.iqm_interval([[0, 0, 0, 0.1], [8, 8, 8, 8.1]])
+    assert 3.9 < low < high < 4.2
     low, high = study.iqm_interval([[0, 0, 0, 0, 8, 8, 8, 8]])
     assert low < 1
     assert high > 7
 
 
-def test_an_env_with_one_run_adds_it_to_every_resample():
-    assert study.iqm_interval([[9], [0, 3]]) == (3, 5)
-    assert study.iqm_interval([[9], [3]]) is None
+def test_an_env_with_one_run_leaves_the_spread_unknown():
+    assert study.iqm_interval([[9], [0, 3]]) is None
 
 
 def test_the_probability_of_improvement_counts_ties_half_and_envs_equally():
@@ -53,12 +53,6 @@ def test_two_tied_runs_are_not_told_from_many_by_an_approximation():
     assert p_value([[500] * 2], [[500] + [9] * 8]) >= 3 / 55
 
 
-def test_a_band_is_each_points_interval():
-    scores = np.random.default_rng(0).normal(size=(3, 10)) + np.array([[0], [10], [-5]])
-    intervals = np.array([study.iqm_interval([runs]) for runs in scores])
-    assert np.transpose(iqm_band(scores)) == pytest.approx(intervals, abs=0.15)
-
-
 def test_equal_methods_on_several_envs_are_told_apart_about_one_time_in_twenty():
     scores = np.random.default_rng(0).normal(size=(300, 2, 3, 5)) + np.array([[0], [100], [-7]])
     assert 0.02 < np.mean([p_value(list(a), list(b)) < 0.05 for a, b in scores]) < 0.08
@@ -76,17 +70,11 @@ def test_the_values_are_rliables(envs, monkeypatch):
     # rliable holds arch at a version that calls this with the arguments of pandas 2.
     monkeypatch.setattr("pandas.util._decorators.deprecate_kwarg", lambda *_, **__: lambda f: f)
     metrics = pytest.importorskip("rliable.metrics")
-    library = pytest.importorskip("rliable.library")
     first, second = np.random.default_rng(envs).gamma(3, size=(2, 10, envs)).round(1) + range(envs)
     assert study.iqm(first.T) == pytest.approx(metrics.aggregate_iqm(first))
     assert study.probability_of_improvement(first.T, second.T) == pytest.approx(
         metrics.probability_of_improvement(first, second)
     )
-    _, intervals = library.get_interval_estimates(
-        {"first": first}, lambda scores: np.array([metrics.aggregate_iqm(scores)]), reps=5000
-    )
-    low, high = intervals["first"].ravel()
-    assert study.iqm_interval(first.T) == pytest.approx((low, high), abs=0.05 * (high - low))
 
 
 def test_human_normalised_scores_run_from_random_play_to_a_humans():
