@@ -299,7 +299,7 @@ def _make_other(
         if "assert joint_type" in "".join(traceback.format_tb(error.__traceback__)):
             raise InputError(
                 f"Gymnasium-Robotics cannot make {env_id!r} with this release of MuJoCo. "
-                'It can after: pip install "mujoco<4"'
+                'It can after: pip install "mujoco<=3.10"'
             ) from error
         if isinstance(error, InputError) or not blame_options:
             raise

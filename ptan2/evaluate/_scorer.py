@@ -81,5 +81,9 @@ class _NumberedGames(Wrapper):
             self._game = seed
             return self.env.reset(seed=seed)
         self._game += self._stride
-        self.env.unwrapped.np_random = np.random.default_rng(self._game)
+        random: object = self.env.unwrapped.np_random
+        if isinstance(random, np.random.Generator):
+            random.bit_generator.state = type(random.bit_generator)(self._game).state
+        elif isinstance(random, np.random.RandomState):  # As dm_control has it.
+            random.seed(self._game % 2**32)
         return self.env.reset()

@@ -100,7 +100,7 @@ class ImageEncoder(Layer):
         x = images.permute(0, 3, 1, 2) if self.channels_last else images
         if (divisor := self.divisor) is not None:
             return x.to(divisor.dtype) / divisor
-        return x / 255 if x.dtype is torch.uint8 else x.float()
+        return x.float().div_(255) if x.dtype is torch.uint8 else x.float()
 
 
 class ConvEncoder(ImageEncoder):

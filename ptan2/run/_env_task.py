@@ -233,7 +233,9 @@ class EnvTask(Task[Config]):
             )
         return int(space.n)
 
-    def require_discrete(self, who: str = "This script") -> spaces.Discrete[Any]:
+    def require_discrete(
+        self, who: str = "This script"
+    ) -> "spaces.Discrete[Any]":  # Not generic in 1.2.
         """The action space. It is an `InputError`, which names `who`, if that is not discrete."""
         if not isinstance(self.action_space, spaces.Discrete):
             raise self._wrong_actions(f"{who} needs discrete actions")

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from torch import nn
 from tqdm import tqdm
 
-from ptan2 import agent, checkpoint, envs, evaluate, experience, masks, nets, run, train
+from ptan2 import agent, checkpoint, evaluate, experience, masks, nets, run, train
 from ptan2.errors import InputError, TooLargeError
 from ptan2.evaluate import Policy, load_policy
 from ptan2.nets._distributions import _log_normal_cdf
@@ -65,10 +65,11 @@ def test_a_change_that_would_give_weights_another_meaning_is_refused(change, cau
 
 
 def test_an_export_is_legal_on_nan_and_has_no_paths(tmp_path):
-    env = envs.make("Taxi-v4", masks=True)
-    space = spaces.Dict(dict(env.observation_space, observation=spaces.Box(-np.inf, np.inf, (2,))))
+    space = spaces.Dict(
+        observation=spaces.Box(-np.inf, np.inf, (2,)), action_mask=spaces.MultiBinary(6)
+    )
     policy = Policy(
-        masks.Masked(nets.MLP(2, (4,), 6)), action_space=env.action_space, observation_space=space
+        masks.Masked(nets.MLP(2, (4,), 6)), action_space=spaces.Discrete(6), observation_space=space
     )
     for name in ("policy.pt2", "policy.onnx"):
         content = evaluate.export_policy(policy, tmp_path / name).path.read_bytes()

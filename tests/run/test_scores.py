@@ -131,6 +131,19 @@ def test_every_candidate_plays_the_same_games_and_the_result_others(tmp_path):
     assert len(set(always(0))) == 20
 
 
+def test_an_env_with_numpys_older_generator_keeps_it(tmp_path):
+    class Older(Lasting):
+        np_random = np.random.RandomState(0)
+
+        def reset(self, *, seed=None, options=None):
+            return super().reset()
+
+        def pay(self):
+            return self.np_random.randn()
+
+    assert train(Older, **PPO, out=tmp_path)["eval_episodes"] == 20
+
+
 def test_copies_side_by_side_play_the_games_that_one_env_would():
     policy = Policy(nn.Linear(4, 2), {"env_id": "CartPole-v1"})
     wrapper = ["gymnasium.wrappers:Autoreset"]  # It is not known to allow copies.
