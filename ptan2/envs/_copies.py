@@ -91,13 +91,11 @@ class InOwnProcess(gym.Env[Any, Any]):
         self.action_space = self._remote.single_action_space
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:
-        result: tuple[Observation, Info]
-        (result,) = self._remote.call("serve", "reset", seed=seed)
+        result: tuple[Observation, Info] = self._remote.call("serve", "reset", seed=seed)[0]
         return result
 
     def step(self, action: Action) -> StepResult:
-        result: StepResult
-        (result,) = self._remote.call("serve", "step", action)
+        result: StepResult = self._remote.call("serve", "step", action)[0]
         return result
 
     def close(self) -> None:

@@ -88,7 +88,7 @@ def registered_threshold(env: Env) -> float | None:
     """The `reward_threshold` of its id, unless arguments or wrappers have made it another env."""
     while isinstance(env, gym.Wrapper) and type(env).__name__ in _ONLY_THE_INTERFACE:
         env = env.env
-    spec = getattr(env, "spec", None)
+    spec: EnvSpec | None = getattr(env, "spec", None)
     registered = None if spec is None else gym.registry.get(spec.id)
     if spec is None or registered is None or _task_of(spec) != _task_of(registered):
         return None

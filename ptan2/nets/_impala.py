@@ -88,7 +88,7 @@ class _AdaptiveMax(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         windows = x.index_select(self._axis, self.cells.flatten())
-        return windows.unflatten(self._axis, self.cells.shape).amax(self._axis + 1)
+        return torch.unflatten(windows, self._axis, self.cells.shape).amax(self._axis + 1)
 
 
 class _ResidualBlock(nn.Module):

@@ -141,7 +141,7 @@ ATARI_DQN_PRESETS = DQN_PRESETS.plus({
 
 _ATARI_SUPPORT = dict(atoms=26, v_min=-5.0, v_max=20.0)
 
-_LEARNED_BY_DEFAULT = {
+_LEARNED_BY_DEFAULT: Mapping[str, Mapping[str, Any]] = {
     "CartPole-v1": dict(steps=150_000, pass_margin=20, eval_every=2000),
     "Acrobot-v1": dict(pass_margin=12),
     "MountainCar-v0": dict(steps=400_000, pass_mark=-120.0, pass_margin=12),

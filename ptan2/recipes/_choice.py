@@ -86,7 +86,9 @@ def _is_goal_env(env: Env) -> bool:
     env.action_space.seed(0)
     seen, reward, *_, info = env.step(env.action_space.sample())
     compute = env.get_wrapper_attr("compute_reward")
-    return bool(np.isclose(reward, compute(seen["achieved_goal"], seen["desired_goal"], info)))
+    return bool(
+        np.isclose(float(reward), compute(seen["achieved_goal"], seen["desired_goal"], info))
+    )
 
 
 def _has_picture(space: spaces.Space[Any]) -> bool:

@@ -67,9 +67,10 @@ def load_start(
 def spaces_for(config: TaskConfig, observations: Space, actions: Space) -> tuple[Space, Space]:
     """The env's spaces, as the net that this run loads was built for them."""
     seen = done = None
-    for folder in filter(None, (config.init_from, continued_folder(config))):
+    start = Path(config.init_from) if config.init_from else None
+    for folder in filter(None, (start, continued_folder(config))):
         with contextlib.suppress(InputError):  # Loading will say what is wrong, if it needs it.
-            seen, done = spaces_in(*read_policy_of(Path(folder), "best"))
+            seen, done = spaces_in(*read_policy_of(folder, "best"))
     reordered = laid_out_as(done, actions)
     if reordered != actions and not continued_folder(config):
         raise InputError(

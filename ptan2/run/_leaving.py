@@ -26,7 +26,7 @@ class Loop(Iterator[Item]):
     def __next__(self) -> Item:
         return next(self.items)
 
-    def __iter__(self) -> Iterator[Item]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[Item]:
         self.left_by_error = False
         try:
             for item in self.items:  # noqa: UP028  (`yield from` would close them.)

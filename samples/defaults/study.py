@@ -63,7 +63,8 @@ def main(options: Options) -> None:
 
 def can_act(agent: str, problem: Problem) -> bool:
     with problem.make() as env:
-        return isinstance(env.action_space, CONTENDERS[agent].actions)
+        actions = env.action_space
+    return isinstance(actions, CONTENDERS[agent].actions)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import pytest
 
 from ptan2.errors import InputError
 from ptan2.run import Run
-from ptan2.run._trackers import import_tracker
+from ptan2.run._trackers import _MLflow, import_tracker
 from tests.commands import outcome
 from tests.dials import DIAL
 from tests.run import tiny
@@ -81,3 +81,12 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     with pytest.raises(InputError, match=r"pip install .*\[wandb\]"):
         Run.from_settings(tiny.Config, track="wandb")
+
+
+@pytest.mark.parametrize("names", [("a/cost", "a/cost/energy"), ("cost/energy", "cost")])
+def test_mlflows_file_store_gets_a_name_that_is_a_folder_of_another(names, tmp_path):
+    mlflow = tracker("mlflow")
+    entry = _MLflow(mlflow, tmp_path, None, {})
+    entry.send([({names[0]: 1.0, names[1]: 2.0}, 0), ({names[1]: 3.0}, 1)])
+    client = mlflow.MlflowClient((tmp_path / "mlruns").as_uri())
+    assert sorted(client.get_run(entry.id).data.metrics.values()) == [1, 3]

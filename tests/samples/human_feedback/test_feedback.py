@@ -235,3 +235,12 @@ def test_the_automatic_run_moves_the_cart_to_the_right(tmp_path, monkeypatch, ca
     assert "scripted labeller, not a person" in capfd.readouterr().out
     assert result(tmp_path / "run")["figures"]["Held-out pairs right"] >= 0.8
     assert result(tmp_path / "run")["passed"]
+
+
+def test_a_reward_of_older_labels_is_refused(folder, tmp_path, capsys):
+    Labels(folder).add(Label(0, "left", "person"))
+    run_script(FIT, folder, "--epochs 2")
+    Labels(folder).add(Label(1, "right", "person"))
+    with pytest.raises(SystemExit, match="2"):
+        run_script(TUNE, "--feedback", folder, "--out", tmp_path / "run")
+    assert "labels have changed" in capsys.readouterr().err

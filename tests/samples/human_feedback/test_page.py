@@ -209,3 +209,28 @@ def test_a_pair_whose_clip_is_missing_or_damaged_can_only_be_skipped(browser, fo
             tab.press("s")
         tab.ready("left")
     assert choices(folder) == ["skip", "skip"]
+
+
+def test_an_undo_and_its_correction_work_at_once(browser, folder):
+    with serving(folder) as url:
+        tab = Tab(browser, url)
+        tab.press(LEFT + "u" + RIGHT)
+        tab.shows("#status", "Saved pair 1: right")
+    assert choices(folder) == ["right"]
+
+
+def test_the_end_screen_says_what_is_true(browser, folder):
+    Labels(folder).add(*(Label(pair, "skip", "person") for pair in range(5)))
+    with serving(folder) as url:
+        tab = Tab(browser, url)
+        tab.shows("#command", "01_record_clips.py")
+        Labels(folder).undo()  # As another tab would.
+        tab.shows("#count", "4 of 5")
+        assert not tab.find("#finished").is_displayed()
+
+
+def test_a_clip_that_is_cut_short_is_not_shown_as_whole(browser, folder):
+    clip = folder / "clips/0.gif"
+    clip.write_bytes(clip.read_bytes()[:-100])
+    with serving(folder) as url:
+        Tab(browser, url).shows("#status", "0.gif is damaged or cut short")
