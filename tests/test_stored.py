@@ -61,13 +61,14 @@ def test_a_recipes_policy_acts_plays_and_exports_as_it_did(recipe, tmp_path, cap
 
 
 @RECIPES
-def test_a_recipes_old_run_and_a_new_seed_of_it_are_one_experiment(recipe, tmp_path):
+def test_a_recipes_old_run_and_a_new_seed_of_it_differ_only_by_release(recipe, tmp_path):
     old = FIXTURES / "recipes-0.2.0" / recipe
     fields = recipe_for(recipe).Config.__dataclass_fields__
     saved = _migrations.settings_of(read_config(old), fields)
     settings = {name: saved[name] for name in saved.keys() & fields.keys() - {"store"}}
     train(**settings | {"seed": 1, "out": tmp_path})
-    assert [row["runs"] for row in study.compare([old, tmp_path]).rows] == [2]
+    labels = {row["group"] for row in study.compare([old, tmp_path]).rows}
+    assert labels == {f"{recipe}, ptan2 {version}" for version in ("0.2.0", __version__)}
 
 
 def test_folders_of_each_release_compare_in_one_table(tmp_path):

@@ -1,5 +1,6 @@
 """A trained net with what is needed to use it: its architecture, and how to make its env."""
 
+import sys
 import warnings
 from contextlib import closing, suppress
 from pathlib import Path
@@ -77,8 +78,7 @@ class Policy:
         max_steps: int | None = None,
     ) -> None:
         if continuous is None and action_space is None and env_options is not None:
-            with separate_globals(0), closing(envs.make(**env_options)) as env:
-                action_space = env.action_space
+            action_space = _box_of_actions(env_options)
         self.max_steps, self._device = max_steps, device
         self.observation_space, self.action_space = observation_space, action_space
         self.net = nets.plain_copy(net).to(pick_device(device)).eval()
@@ -224,6 +224,17 @@ def read_policy_of(path: Path, which: Which) -> tuple[Path, SavedPolicy]:
         with suppress(LookupError, TypeError):
             return file, best | {"weights": checkpoint.read(path / CHECKPOINT)["parts"]["net"]}
     raise InputError(f"{path} has no {POLICY_FILES[which]}: no run has saved a policy there.")
+
+
+def _box_of_actions(env_options: dict[str, Any]) -> Space | None:
+    """The env's action space, if that is a Box and the env can be made with no new import."""
+    named = [env_options.get("env_id", ""), *env_options.get("wrapper", ())]
+    if any(":" in name and name.partition(":")[0] not in sys.modules for name in named):
+        return None
+    with suppress(InputError), separate_globals(0), closing(envs.make(**env_options)) as env:
+        if isinstance(env.action_space, spaces.Box):
+            return env.action_space
+    return None
 
 
 def _limit_of_run(folder: Path) -> Any:

@@ -20,7 +20,8 @@ def suits_the_cpu(config: GymConfig, observation_space: Space) -> bool:
     if inputs is None or not isinstance(sizes, tuple | list):
         return False
     # A method with no minibatches learns from a whole rollout at once.
-    rows = _setting(config, "batch_size") or config.n_envs * (_setting(config, "rollout") or 1)
+    batch = _setting(config, "batch_size") or config.n_envs * (_setting(config, "rollout") or 1)
+    rows = max(batch, config.n_envs)
     return bool(rows * sum(a * b for a, b in pairwise([inputs, *sizes])) <= _SMALL_PASS)
 
 

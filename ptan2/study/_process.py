@@ -85,7 +85,7 @@ class Command:
     log: Path
     threads: int
     directory: Path
-    may_use_gpu: bool
+    may_use_gpu: bool = False
 
     def run(self, should_stop: Callable[[], bool] = bool) -> int:
         """Its exit status. Once `should_stop` holds, it is asked to save and stop."""

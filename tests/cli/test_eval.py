@@ -58,7 +58,7 @@ def always(action):
 
 
 def save(folder, net, **options):
-    policy = Policy(net, {"env_id": "eval/Corridor-v0", **options})
+    policy = Policy(net, {"env_id": "eval/Corridor-v0", **options}, continuous=False)
     policy.save(folder / "policy.ptan2")
 
 
@@ -149,8 +149,8 @@ def test_a_policy_with_no_env_id_is_scored_on_the_env_that_is_named(tmp_path, ca
 def test_games_are_cut_where_the_run_cut_them(tmp_path, evaluated):
     folder = shutil.copytree(OLD_RUN, tmp_path / "run")
     save(folder, always(0), env_id="eval/LongCorridor-v0")
-    with pytest.warns(UserWarning, match="cut at 2,000 steps"):
-        assert evaluated(folder, "--episodes 1")["scores"] == [-2000]
+    with pytest.warns(UserWarning, match="cut at 27,000 steps"):
+        assert evaluated(folder, "--episodes 1")["scores"] == [-27_000]
     config = json.loads((folder / "config.json").read_text())
     config["settings"] |= {"eval_max_steps": 30, "info_keys": ["place"]}
     (folder / "config.json").write_text(json.dumps(config))

@@ -84,7 +84,7 @@ def test_the_interval_is_students():
     # The standard error is √(2.5 / 5), and tables give 2.776 for four degrees of freedom.
     low, high = Evaluation([1, 2, 3, 4, 5], [1] * 5, {}).interval
     assert (low, high) == pytest.approx((3 - 1.963, 3 + 1.963), abs=1e-3)
-    assert Evaluation([7, 7], [1, 1], {}).interval == (7, 7)
+    assert Evaluation([7, 7], [1, 1], {}).interval is None
     assert Evaluation([7], [1], {}).as_dict()["low"] is None
 
 

@@ -1,18 +1,17 @@
 import ctypes.util
 import sys
 from functools import partial
-from types import SimpleNamespace
 
 import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
+from torch import nn
 
 from ptan2 import envs
 from ptan2.errors import InputError
-from ptan2.evaluate import Recorder, _video, watch
-from tests.toys import Always
+from ptan2.evaluate import Policy, Recorder, _video, watch
 
 
 class Dawn(gym.Env):
@@ -114,9 +113,9 @@ def pendulum(monkeypatch):
         monkeypatch.delenv(name)
     pytest.importorskip("mujoco")
     make = partial(gym.make, "InvertedPendulum-v5", width=64, height=48, max_episode_steps=3)
-    return SimpleNamespace(
-        make_env=lambda mode=None: make(render_mode=mode), agent=Always(np.zeros(1, np.float32))
-    )
+    policy = Policy(nn.Linear(4, 1))
+    policy.make_env = lambda mode=None: make(render_mode=mode)
+    return policy
 
 
 @pytest.mark.skipif(not ctypes.util.find_library("EGL_mesa"), reason="needs Mesa's EGL")

@@ -47,9 +47,9 @@ def test_extend_agrees_with_add_across_wrap_arounds(make_storage, kind):
 
 
 @pytest.mark.parametrize("make_storage", STORAGES)
-def test_without_ended_a_discount_of_zero_marks_the_end(make_storage):
+def test_in_a_plain_dict_a_discount_of_zero_marks_the_end(make_storage):
     records = [record(0), record(1, discount=0.0), ExperienceFirstLast(np.ones(2), 0, 1.0, None)]
-    buffer, columns = buffer_of(make_storage), stack_records(records)
+    buffer, columns = buffer_of(make_storage), dict(stack_records(records))
     buffer.extend(columns)
     columns["state"][:] = 9  # The buffer has its own copy.
     assert [(e.state[0], e.last_state is None, e.discount) for e in buffer] == [

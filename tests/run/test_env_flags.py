@@ -160,9 +160,9 @@ def test_a_run_with_its_own_make_env_refuses_them_but_logs_info(tmp_path):
 
 
 def test_success_and_chosen_keys_are_logged_and_evaluated(tmp_path):
-    # Of 30 episodes, 20 are the first of their env and so succeed, and 10 are a second one.
+    # One env plays all 30 episodes, and every fourth succeeds, from the first on.
     figures = by_settings(env=DIAL, info_keys=["depth"], eval_episodes=30, out=tmp_path)["figures"]
-    assert figures == {"is_success": pytest.approx(20 / 30), "depth": 20}
+    assert figures == {"is_success": pytest.approx(8 / 30), "depth": 20}
     successes = [(2, 1), (4, 0), (6, 0), (8, 0), (10, 1), (12, 0)]
     assert points(tmp_path, "episodes/info/is_success") == successes
     assert points(tmp_path, "episodes/info/depth") == [(step, 20) for step, _ in successes]

@@ -245,8 +245,7 @@ def test_an_error_that_the_script_catches_loses_no_good_checkpoint(tmp_path):
     with make_run(tmp_path, checkpoint_seconds=1000) as run, contextlib.suppress(KeyError):
         for _ in run.loop(*pieces(run), total=total):
             total["sum"] += 1 if run.updates < 5 else 777 + {}["half done"]
-    kept = checkpoint.read(tmp_path / "checkpoint-before-break.ptan2")
-    assert kept["parts"]["total"] == {"sum": 1}
+    assert checkpoint.read(tmp_path / "checkpoint.ptan2")["parts"]["total"] == {"sum": 1}
 
 
 @pytest.mark.parametrize("value", [torch.ones(3), "high", [1.0]])

@@ -13,6 +13,7 @@ from torch.distributions import Categorical
 from torch.testing import assert_close
 
 from ptan2 import agent, checkpoint, envs, nets
+from ptan2.errors import InputError
 from ptan2.evaluate import Policy, load_policy, play_episodes, watch
 from ptan2.run import Run, RunConfig
 from tests.boards import Echo, Panel
@@ -68,21 +69,21 @@ def test_an_overridden_make_env_trains_from_zero_and_plays_in_its_own_space(
 
 
 def test_a_wrapper_with_running_statistics_is_named():
-    with pytest.warns(UserWarning, match="NormalizeObservation wrapper"):
+    with pytest.raises(InputError, match="NormalizeObservation wrapper"):
         Run(RunConfig(env="boards/Normalized-v0"))
     with pytest.warns(UserWarning, match="NormalizeObservation wrapper"):
         Policy(nn.Linear(4, 2), {"env_id": "boards/Normalized-v0"}).make_env()
 
 
-def test_an_evaluation_that_is_cut_warns_and_a_flag_lets_it_go_on(recwarn):
+def test_a_long_episode_is_played_to_its_end_unless_a_flag_cuts_it(recwarn):
     def score(flags):
         with Run.from_flags(RunConfig, args=f"--env boards/Long-v0 {flags}".split()) as run:
             return run.score(nn.Linear(1, 2), 0, True)
 
-    assert score("--eval-episodes 1 --eval-max-steps 2100") == [2100]
+    assert score("--eval-episodes 1") == [2100]
     assert not recwarn
     with pytest.warns(UserWarning, match="cut at 2,000 steps.*--eval-max-steps"):
-        assert score("--eval-episodes 1") == [2000]
+        assert score("--eval-episodes 1 --eval-max-steps 2000") == [2000]
 
 
 def output_of(policy):

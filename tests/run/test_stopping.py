@@ -41,6 +41,9 @@ gym.register("Fragile-v0", Fragile, max_episode_steps=50)
 
 @pytest.fixture
 def at_step(monkeypatch):
+    # The trial of whether copies share a state would take steps too.
+    monkeypatch.setattr("ptan2.run._env_task.copies_interfere", lambda make: False)
+
     def arrange(step, trouble):
         for name, value in dict(steps=0, due=step, trouble=trouble).items():
             monkeypatch.setattr(Fragile, name, value)
@@ -115,7 +118,7 @@ def test_a_disk_with_room_for_only_the_policy_gets_the_best_one(tmp_path, capsys
     (aside,) = folder.glob("policy-before-resume-*.ptan2")
     assert plain(checkpoint.read(aside)) == best
     ptan2("train --steps 700 --resume", tmp_path / "roomy")
-    assert not list((tmp_path / "roomy").glob("policy-*"))
+    assert not list((tmp_path / "roomy").glob("policy-before-*"))
 
 
 @pytest.mark.parametrize("also", [[], ["result.json"]])

@@ -52,7 +52,9 @@ def test_a_study_that_ranks_publishes_the_last_policies_with_an_interval(tmp_pat
     row = next(line for line in page.read_text().splitlines() if "| 120 |" in line).split(" | ")
     low, high = sorted(result(folder)["last_eval_mean"] for folder in folders)
     assert float(row[3]) == pytest.approx((low + high) / 2, abs=0.06)
-    assert list(map(float, row[4].split(" to "))) == pytest.approx([low, high], abs=0.06)
+    # Tables give Student's t as 12.706 for one degree of freedom.
+    interval = [(low + high + sign * 12.706 * (high - low)) / 2 for sign in (-1, 1)]
+    assert list(map(float, row[4].split(" to "))) == pytest.approx(interval, abs=0.06)
     assert {path.stem for path in tmp_path.glob("figures/*.png")} == {"ranked", "ranked-time"}
     assert f"| dqn | {(low + high) / 2:.0f} | 50 | {low + high:.0f}% |" in page.read_text()
 

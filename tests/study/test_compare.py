@@ -35,7 +35,7 @@ def test_the_command_prints_a_row_for_each_group_of_seeds(tmp_path, capsys):
     best, other = json.loads(capsys.readouterr().out)
     assert (best["group"], best["runs"], best["iqm"]) == ("dqn, lr=0.2", 4, 5.5)
     assert (other["group"], other["runs"], other["iqm"]) == ("dqn, lr=0.1", 4, 2.5)
-    assert 2 <= best["low"] < 5.5 < best["high"] <= 7
+    assert best["low"] < 2 < 7 < best["high"]  # Four seeds say little.
     assert best["probability_of_improvement"] == {"dqn, lr=0.1": 10.5 / 16}
     assert [row["iqm"] for row in study.compare(tmp_path, "best").rows] == [105.5, 102.5]
 
@@ -67,7 +67,7 @@ def test_it_says_whether_the_seeds_can_tell_two_groups_apart(tmp_path, first, se
         ({"steps": 2000}, "budgets differ: steps is 1000 and 2000"),
         ({"eval_episodes": 5}, "evaluation settings differ: eval_episodes"),
         ({"steps_done": 400}, "from 400 to 1,000 steps"),
-        ({"agent": "dqn"}, "several runs of seed 0 and 1"),
+        ({"agent": "dqn"}, "repeat a seed of their group, and are left out"),
     ],
 )
 def test_it_says_when_a_comparison_is_unfair(tmp_path, change, note):
@@ -84,7 +84,7 @@ def test_a_method_is_pooled_over_envs_though_their_presets_differ(tmp_path):
     *apart, ppo, dqn = study.compare(tmp_path).rows
     assert [row["runs"] for row in apart] == [4] * 4
     assert (dqn["env"], dqn["runs"]) == ("Acrobot-v1, CartPole-v1", 8)
-    assert (dqn["low"], dqn["iqm"], dqn["high"]) == (4, 4, 4)
+    assert (dqn["low"], dqn["iqm"], dqn["high"]) == (None, 4, None)  # No seed differs.
     assert ppo["probability_of_improvement"] == {"dqn": 1}
 
 
@@ -192,11 +192,11 @@ def test_it_says_what_is_uneven_in_a_pooled_row(tmp_path, scores, change, note):
     assert note in notes(tmp_path)
 
 
-def test_a_lead_that_comes_from_one_envs_scale_is_not_put_down_to_chance(tmp_path):
+def test_one_envs_scale_gives_no_lead_over_several(tmp_path):
     for env, ours, theirs in (("A", 1, 2), ("B", 1, 2), ("C", 1000, 3)):
         write_runs(tmp_path, [ours] * 10, env=env)
         write_runs(tmp_path, [theirs] * 10, env=env, agent="ppo")
-    assert 'highest IQM, but its runs mostly lose to those of "ppo"' in notes(tmp_path)
+    assert 'Over A, B, C, "ppo" is better than "dqn"' in notes(tmp_path)
 
 
 def test_notes_give_no_false_cause(tmp_path):
