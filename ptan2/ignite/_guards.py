@@ -4,6 +4,7 @@ import copy
 import math
 import time
 import warnings
+from collections.abc import Callable
 from typing import cast
 
 import torch
@@ -27,6 +28,7 @@ class Stopper:
         steps: A budget in the source's env steps, or in iterations if there is no source.
         minutes: A budget in wall time, counted from this object's creation and across resumes.
         eval_reward: Stop when an `Evaluator` measures at least this.
+        confirmed: If given, it must hold too for a stop at `eval_reward`.
         on_bound: Stop at `EpisodeEvents.BOUND_REWARD_REACHED`.
     """
 
@@ -37,12 +39,13 @@ class Stopper:
         steps: int | None = None,
         minutes: float | None = None,
         eval_reward: float | None = None,
+        confirmed: Callable[[], bool] = lambda: True,
         on_bound: bool = False,
     ) -> None:
         self._clock = clock(source)
         self._steps = math.inf if steps is None else _checks.count("steps", steps)
         self._limit = math.inf if minutes is None else 60 * _checks.positive("minutes", minutes)
-        self._eval_reward = eval_reward
+        self._eval_reward, self._confirmed = eval_reward, confirmed
         self._on_bound = on_bound
         self._started = time.monotonic()
         self.reason: str | None = None
@@ -61,8 +64,8 @@ class Stopper:
             engine.add_event_handler(EpisodeEvents.BOUND_REWARD_REACHED, self._stop, "bound")
 
     def __call__(self, engine: Engine) -> None:
-        goal = self._eval_reward
-        if goal is not None and engine.state.metrics.get("eval_reward", -math.inf) >= goal:
+        goal, reward = self._eval_reward, engine.state.metrics.get("eval_reward", -math.inf)
+        if goal is not None and reward >= goal and self._confirmed():
             self._stop(engine, "eval_reward")
         elif self._clock(engine) >= self._steps:
             self._stop(engine, "steps")

@@ -81,15 +81,19 @@ class Training:
         self._evaluator = ignite.Evaluator(
             self._evaluate, config.eval_every, source, net=net, when=self._worth_evaluating
         )
-        mark = task.pass_mark if task.stops_early and config.stop_early else None
-        goal = None if mark is None else mark + config.pass_margin
+        mark = self._stop_mark = task.pass_mark if task.stops_early and config.stop_early else None
         self._stopper = ignite.Stopper(
-            source, steps=config.steps, minutes=config.minutes, eval_reward=goal
+            source,
+            steps=config.steps,
+            minutes=config.minutes,
+            eval_reward=None if mark is None else mark + config.pass_margin,
+            confirmed=lambda: not self._last_evaluation.get("lucky"),
         )
         self._stopper.load_state_dict({"seconds": time.monotonic() - started})
         self._board = ignite.TensorBoard(folder.path, source, every_steps=2000, also=self._track)
         self._tracker: Tracker | None = None
         self._last_evaluation: dict[str, Any] = {"step": -1}
+        self._evaluation_infos: dict[str, float] = {}
         self._failed_between_updates = False
 
     def attach(self, engine: Engine, batches: Iterable[object], parts: dict[str, object]) -> None:
@@ -330,9 +334,27 @@ class Training:
                 scores = self._scores(self._best_policy(), "evaluation")
                 self._evaluator.best_reward = float(np.mean(scores))
             scores = self._scores(self._task.policy(self._net), "evaluation")
-        wait = self._task.endless_steps // _ENDLESS_STEPS_PER_STEP
-        self._last_evaluation.update(limit=limit, next_step=self._source.env_steps + wait)
+            self._evaluation_infos = self._task.pop_evaluation_infos()
+            next_step = self._source.env_steps + self._task.endless_steps // _ENDLESS_STEPS_PER_STEP
+            self._last_evaluation.update(
+                limit=limit, next_step=next_step, lucky=self._lucky(scores)
+            )
         return scores
+
+    def _lucky(self, scores: Sequence[float]) -> bool:
+        """Whether scores that would stop the run are not borne out on other games.
+
+        Those are played only if the lead over the pass mark is within two standard errors.
+        """
+        mark, mean = self._stop_mark, np.mean(scores)
+        if mark is None or mean < mark + self._config.pass_margin or np.size(scores) < 2:
+            return False
+        best = self._evaluator.best_reward
+        is_best = best is None or mean >= best
+        if is_best and mean - 2 * np.std(scores, ddof=1) / math.sqrt(len(scores)) >= mark:
+            return False
+        kept = self._task.policy(self._net) if is_best else self._best_policy()
+        return bool(np.mean(self._scores(kept, f"check {self._evaluator.count}")) < mark)
 
     def _save_policy_and_logs(self) -> str:
         """Before a checkpoint, since a disk may have room for only the policy. Says how it went."""
@@ -380,7 +402,7 @@ class Training:
         step = self._last_evaluation["step"] = self._source.env_steps
         reward = engine.state.metrics["eval_reward"]
         self._folder.log(EVALUATIONS, step, reward, round(self._stopper.seconds, 2))
-        self._board.write("evaluation/info", self._task.pop_evaluation_infos(), step)
+        self._board.write("evaluation/info", self._evaluation_infos, step)
 
 
 class _SameSettings:

@@ -308,3 +308,14 @@ def test_an_odd_env_trains_or_is_blamed(settings, tmp_path):
 
     train(paying_arrays, **settings, out=tmp_path / "arrays")
     assert result(tmp_path / "arrays")["eval_mean"] == 5
+
+
+def test_lucky_games_do_not_stop_a_run(tmp_path):
+    def run(name, **more):
+        return train("ScoredLottery-v0", **PPO, seed=11, eval_every=16, out=tmp_path / name, **more)
+
+    run("whole")
+    ((lucky,),) = [{float(reward) for _, reward in rows(tmp_path / "whole", "evaluations.csv")}]
+    assert lucky > 0.3  # This seed has such games. Every policy earns 0 on average.
+    assert run("lucky", pass_mark=lucky - 0.01)["steps"] == 64
+    assert run("sound", pass_mark=-0.3)["steps"] == 16
