@@ -193,7 +193,7 @@ class DataCheck:
             self._warned = True
             warnings.warn(
                 f"{self._name} gave an infinite number in its {field}. Its space allows that, so "
-                "it is stored, but a net that is fed it will diverge. If yours is, clip it first.",
+                "it is stored. A net must standardise or clip it, as those of ptan2 train do.",
                 stacklevel=1,
             )
 

@@ -19,17 +19,19 @@ from ptan2.nets._layer import Layer
 from ptan2.records import LONGEST_HORIZON, Batch, Rollout
 
 _ROWS_FOR_QUARTILES = 64
+_LARGEST = torch.finfo(torch.float32).max
 
 
 class Normalizer(Layer):
     """(x - mean) / std over all the rows that `update` has seen, clipped to ±`clip`.
 
-    Shifting or scaling a feature changes nothing that it gives. Three rules keep that useful:
+    Shifting or scaling a feature changes nothing that it gives. Four rules keep that useful:
 
     - A wild value counts as if it lay `clip` standard deviations from its batch's median.
     - A feature that rarely moves, such as a contact force, has a standard deviation far below the
       size of its moves. It is divided by more, so that a typical move comes out near 3.
     - A feature that has never moved gives 0.
+    - An infinite value, such as a lidar's miss, gives ±`clip`, and counts as the mean so far.
 
     Attributes:
         deviation: The mean distance from the mean.
@@ -59,7 +61,8 @@ class Normalizer(Layer):
         return self.std.square()
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) * self.scale).clamp(-self._clip, self._clip)
+        centred = (x - self.mean).clamp(-_LARGEST, _LARGEST)
+        return (centred * self.scale).clamp(-self._clip, self._clip)
 
     @torch.no_grad()
     def update(self, x: Tensor) -> None:
@@ -69,7 +72,7 @@ class Normalizer(Layer):
         if not (self.training and len(x)):
             return
         exact = torch.float32 if x.device.type == "mps" else torch.float64
-        rows = self._tamed(x.to(exact))
+        rows = self._tamed(torch.where(x.isinf(), self.mean, x.to(exact)))
         self.count += len(rows)
         share = len(rows) / self.count.to(exact)
 
