@@ -68,7 +68,8 @@ def test_a_recipes_old_run_and_a_new_seed_of_it_differ_only_by_release(recipe, t
     settings = {name: saved[name] for name in saved.keys() & fields.keys() - {"store"}}
     train(**settings | {"seed": 1, "out": tmp_path})
     labels = {row["group"] for row in study.compare([old, tmp_path]).rows}
-    assert labels == {f"{recipe}, ptan2 {version}" for version in ("0.2.0", __version__)}
+    name = saved.get("agent", recipe)
+    assert labels == {f"{name}, ptan2 {version}" for version in ("0.2.0", __version__)}
 
 
 def test_folders_of_each_release_compare_in_one_table(tmp_path):

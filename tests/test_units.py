@@ -209,12 +209,16 @@ def accuracy(folder, idle=0.0):
     return np.mean([(np.sum(policy(np.float32([x, idle]))) > 0) == (x > 0) for x in numbers])
 
 
+INFINITE_IS_EXPECTED = pytest.mark.filterwarnings("ignore:.*gave an infinite number")
+
+
 @pytest.mark.parametrize(
     ("name", "oddity"),
     [
         ("ppo", dict(base=100.0)),
         ("ppo", dict(wild=1e6, idle=1e20)),
         ("ppo", dict(wild_reward=1e6)),
+        pytest.param("ppo", dict(wild=np.inf, idle=np.inf), marks=INFINITE_IS_EXPECTED),
         ("rainbow", dict(wild=1e6, idle=1e20)),
         ("rainbow", dict(base=100.0)),
         ("sac", dict(wild=1e6, idle=1e20, continuous=True)),

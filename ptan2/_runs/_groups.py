@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from ptan2._data import _migrations
-from ptan2._runs._sources import sources_in, summary
+from ptan2._runs._sources import BEHAVIOUR, sources_in, summary
 
 # These say where and how a run was carried out, and not what was tried.
 _INCIDENTAL = {"seed", "out", "resume", "play", "video", "config", "dry_run", "track"}
 _INCIDENTAL |= {"progress", "checkpoint_seconds", "info_keys"}
 _SPEED = {"device", "threads", "compile"}  # So do these, unless the budget is time.
 # An env that differs in one of these is another, whose scores are on another scale.
-ENV_SETTINGS = ("env_kwargs", "wrapper", "function")
+_DIGESTS = ("function", "behaviour")  # Not every run has these.
+ENV_SETTINGS = ("env_kwargs", "wrapper", *_DIGESTS)
 
 
 @dataclass
@@ -72,18 +73,28 @@ def _deciding(config: Mapping[str, Any]) -> dict[str, Any]:
         "code": summary(sources, "script"),
         "env_code": summary(sources, "env"),
         "function": summary(sources, "env", "<function>"),
+        "behaviour": summary(sources, "env", BEHAVIOUR),
         "data": summary(sources, "data"),
     }
 
 
 def _name_envs(groups: list[Group]) -> None:
     for key in ENV_SETTINGS:
-        values = [group.settings[key] or None for group in groups]
-        known = [value for value in values if value or key != "function"]
-        if any(value != known[0] for value in known):
-            for group, value in zip(groups, values, strict=True):
-                shown = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
-                group.env += f" with {key}={shown}" if value else ""
+        by_name = defaultdict(list)
+        for group in groups:
+            # Other arguments bring another behaviour, which then need not be named.
+            by_name[group.env if key == "behaviour" else None].append(group)
+        for namesakes in by_name.values():
+            _name_by(key, namesakes)
+
+
+def _name_by(key: str, groups: list[Group]) -> None:
+    values = [group.settings[key] or None for group in groups]
+    known = [value for value in values if value or key not in _DIGESTS]
+    if any(value != known[0] for value in known):
+        for group, value in zip(groups, values, strict=True):
+            shown = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+            group.env += f" with {key}={shown}" if value else ""
 
 
 def varied_settings(groups: list[Group]) -> list[str]:
@@ -109,7 +120,7 @@ def _tell_apart(groups: list[Group]) -> None:
     for group in groups:
         by_method[repr([group.settings[key] for key in naming])].append(group)
     for of_method in by_method.values():
-        varied = [*naming, *(key for key in varied_settings(of_method) if key != "function")]
+        varied = [*naming, *(key for key in varied_settings(of_method) if key not in _DIGESTS)]
         for group in of_method:
             group.details = [f"{key}={group.settings[key]}" for key in varied]
     # Another release has other settings, too many to list.

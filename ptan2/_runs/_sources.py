@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,31 @@ import xxhash
 
 Sources = dict[str, list[list[str]]]
 """For "script", "env" and "data", pairs of a name and a digest."""
+BEHAVIOUR = "<behaviour>"
+"""The name of the digest of an env's first steps."""
+
+_MOST_FILES, _FIRST_BYTES = 10_000, 2**16
 
 
 def digest_of_file(path: Path) -> str | None:
-    """None if it cannot be read. Python's line endings do not count, as git may change them."""
+    """None if it cannot be read. Python's line endings do not count, as git may change them.
+
+    A folder may be huge, so only the names of its first files count, and their first bytes.
+    """
     digest = xxhash.xxh3_64()
     try:
-        with path.open("rb") as file:
+        if not path.is_file() and not path.is_dir():  # Reading a pipe might never end.
+            return None
+        if path.is_dir():
+            for file in sorted(islice(filter(Path.is_file, path.rglob("*")), _MOST_FILES)):
+                with file.open("rb") as opened:
+                    digest.update(f"{file.name} {file.stat().st_size}".encode(errors="replace"))
+                    digest.update(opened.read(_FIRST_BYTES))
+            return digest.hexdigest()
+        with path.open("rb") as opened:
             if path.suffix == ".py":
-                digest.update(file.read().replace(b"\r\n", b"\n"))
-            while piece := file.read(2**20):
+                digest.update(opened.read().replace(b"\r\n", b"\n"))
+            while piece := opened.read(2**20):
                 digest.update(piece)
     except OSError:
         return None
@@ -58,7 +74,7 @@ def changed_file(sources: Sources | None, folder: Path) -> Path | None:
     for pairs in (sources or {}).values():
         for name, digest in pairs:
             path = (folder.resolve() / name).resolve()
-            if path.is_file() and digest_of_file(path) not in (None, digest):
+            if digest_of_file(path) not in (None, digest):
                 return path
     return None
 

@@ -5,13 +5,17 @@ import copy
 import functools
 import pickle
 import signal
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
+import xxhash
 from gymnasium.vector import AsyncVectorEnv
 
 from ptan2._data._random import separate_globals
+from ptan2._util import _nest
 from ptan2._util._gym_types import Action, Env, Info, Observation, StepResult, Wrapper
 from ptan2.envs._wrapped import layers_of
 from ptan2.masks import inner_space
@@ -22,7 +26,7 @@ _INDEPENDENT = (
     *("gymnasium.envs.", "gymnasium.wrappers.common.", "ale_py.", "minigrid.envs."),
     *("gymnasium.wrappers.transform_observation.FlattenObservation", "ptan2.envs.", "ptan2.masks."),
 )
-_TRIAL_STEPS = 32
+_FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 32, 256, 0.5  # Of a trial.
 
 
 def known_to_be_independent(env: object) -> bool:
@@ -31,33 +35,62 @@ def known_to_be_independent(env: object) -> bool:
     return all(name.startswith(_INDEPENDENT) for name in names)
 
 
-def copies_interfere(make: Callable[[], Env]) -> bool:
-    """Whether a few steps of an env go otherwise while a second one is played too.
+class Probe(NamedTuple):
+    """What `try_copies` has found.
 
-    That is so if both drive one simulator, as in a module's globals. An env that does not repeat
-    under a seed is judged only by where its episodes end.
+    Attributes:
+        interfere: Whether an env's steps go otherwise while a second one is played too, as they
+            do if both drive one simulator in a module's globals.
+        behaviour: A digest of its first steps, if those repeat under a seed.
     """
-    alone, together = _trial(make, copies=1), _trial(make, copies=2)
-    if alone == together:
-        return False
-    again = _trial(make, copies=1)
-    same_ends = alone["ends"] and alone["ends"] == again["ends"]
-    return alone == again or bool(same_ends and alone["ends"] != together["ends"])
+
+    interfere: bool
+    behaviour: str | None
 
 
-def _trial(make: Callable[[], Env], copies: int) -> dict[str, list[Any]]:
-    """What the first env gives under random actions. An error ends it, for training to report."""
-    trial: dict[str, list[Any]] = {"seen": [], "ends": []}
+class _Trial(NamedTuple):
+    seen: list[bytes]
+    ends: list[int]
+
+
+def try_copies(make: Callable[[], Env]) -> Probe:
+    """An env that does not repeat under a seed is judged only by where its episodes end."""
+    alone = _trial(make, copies=1)
+    steps = max(len(alone.seen), _FEWEST_STEPS)
+    together = _trial(make, copies=2, steps=steps)
+    again = alone if alone == together else _trial(make, copies=1, steps=steps)
+    if alone.seen and alone == again:
+        behaviour = xxhash.xxh3_64_hexdigest(b"".join(alone.seen[:_FEWEST_STEPS]))
+        return Probe(alone != together, behaviour)
+    return Probe(bool(alone.ends and together.ends != alone.ends == again.ends), None)
+
+
+def _trial(make: Callable[[], Env], copies: int, steps: int | None = None) -> _Trial:
+    """What the first env gives under random actions. An error ends it, for training to report.
+
+    With no `steps`, it goes on a little longer where that may show the end of an episode.
+    """
+    trial = _Trial([], [])
     with separate_globals(0), contextlib.suppress(Exception), contextlib.ExitStack() as stack:
         envs = [stack.enter_context(contextlib.closing(make())) for _ in range(copies)]
         first, *others = [_RandomPlay(env, seed) for seed, env in enumerate(envs)]
-        for step in range(_TRIAL_STEPS):
+        deadline = time.monotonic() + _MOST_SECONDS
+        for step in range(steps or _MOST_STEPS):
+            if not steps and step >= _FEWEST_STEPS and (trial.ends or time.monotonic() > deadline):
+                break
             with separate_globals(step):  # Sharing only the global generators is harmless.
-                trial["seen"].append(first.advance())
-            trial["ends"] += [step] if first.ended else []
+                trial.seen.append(first.advance())
+            trial.ends.extend([step] if first.ended else [])
             for other in others:
                 other.advance()
     return trial
+
+
+def _rounded(leaf: object) -> object:
+    """The last digits of a float64 may depend on the machine."""
+    array = np.asarray(leaf)
+    with np.errstate(over="ignore"):
+        return array.astype(np.float32).tobytes() if array.dtype.kind == "f" else array
 
 
 class _RandomPlay:
@@ -79,7 +112,7 @@ class _RandomPlay:
                 self._actions.sample(legal)
             )
             self.ended, reward = bool(terminated or truncated), float(given)
-        return pickle.dumps((self._seen, reward))
+        return pickle.dumps([_rounded(leaf) for leaf in (*_nest.leaves(self._seen), reward)])
 
 
 class InOwnProcess(gym.Env[Any, Any]):

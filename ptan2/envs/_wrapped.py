@@ -1,5 +1,6 @@
 """What an env's wrappers mean for a policy, and for its score."""
 
+import contextlib
 import warnings
 from collections.abc import Iterator
 
@@ -93,6 +94,13 @@ def registered_threshold(env: Env) -> float | None:
     if spec is None or registered is None or _task_of(spec) != _task_of(registered):
         return None
     return spec.reward_threshold
+
+
+def differs_from_its_id(env: Env) -> bool:
+    """Whether a constant of a new env, such as its gravity, was changed after `gymnasium.make`."""
+    with contextlib.closing(gym.make(env.unwrapped.spec.id)) as usual:  # type: ignore[union-attr]
+        now, constants = vars(env.unwrapped), vars(usual.unwrapped).items()
+        return any(now.get(name) != value for name, value in constants if type(value) is float)
 
 
 def _task_of(spec: EnvSpec) -> str:

@@ -25,7 +25,7 @@ def refuse_code_in(folder: Path, env_id: str, *wrappers: str, env_kwargs: object
     for kind, name in [("env", env_id), *(("wrapper", wrapper) for wrapper in wrappers)]:
         if ":" in name:
             _refuse_import(folder, kind, name)
-    for text in _strings_in(env_kwargs):
+    for text in strings_in(env_kwargs):
         if _IMPORTABLE.fullmatch(text):
             _refuse_import(folder, "env's argument", text)
         if os.path.exists(text) and folder in Path(text).resolve().parents:
@@ -55,7 +55,7 @@ def _refuse_import(folder: Path, kind: str, name: str) -> None:
         search = [str(Path(root or ".") / part) for root in search]
 
 
-def _strings_in(value: object) -> Iterator[str]:
+def strings_in(value: object) -> Iterator[str]:
     waiting = [value]
     while waiting:
         value = waiting.pop()

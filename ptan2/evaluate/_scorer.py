@@ -1,6 +1,7 @@
 """Scoring policies on one env, in the same way for a run, for `ptan2 eval` and from Python."""
 
 import contextlib
+import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ _MOST_EMULATORS = 10  # One is slow to start, so fewer of them play more games e
 # A greedy agent in a deterministic game can fall into a loop, such as a rally that never ends.
 # This is five minutes of play, and longer than a whole game of Freeway.
 _ATARI_PATIENCE = 4500
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class Scorer:
@@ -81,9 +83,19 @@ class _NumberedGames(Wrapper):
             self._game = seed
             return self.env.reset(seed=seed)
         self._game += self._stride
-        random: object = self.env.unwrapped.np_random
-        if isinstance(random, np.random.Generator):
-            random.bit_generator.state = type(random.bit_generator)(self._game).state
-        elif isinstance(random, np.random.RandomState):  # As dm_control has it.
-            random.seed(self._game % 2**32)
+        env = self.env.unwrapped
+        _reseed(env.np_random, self._game)
+        others = [one for one in vars(env).values() if one is not env.np_random]
+        generators = [one for one in others if isinstance(one, _GENERATORS)]
+        # Envs side by side would share the global generators, and are known to use none.
+        for index, one in enumerate([*generators, *[np.random, random] * (self._stride == 1)]):
+            _reseed(one, int(np.random.SeedSequence([self._game, index]).generate_state(1)[0]))
         return self.env.reset()
+
+
+def _reseed(generator: Any, seed: int) -> None:
+    """In place, since parts of the env may hold it too."""
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    elif hasattr(generator, "seed"):
+        generator.seed(seed % 2**32)

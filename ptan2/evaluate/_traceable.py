@@ -20,7 +20,7 @@ from ptan2.errors import InputError
 from ptan2.evaluate._actions import NUMBERED, first_action
 from ptan2.evaluate._policy import Policy
 
-_LARGEST_INPUT = 1e18  # Its square is still a float32.
+_LARGEST_INPUT = 1e18  # For a net that does not standardise it. Its square is still a float32.
 
 
 class Traceable(nn.Module):
@@ -40,6 +40,8 @@ class Traceable(nn.Module):
         honours_masks = any(getattr(layer, "takes_masks", False) for layer in self.net.modules())
         self.masked = honours_masks and space is not None and masks.inner_space(space) is not space
         self.recurrent = isinstance(self.net, nets.Recurrent)
+        standardizes = any(isinstance(layer, nets.Normalizer) for layer in self.net.modules())
+        self._largest = torch.finfo(torch.float32).max if standardizes else _LARGEST_INPUT
         self.input_names = ["observation"] + ["action_mask"] * self.masked
         self.output_names = ["action"]
         if self.recurrent:
@@ -55,10 +57,17 @@ class Traceable(nn.Module):
         states = _as_agents_give(
             {"observation": observation, "action_mask": others[0]} if self.masked else observation
         )
+        states = _nest.map_leaves(self._finite, states)
         if not self.recurrent:
             return self._action(self.net(states))
         memory = self.net(states, others[-1].float())
         return self._action(self.net.head(self.net.head_input(states, memory))), memory
+
+    def _finite(self, x: Tensor) -> Tensor:
+        """A file cannot raise an error, and with NaN scores it might choose a forbidden action."""
+        if not x.is_floating_point():
+            return x
+        return x.float().masked_fill(x.isnan(), 0).clamp(-self._largest, self._largest)
 
     def _action(self, output: Tensor | Distribution) -> object:
         if isinstance(output, Distribution):
@@ -73,16 +82,11 @@ class Traceable(nn.Module):
 
 
 def _as_agents_give(states: Observation) -> Observation:
-    """A tuple of plain numbers counts as a vector, and float64 becomes float32."""
+    """A tuple of plain numbers counts as a vector."""
     if isinstance(states, tuple) and all(isinstance(x, Tensor) and x.dim() == 1 for x in states):
         dtype = functools.reduce(torch.promote_types, [x.dtype for x in states])
         states = torch.stack([x.to(dtype) for x in states], dim=1)  # ONNX would not promote them.
-    return _nest.map_leaves(lambda x: _finite(x) if x.is_floating_point() else x, states)
-
-
-def _finite(x: Tensor) -> Tensor:
-    """A file cannot raise an error, and with NaN scores it might choose a forbidden action."""
-    return x.float().masked_fill(x.isnan(), 0).clamp(-_LARGEST_INPUT, _LARGEST_INPUT)
+    return states
 
 
 def _cast(choice: Any, space: Any) -> object:

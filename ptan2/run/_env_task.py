@@ -17,11 +17,13 @@ from typing_extensions import TypeVar
 
 from ptan2 import envs, nets
 from ptan2._data._random import separate_globals
+from ptan2._runs._sources import BEHAVIOUR
 from ptan2._util import _checks
 from ptan2._util._gym_types import Env
 from ptan2.devices import pick_device
-from ptan2.envs._copies import InOwnProcess, copies_interfere, known_to_be_independent
+from ptan2.envs._copies import InOwnProcess, known_to_be_independent, try_copies
 from ptan2.envs._wrapped import (
+    differs_from_its_id,
     own_action_space,
     registered_threshold,
     running_statistics,
@@ -45,8 +47,9 @@ from ptan2.run._envs import (
     env_changes,
     for_one_env,
 )
-from ptan2.run._fine_tuning import spaces_for
+from ptan2.run._fine_tuning import refuse_other_spaces, spaces_for
 from ptan2.run._origin import continued_folder, conventions_of
+from ptan2.run._presets import preset_settings
 from ptan2.run._task import Task
 
 Config = TypeVar("Config", bound=GymConfig, default=GymConfig)
@@ -122,6 +125,7 @@ class EnvTask(Task[Config]):
         self._own_actions = env.action_space if self._maker.make_own else own_action_space(env)
         self.observation_space = env.observation_space
         self.action_space = self._maker.numbered(env).action_space
+        refuse_other_spaces(self.config, self.observation_space, self._own_actions)
         self.observation_space, self.action_space = spaces_for(
             self.config, self.observation_space, self.action_space
         )
@@ -129,8 +133,8 @@ class EnvTask(Task[Config]):
             self.observation_space = nets.with_old_inputs(self.observation_space)
             self.action_space = nets.with_old_inputs(self.action_space)  # A critic is fed these.
         self._time_limit = None if self._atari else time_limit_of(env)
-        if self.pass_mark is None and not self._atari:
-            self.pass_mark = registered_threshold(env)
+        if not self._atari:
+            self.pass_mark = self._pass_mark_on(env)
         named = [self.config.env, *self.config.wrapper]
         self.sources = _provenance.of_env(env, named, self._arguments.get("make_env"))
         self._independent = known_to_be_independent(env)
@@ -139,6 +143,18 @@ class EnvTask(Task[Config]):
             env,
             atari_settings(self.config).protocol if self._atari else None,
         )
+
+    def _pass_mark_on(self, env: Env) -> float | None:
+        """One that the user has not given holds only for whole games of the unchanged env."""
+        config, mark = self.config, self.pass_mark
+        if mark not in (None, preset_settings(type(config), vars(config)).get("pass_mark")):
+            return mark
+        if config.eval_max_steps and config.eval_max_steps < (self._time_limit or 0):
+            return None
+        if mark is not None:
+            return mark
+        mark = registered_threshold(env)
+        return None if mark is None or (not self._by_id and differs_from_its_id(env)) else mark
 
     # Envs.
 
@@ -159,9 +175,13 @@ class EnvTask(Task[Config]):
     @functools.cached_property
     def _apart(self) -> bool:
         """Whether the training envs need a process each, to be safe from all other copies."""
-        if self._independent or self.config.play or not copies_interfere(self._make_one):
+        if (self._independent and self._by_id) or self.config.play:
             return False
-        if copies_interfere(functools.partial(InOwnProcess, self._make_one)):
+        probe = try_copies(self._make_one)
+        self.sources |= {BEHAVIOUR: probe.behaviour} if probe.behaviour else {}
+        if not probe.interfere:
+            return False
+        if try_copies(functools.partial(InOwnProcess, self._make_one)).interfere:
             raise InputError(
                 f"Copies of {self.config.env} disturb each other, even in separate processes. "
                 "Give each its own simulator, file or port."

@@ -21,7 +21,7 @@ from ptan2.evaluate import POLICY_FILE, Policy, load_policy
 from ptan2.evaluate._export_check import random_batch
 from ptan2.evaluate._policy import Which, read_policy_of
 from ptan2.evaluate._policy_file import spaces_in
-from ptan2.evaluate._spaces import laid_out_as
+from ptan2.evaluate._spaces import fits, laid_out_as
 from ptan2.run._config import TaskConfig
 from ptan2.run._origin import UNKNOWN_END, continued_folder
 
@@ -62,6 +62,23 @@ def load_start(
     _refuse_another_function(folder, which, net)
     for follower in followers:
         follower.sync()
+
+
+def refuse_other_spaces(config: TaskConfig, observations: Space, actions: Space) -> None:
+    """Weights may have the right shapes for spaces in which their numbers mean something else."""
+    if not config.init_from or continued_folder(config):
+        return
+    try:
+        trained = spaces_in(*read_policy_of(Path(config.init_from), "best"))
+    except InputError:  # Loading will say what is wrong.
+        return
+    kinds = ("observations", "actions")
+    for kind, old, new in zip(kinds, trained, (observations, actions), strict=True):
+        if old is not None and not fits(old, new):
+            raise InputError(
+                f"The net in {config.init_from} does not fit this run's. Its {kind} are "
+                f"{old!s:.200}, and the env's are {new!s:.200}."
+            )
 
 
 def spaces_for(config: TaskConfig, observations: Space, actions: Space) -> tuple[Space, Space]:

@@ -18,11 +18,13 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import xxhash
 
 from ptan2._runs._sources import digest_of_file
 from ptan2.envs._wrapped import layers_of
+from ptan2.evaluate._guard import strings_in
 from ptan2.run._config import ScriptConfig, names_in
 
 Digests = dict[str, str]
@@ -41,7 +43,7 @@ def of_script(config: ScriptConfig) -> Digests:
 
 
 def of_env(env: object, named: Iterable[str], make_env: object) -> Digests:
-    """The modules of its classes and wrappers, and the function that made it, with its values.
+    """Its classes and wrappers, its registration, and the function that made it, with its values.
 
     `named` has its id and its wrappers as they were given, each perhaps as `module:Name`.
     """
@@ -53,19 +55,26 @@ def of_env(env: object, named: Iterable[str], make_env: object) -> Digests:
     names += [name.partition(":")[0] for name in named if ":" in name]
     names = [name for name in names if name.partition(".")[0] not in (*_LIBRARIES, "__main__")]
     digests = _with_imports(sys.modules[name] for name in names if name in sys.modules)
-    for label, thing in (("<classes>", in_main), ("<function>", make_env)):
+    spec = getattr(getattr(env, "unwrapped", None), "spec", None)
+    registered = None if spec is None else gym.registry.get(spec.id)
+    entry = registered and (registered.max_episode_steps, registered.kwargs)
+    for label, thing in (("<classes>", in_main), ("<function>", make_env), ("<registry>", entry)):
         if thing:
             digests[label] = xxhash.xxh3_64_hexdigest(repr(_described(thing, set())).encode())
     return digests
 
 
 def of_data(config: ScriptConfig) -> Digests:
-    """The files that settings name, the env's arguments among them."""
+    """The files that settings name, and the files and folders that the env's arguments do."""
     settings = vars(config)
     skipped = names_in(type(config), "transient") | {"env", "name"}
     named = [value for name, value in settings.items() if name not in skipped]
-    named += settings.get("env_kwargs", {}).values()
-    paths = [Path(text) for text in named if isinstance(text, str) and os.path.isfile(text)]
+    arguments = list(strings_in(settings.get("env_kwargs")))
+    paths = [Path(text) for text in (*strings_in(named), *arguments) if os.path.isfile(text)]
+    # A folder that holds the current one or the run's is the project, and not its data.
+    inside = [Path.cwd(), Path(settings.get("out") or settings.get("resume") or "runs").resolve()]
+    folders = (Path(text) for text in arguments if os.path.isdir(text))
+    paths += [one for one in folders if not any(p.is_relative_to(one.resolve()) for p in inside)]
     if start := settings.get("init_from"):
         paths += Path(start).glob("policy.ptan2")
     if isinstance(dataset := settings.get("dataset"), str):

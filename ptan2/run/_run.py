@@ -18,7 +18,7 @@ from typing_extensions import TypeVar
 from ptan2 import ignite, nets, offline, units
 from ptan2._data._protocols import ReportsEpisodes
 from ptan2._data._random import seed_globals
-from ptan2._runs._folder import CHECKPOINT
+from ptan2._runs._folder import CHECKPOINT, Folder
 from ptan2._runs._sources import digest_of_file
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
@@ -248,9 +248,7 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
 
     def finish(self) -> dict[str, Any]:
         """What result.json says, or with --play what `show` gave. It ends a loop that was left."""
-        if loop := self._take_open_loop():
-            self.engine.terminate()
-            next(loop, None)
+        self._leave_loop(None)
         if self._final_result is None:
             raise InputError("The run has no result, since its loop has not ended in order.")
         return self._final_result
@@ -268,13 +266,14 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         loop = self._open_loop
         if loop is None or not loop.under_way:
             return
+        self._open_loop = None
         if error is None and not loop.left_by_error:
             # The script may have caught an error halfway through an update, and then left.
             if (earlier := self.path / CHECKPOINT).exists():
                 shutil.copyfile(earlier, earlier.with_stem("checkpoint-before-break"))
-            self.finish()
+            self.engine.terminate()
+            next(loop.items, None)
         else:
-            self._open_loop = None
             with contextlib.suppress(_CaughtByScript):
                 loop.items.throw(error or _CaughtByScript())
 
@@ -313,19 +312,21 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             # Adam's averages for idle weights decay into denormals, which CPUs are very slow at.
             torch.set_flush_denormal(True)
             stack.callback(torch.set_flush_denormal, False)
+            files = _provenance.of_data(config)
             training = Training(
-                task, self.score, folder, source, net, self._started, self._from_python
+                task, self.score, folder, source, net, self._started, self._from_python, files
             )
             training.attach(engine, batches, parts)
             self._write_config(folder, self._from_function, env=task.sources)
-            files = _provenance.of_data(config)
+            stack.callback(self._note_data, folder, files)
             with training.tracking(), training.running(engine, batches) as data:
                 yield data
             self._final_result = training.result
-            # A file that has changed meanwhile is one that the run writes, and does not read.
-            read = {name: one for name, one in files.items() if digest_of_file(Path(name)) == one}
-            if read:
-                self._write_config(folder, self._from_function, data=read)
+
+    def _note_data(self, folder: Folder, files: dict[str, str]) -> None:
+        """A file that has changed meanwhile is one that the run writes, and does not read."""
+        if read := {name: one for name, one in files.items() if digest_of_file(Path(name)) == one}:
+            self._write_config(folder, self._from_function, env=self._task.sources, data=read)
 
     def _announce(self) -> None:
         """Not yet: training names the preset after the folder, once nothing has been refused."""
@@ -339,10 +340,6 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             if not isinstance(state.output, dict):
                 state.output = {} if state.output is None else {"loss": state.output}
             state.output = self._logged_values | state.output
-
-    def _take_open_loop(self) -> Generator[Any, None, None] | None:
-        loop, self._open_loop = self._open_loop, None
-        return loop.items if loop and loop.under_way else None
 
     def _close(self, source: ReportsEpisodes) -> None:
         for thing in (self._task, *getattr(source, "pool", ()), source):

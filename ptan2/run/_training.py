@@ -69,9 +69,13 @@ class Training:
         net: nn.Module,
         started: float,
         from_python: bool,
+        data: dict[str, str],
     ) -> None:
-        """`started` is when the run was made, by `time.monotonic`."""
+        """`started` is when the run was made, by `time.monotonic`. `data` has files' digests."""
         config = self._config = task.config
+        # Scores compare only while these stay the same, and a resume may change them.
+        digests = sorted([*task.sources.values(), *data.values()])
+        self._conditions = repr((getattr(config, "eval_max_steps", None), digests))
         self._task, self._score, self._folder = task, score, folder
         self._from_python = from_python
         self._source, self._net = source, net
@@ -327,17 +331,18 @@ class Training:
 
     def _evaluate(self) -> Sequence[float]:
         """Every candidate for the best policy plays the same games."""
-        limit = getattr(self._config, "eval_max_steps", None)
         with self._between_updates():
-            # A resumed run may have another limit, or have been scored on other games.
-            if self._evaluator.count and self._last_evaluation.get("limit", "unknown") != limit:
+            if (
+                self._evaluator.count
+                and self._last_evaluation.get("conditions") != self._conditions
+            ):
                 scores = self._scores(self._best_policy(), "evaluation")
                 self._evaluator.best_reward = float(np.mean(scores))
             scores = self._scores(self._task.policy(self._net), "evaluation")
             self._evaluation_infos = self._task.pop_evaluation_infos()
             next_step = self._source.env_steps + self._task.endless_steps // _ENDLESS_STEPS_PER_STEP
             self._last_evaluation.update(
-                limit=limit, next_step=next_step, lucky=self._lucky(scores)
+                conditions=self._conditions, next_step=next_step, lucky=self._lucky(scores)
             )
         return scores
 

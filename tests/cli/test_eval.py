@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from ptan2 import masks, nets
+from ptan2 import checkpoint, masks, nets
 from ptan2.evaluate import Policy, load_policy, score_policy
 from ptan2.run import Run, RunConfig
 from tests.commands import ROOT, ptan2
@@ -106,7 +106,7 @@ def test_the_text_has_the_success_rate_and_info_keys(tmp_path, capsys):
     ptan2("eval", tmp_path, "--episodes 25 --info-keys place fuel")
     assert capsys.readouterr().out.splitlines() == [
         "The mean score over 25 episodes is -3.00.",
-        "Its 95% confidence interval is -3.00 to -3.00.",
+        "All have the same score, which gives no interval.",
         "The scores range from -3 to -3.",
         "The success rate is 100.0%.",
         "place: 3",
@@ -154,6 +154,9 @@ def test_games_are_cut_where_the_run_cut_them(tmp_path, evaluated):
     config = json.loads((folder / "config.json").read_text())
     config["settings"] |= {"eval_max_steps": 30, "info_keys": ["place"]}
     (folder / "config.json").write_text(json.dumps(config))
+    saved = checkpoint.read(folder / "policy.ptan2")
+    del saved["acting"]["max_steps"]  # As in a file of 0.2.0.
+    checkpoint.write(folder / "policy.ptan2", saved)
     with pytest.warns(UserWarning, match="cut at 30 steps"):
         found = evaluated(folder / "policy.ptan2", "--episodes 1")
     assert (found["scores"], found["info"]) == ([-30], {"place": 0})

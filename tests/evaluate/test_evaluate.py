@@ -77,10 +77,10 @@ def test_code_that_came_with_a_run_folder_is_never_imported(tmp_path, monkeypatc
     (tmp_path / "run").mkdir()
     (tmp_path / "run" / "bundled.py").write_text("raise SystemExit")
     monkeypatch.syspath_prepend(tmp_path)
-    Policy(nn.Linear(1, 1), {"env_id": "run.bundled:X-v0"}).save(tmp_path / "run" / "policy.ptan2")
+    Policy(nn.Linear(1, 2), {"env_id": "run.bundled:X-v0"}).save(tmp_path / "run" / "policy.ptan2")
     monkeypatch.chdir(tmp_path / "run")
     policy = load_policy("policy.ptan2")
-    assert policy([1.0]) == 0
+    assert policy([1.0]) in (0, 1)
     monkeypatch.chdir(tmp_path.parent)
     for make_its_env in (policy.make_env, lambda: watch(policy)):
         with pytest.raises(InputError, match="inside the run folder"):

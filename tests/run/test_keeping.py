@@ -22,6 +22,7 @@ from ptan2.nets._distributions import _log_normal_cdf
 from ptan2.recipes import dqn, ppo, pqn
 from ptan2.run._device import suits_the_cpu
 from tests.commands import part, ptan2, result
+from tests.dials import Dial
 
 BRIEF = dict(steps=32, hidden=(8,), eval_episodes=1, progress=False, device="cpu")
 PPO = dict(BRIEF, agent="ppo", n_envs=2, rollout=8, epochs=1)
@@ -56,6 +57,7 @@ def test_a_fine_tuned_net_acts_as_it_did_however_the_space_is_written(change, tm
     [
         (dict(tanh=True), "computes something else"),
         (dict(env_kwargs={"reach": 2}), "acts in"),
+        (dict(env_kwargs={"keys": "ca"}), "Its observations are"),
     ],
 )
 def test_a_change_that_would_give_weights_another_meaning_is_refused(change, cause, tmp_path):
@@ -125,6 +127,13 @@ def test_the_dqn_recipe_learns_from_a_device_buffer_and_resumes(tmp_path):
 
 
 @dataclass
+def test_a_start_whose_actions_are_numbered_otherwise_is_refused(tmp_path):
+    train(Dial, **PPO, env_kwargs={"start": -1}, out=tmp_path / "old")
+    train(Dial, **PPO, env_kwargs={"start": -1}, init_from=tmp_path / "old", out=tmp_path / "same")
+    with pytest.raises(InputError, match="Its actions are"):
+        train(Dial, **PPO, init_from=tmp_path / "old", out=tmp_path / "new")
+
+
 class Config(run.GymConfig):
     eval_episodes: int = 1
 
@@ -142,10 +151,13 @@ def leave_the_loop(out, how, wrap):
                         break
                     with torch.no_grad():
                         raise ZeroDivisionError
+        if how == "error and finish":
+            with pytest.raises(InputError, match="not ended in order"):
+                one.finish()
 
 
 @pytest.mark.parametrize("wrap", [iter, enumerate, tqdm])
-@pytest.mark.parametrize("how", ["break", "error"])
+@pytest.mark.parametrize("how", ["break", "error", "error and finish"])
 def test_a_break_saves_and_a_caught_error_keeps_the_sound_checkpoint(how, wrap, tmp_path):
     leave_the_loop(tmp_path, how, wrap)
     saved = part(tmp_path, "net")["bias"][0] == 7

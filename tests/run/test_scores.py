@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from itertools import islice
 
 import gymnasium as gym
@@ -308,6 +309,72 @@ def test_an_odd_env_trains_or_is_blamed(settings, tmp_path):
 
     train(paying_arrays, **settings, out=tmp_path / "arrays")
     assert result(tmp_path / "arrays")["eval_mean"] == 5
+
+
+@pytest.mark.parametrize("env", ["MountainCar-v0", "Pendulum-v1"])
+@pytest.mark.filterwarnings("ignore:An episode was cut")
+def test_games_that_a_flag_cuts_short_meet_only_a_given_mark(env, tmp_path):
+    assert train(env, **PPO, eval_max_steps=5, out=tmp_path / "a")["pass_mark"] is None
+    assert train(env, **PPO, eval_max_steps=5, pass_mark=-99, out=tmp_path / "b")["passed"]
+
+
+def test_an_env_whose_constants_were_changed_has_no_pass_mark(tmp_path):
+    def make(goal):
+        env = gym.make("MountainCar-v0")
+        env.unwrapped.goal_position = goal
+        return env
+
+    for goal, mark in ((0.5, -110), (-0.6, None)):
+        found = train(partial(make, goal), **PPO, eval_episodes=1, out=tmp_path / str(goal))
+        assert found["pass_mark"] == mark
+
+
+def test_a_shared_simulator_is_found_in_long_and_noisy_games(tmp_path):
+    class Noisy(InGlobals):
+        def pay(self):
+            return np.random.default_rng().random()
+
+    train(partial(Noisy, 100), **PPO | {"steps": 240}, eval_episodes=1, out=tmp_path)
+    assert set(read_episodes(tmp_path)["length"]) == {100}
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_candidates_play_the_same_games_whichever_generator_the_env_uses(own):
+    class Other(Lasting):
+        def reset(self, *, seed=None, options=None):
+            if seed is not None:
+                self.random = np.random.default_rng(seed) if own else np.random
+            return super().reset(seed=seed)
+
+        def step(self, action):
+            result = super().step(action)
+            self.random.random(action)
+            return result
+
+        def pay(self):
+            return self.random.normal()
+
+    def always(action):
+        net = nn.Linear(1, 2).requires_grad_(False)
+        net.bias[action] = 9
+        return score_policy(Policy(net, {"env_id": f"ScoredOther{own}-v0"})).scores
+
+    gym.register(f"ScoredOther{own}-v0", Other)
+    assert always(0) == always(1)
+    assert len(set(always(0))) == 20
+
+
+@pytest.mark.filterwarnings("ignore:.*restart")
+def test_the_best_policy_is_scored_again_when_a_resume_finds_other_data(tmp_path):
+    class Paying(Lasting):
+        def pay(self):
+            return float(wage.read_text())
+
+    (wage := tmp_path / "wage").write_text("10")
+    train(Paying, **PPO, eval_every=16, out=(out := tmp_path / "run"))
+    wage.write_text("1")
+    train(Paying, resume=out, steps=96)
+    assert part(out, "evaluator")["best_reward"] == 1
 
 
 def test_lucky_games_do_not_stop_a_run(tmp_path):

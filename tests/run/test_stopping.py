@@ -42,7 +42,8 @@ gym.register("Fragile-v0", Fragile, max_episode_steps=50)
 @pytest.fixture
 def at_step(monkeypatch):
     # The trial of whether copies share a state would take steps too.
-    monkeypatch.setattr("ptan2.run._env_task.copies_interfere", lambda make: False)
+    monkeypatch.setattr("ptan2.envs._copies._FEWEST_STEPS", 0)
+    monkeypatch.setattr("ptan2.envs._copies._MOST_STEPS", 0)
 
     def arrange(step, trouble):
         for name, value in dict(steps=0, due=step, trouble=trouble).items():
@@ -90,7 +91,9 @@ def test_a_closed_terminal_saves_the_run_unless_it_is_under_nohup(nohup, at_step
         code = stop.code
     finally:
         assert signal.signal(signal.SIGHUP, before) is handler
-    assert (code, part(tmp_path, "source")["env_steps"]) == ((0, 400) if nohup else (129, 300))
+    assert code == (0 if nohup else 129)
+    steps = part(tmp_path, "source")["env_steps"]
+    assert steps == pytest.approx(400 if nohup else 300, abs=2)  # A record takes several steps.
 
 
 def test_a_disk_with_room_for_only_the_policy_gets_the_best_one(tmp_path, capsys):

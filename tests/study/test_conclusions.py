@@ -125,6 +125,35 @@ def test_a_file_that_the_env_reads_counts_and_one_that_it_writes_does_not(tmp_pa
     assert sizes(tmp_path) == [1, 2]
 
 
+def test_files_count_wherever_the_envs_arguments_name_them(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    for way, data in dict(folder=str(folder), nested={"a": [str(folder / "prices.csv")]}).items():
+        for seed, prices in enumerate(["1,2", "1,2", "1,3"]):
+            (folder / "prices.csv").write_text(prices)
+            files = dict(data=data, log=str(tmp_path / "log.txt"))
+            train(FromAFile, **PPO, env_kwargs=files, seed=seed, out=tmp_path / way / str(seed))
+        assert sizes(tmp_path / way) == [1, 2]
+
+
+def test_an_env_that_pays_otherwise_is_ranked_apart_whatever_has_changed(tmp_path):
+    def make():
+        wage = float((tmp_path / "wage").read_text())
+        return gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda _: wage)
+
+    for seed, wage in enumerate("119"):
+        (tmp_path / "wage").write_text(wage)
+        train(make, **PPO, seed=seed, out=tmp_path / str(seed))
+    assert sizes(tmp_path) == [1, 2]
+    assert len({row["env"] for row in study.compare(tmp_path).rows}) == 2
+
+
+def test_a_changed_registration_is_another_experiment(tmp_path, monkeypatch):
+    for seed, limit in enumerate([5, 5, 6]):
+        monkeypatch.setattr(gym.registry["MountainCar-v0"], "max_episode_steps", limit)
+        train("MountainCar-v0", **PPO, seed=seed, out=tmp_path / str(seed))
+    assert sizes(tmp_path) == [1, 2]
+
+
 @pytest.mark.slow
 def test_a_sweep_refuses_stale_runs_and_finishes_one_that_lost_its_result(tmp_path):
     script, helper, settings = tmp_path / "mine.py", tmp_path / "helper.py", tmp_path / "a.toml"
