@@ -15,7 +15,7 @@ _INCIDENTAL = {"seed", "out", "resume", "play", "video", "config", "dry_run", "t
 _INCIDENTAL |= {"progress", "checkpoint_seconds", "info_keys"}
 _SPEED = {"device", "threads", "compile"}  # So do these, unless the budget is time.
 # An env that differs in one of these is another, whose scores are on another scale.
-_DIGESTS = ("function", "behaviour")  # Not every run has these.
+_DIGESTS = ("function", "registration", "behaviour")  # Not every run has these.
 ENV_SETTINGS = ("env_kwargs", "wrapper", *_DIGESTS)
 
 
@@ -73,6 +73,7 @@ def _deciding(config: Mapping[str, Any]) -> dict[str, Any]:
         "code": summary(sources, "script"),
         "env_code": summary(sources, "env"),
         "function": summary(sources, "env", "<function>"),
+        "registration": summary(sources, "env", "<registry>"),
         "behaviour": summary(sources, "env", BEHAVIOUR),
         "data": summary(sources, "data"),
     }
@@ -116,15 +117,16 @@ def _as_compared(settings: dict[str, Any]) -> dict[str, Any]:
 def _tell_apart(groups: list[Group]) -> None:
     # Another agent or script comes with defaults of its own, which would only bury its name.
     naming = [key for key in varied_settings(groups) if key in ("script", "agent")]
+    # Another release has other settings, too many to list, and may have no digests.
+    several_releases = len({group.version for group in groups}) > 1
+    unnamed = {*_DIGESTS, *(("code", "env_code", "data") if several_releases else ())}
     by_method = defaultdict(list)
     for group in groups:
         by_method[repr([group.settings[key] for key in naming])].append(group)
     for of_method in by_method.values():
-        varied = [*naming, *(key for key in varied_settings(of_method) if key not in _DIGESTS)]
+        varied = [*naming, *(key for key in varied_settings(of_method) if key not in unnamed)]
         for group in of_method:
             group.details = [f"{key}={group.settings[key]}" for key in varied]
-    # Another release has other settings, too many to list.
-    several_releases = len({group.version for group in groups}) > 1
     seen: Counter[str] = Counter()
     for group in groups:
         if several_releases:

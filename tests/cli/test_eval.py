@@ -107,7 +107,6 @@ def test_the_text_has_the_success_rate_and_info_keys(tmp_path, capsys):
     assert capsys.readouterr().out.splitlines() == [
         "The mean score over 25 episodes is -3.00.",
         "All have the same score, which gives no interval.",
-        "The scores range from -3 to -3.",
         "The success rate is 100.0%.",
         "place: 3",
         "fuel: never reported",

@@ -126,7 +126,6 @@ def test_the_dqn_recipe_learns_from_a_device_buffer_and_resumes(tmp_path):
     assert len(buffer["priorities"]["weights"].unique()) > 10
 
 
-@dataclass
 def test_a_start_whose_actions_are_numbered_otherwise_is_refused(tmp_path):
     train(Dial, **PPO, env_kwargs={"start": -1}, out=tmp_path / "old")
     train(Dial, **PPO, env_kwargs={"start": -1}, init_from=tmp_path / "old", out=tmp_path / "same")
@@ -134,6 +133,7 @@ def test_a_start_whose_actions_are_numbered_otherwise_is_refused(tmp_path):
         train(Dial, **PPO, init_from=tmp_path / "old", out=tmp_path / "new")
 
 
+@dataclass
 class Config(run.GymConfig):
     eval_episodes: int = 1
 

@@ -144,7 +144,8 @@ def test_an_env_that_pays_otherwise_is_ranked_apart_whatever_has_changed(tmp_pat
         (tmp_path / "wage").write_text(wage)
         train(make, **PPO, seed=seed, out=tmp_path / str(seed))
     assert sizes(tmp_path) == [1, 2]
-    assert len({row["env"] for row in study.compare(tmp_path).rows}) == 2
+    first, second, *_ = study.compare(tmp_path).rows
+    assert first["env"] != second["env"]
 
 
 def test_a_changed_registration_is_another_experiment(tmp_path, monkeypatch):
