@@ -67,6 +67,13 @@ def seed_globals(seed: int) -> None:
     torch.manual_seed(seed % 2**63)
 
 
+def seed_cpu_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    # Not torch.manual_seed. Until CUDA has started, that queues a seed which cannot be put back.
+    torch.default_generator.manual_seed(seed % 2**63)
+
+
 class GlobalGenerators:
     """Python's, NumPy's and torch's global generators, as one part."""
 
@@ -93,10 +100,7 @@ def separate_globals(seed: int) -> Iterator[None]:
     """Seed the global generators for a block, and afterwards put them back as they were."""
     generators = GlobalGenerators()
     before = generators.state_dict()
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    # Not torch.manual_seed. Until CUDA has started, that queues a seed which cannot be put back.
-    torch.default_generator.manual_seed(seed % 2**63)
+    seed_cpu_globals(seed)
     if before["cuda"]:
         torch.cuda.manual_seed_all(seed % 2**63)
     if before["mps"] is not None:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ptan2._data import _migrations
-from ptan2._runs._sources import BEHAVIOUR, sources_in, summary
+from ptan2._runs._sources import BEHAVIOUR, Sources, sources_in, summary
 
 # These say where and how a run was carried out, and not what was tried.
 _INCIDENTAL = {"seed", "out", "resume", "play", "video", "config", "dry_run", "track"}
 _INCIDENTAL |= {"progress", "checkpoint_seconds", "info_keys"}
-_SPEED = {"device", "threads", "compile"}  # So do these, unless the budget is time.
+_SPEED = {"device", "threads", "compile", "workers"}  # So do these, unless the budget is time.
 # An env that differs in one of these is another, whose scores are on another scale.
 _DIGESTS = ("function", "registration", "behaviour")  # Not every run has these.
 ENV_SETTINGS = ("env_kwargs", "wrapper", *_DIGESTS)
@@ -68,7 +68,11 @@ def _deciding(config: Mapping[str, Any]) -> dict[str, Any]:
     """All that decides a run's result but its seed: settings, and digests of code and data."""
     settings, sources = _migrations.comparable_settings(dict(config)), sources_in(config)
     incidental = _INCIDENTAL if settings.get("minutes") else _INCIDENTAL | _SPEED
-    return {key: value for key, value in settings.items() if key not in incidental} | {
+    if "eval_env_kwargs" in settings:
+        incidental = incidental | {"patience"}
+    else:  # These are a script's own workers, such as A3C's, which change what it learns.
+        incidental = incidental - {"workers"}
+    deciding = {key: value for key, value in settings.items() if key not in incidental} | {
         "script": config["script"],
         "code": summary(sources, "script"),
         "env_code": summary(sources, "env"),
@@ -76,6 +80,22 @@ def _deciding(config: Mapping[str, Any]) -> dict[str, Any]:
         "registration": summary(sources, "env", "<registry>"),
         "behaviour": summary(sources, "env", BEHAVIOUR),
         "data": summary(sources, "data"),
+    }
+    return deciding | _held_out(deciding, sources)
+
+
+def _held_out(settings: dict[str, Any], sources: Sources | None) -> dict[str, Any]:
+    """A score belongs to the env that gave it. That of training is then one more setting."""
+    env, wrapper = settings.get("eval_env"), settings.get("eval_wrapper")
+    if not (env or settings.get("eval_env_kwargs") or wrapper is not None):
+        return {}
+    return {f"train_{key}": settings[key] for key in ("env", "env_kwargs", "wrapper")} | {
+        "env": env or settings["env"],
+        "env_kwargs": ({} if env else settings["env_kwargs"]) | settings["eval_env_kwargs"],
+        "wrapper": settings["wrapper"] if wrapper is None else wrapper,
+        "function": summary(sources, "env", "<evaluation function>"),
+        "registration": summary(sources, "env", "<evaluation registry>"),
+        "behaviour": None,
     }
 
 

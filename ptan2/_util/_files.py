@@ -5,6 +5,7 @@ import errno
 import json
 import locale
 import os
+import re
 import sys
 import time
 import warnings
@@ -175,6 +176,12 @@ def _naming(path: Path) -> Iterator[None]:
         if error.errno is not None and error.filename is None:
             error.filename = os.fspath(path)
         raise
+
+
+def inert(cell: object) -> object:
+    """For a CSV file. Text that a spreadsheet would take for a formula gets a ' first."""
+    is_formula = isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@]", cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def check_version(path: Path, version: object, newest: int) -> None:

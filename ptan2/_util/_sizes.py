@@ -25,6 +25,7 @@ EPISODES = 1_000_000
 # A script builds its net before most parts see their sizes, so its config checks these at once.
 BY_SETTING = {
     "n_envs": ENVS,
+    "workers": PROCESSES,
     "frame_size": FRAME_SIDE,
     "rollout": ROLLOUT_STEPS,
     "batch_size": BATCH_RECORDS,

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ptan2._util._named import find_named
 from ptan2.errors import InputError
 from ptan2.evaluate import export_policy, load_policy, score_policy, watch
 from ptan2.run import read_config
@@ -28,7 +29,7 @@ def add_commands(commands: Any) -> None:
     score.add_argument("--episodes", type=int, default=20, help="games to play (default: 20)")
     score.add_argument("--json", action="store_true", help="print JSON, with every score")
     score.add_argument("--seed", type=int, default=0, help="the env's seed (default: 0)")
-    score.add_argument("--env", help="another env id, which gets none of the saved arguments")
+    score.add_argument("--env", help="another env, which gets none of the saved arguments")
     score.add_argument(
         "--env-kwargs",
         type=_json_object,
@@ -45,6 +46,10 @@ def add_commands(commands: Any) -> None:
     score.add_argument(
         "--eval-max-steps", type=int, metavar="STEPS", help="cut a game here (default: as the run)"
     )
+    score.add_argument(
+        "--baseline", metavar="MODULE:FUNCTION", help="a rule that plays the same games"
+    )
+    score.add_argument("--trace", metavar="FILE", help="write each step to this CSV file")
     score.add_argument("--device", default="cpu", help="where the net runs (default: cpu)")
     score.set_defaults(run=_eval)
 
@@ -77,8 +82,17 @@ def _eval(options: argparse.Namespace) -> None:
             wrapper=options.wrapper,
             info_keys=[*info_keys, *options.info_keys],
             max_steps=options.eval_max_steps,
+            baseline=options.baseline and _baseline(options.baseline),
+            trace=options.trace,
         )
     print(json.dumps(evaluation.as_dict()) if options.json else evaluation)
+
+
+def _baseline(name: str) -> Any:
+    rule = find_named(name, "baseline")
+    if isinstance(rule, type) or not callable(rule):
+        raise InputError(f"The baseline {name!r} must be a function of one observation.")
+    return rule
 
 
 def _info_keys(path: Path) -> list[str]:

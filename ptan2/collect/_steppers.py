@@ -16,6 +16,7 @@ from ptan2.collect._step import Step, as_step
 from ptan2.envs import LIFE_LOST, changed_settings, score_of, skip_first_checks
 from ptan2.envs import restore as restore_env
 from ptan2.envs import snapshot as snapshot_env
+from ptan2.envs._elsewhere import steps_together
 from ptan2.errors import InputError
 
 _OLD_API = (
@@ -146,6 +147,7 @@ class ListStepper(GymStepper):
             name = f"Env {i} ({name_of(env)})" if len(envs) > 1 else f"The env {name_of(env)}"
             checks.append(DataCheck(name, declared_space(env)))
         super().__init__(envs, len(envs), checks)
+        self._in_workers = steps_together(envs)
 
     def reset(self, seed: int | None) -> None:
         seeds = [None if seed is None else seed + i for i in range(self.count)]
@@ -159,6 +161,8 @@ class ListStepper(GymStepper):
             kept_actions = list(actions if actions.ndim == 1 else actions.copy())
         else:
             kept_actions = [snapshot(actions[i]) for i in range(self.count)]
+        if self._in_workers:
+            self._in_workers[0].begin_steps(self._in_workers, actions)
         rows: list[tuple[Any, ...]] = []
         self._taken, following = rows, []
         places = zip(self.waiting, self.envs, self.checks, self.observations, strict=True)

@@ -9,15 +9,17 @@ import os
 import pickle
 import queue
 import signal
+import sys
 import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from types import ModuleType
 from typing import Any, Self
 
 from ptan2.distributed._copies import pickled
@@ -26,6 +28,7 @@ from ptan2.distributed._patience import PATIENCE, Timer
 from ptan2.errors import WorkerError
 
 _STOP = b""
+_STOP_SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _ARRIVAL = threading.Condition()  # Notified when any worker has answered.
 
 
@@ -48,14 +51,25 @@ class Worker:
 
     Its first answer is its process id, which says that `make` has returned. One that owes an
     answer for longer than `patience` seconds is ended.
+
+    A `light` one does not import the main program. On Linux it is a copy of a process that has
+    imported ptan2 already, so it starts at once and shares that memory.
     """
 
-    def __init__(self, name: str, make: Callable[[], object], patience: float = PATIENCE) -> None:
+    def __init__(
+        self, name: str, make: Callable[[], object], patience: float = PATIENCE, light: bool = False
+    ) -> None:
         pickled_make = pickled(make)
-        context = multiprocessing.get_context("spawn")
+        context: Any = multiprocessing.get_context("spawn")
+        if light and sys.platform == "linux":
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload(["ptan2.run"])
         pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs,), name=name, daemon=True)
-        _start_ignoring_ctrl_c(self._process)
+        self._process: BaseProcess = context.Process(
+            target=_serve, args=(theirs,), name=name, daemon=True
+        )
+        with _main_program_hidden() if light else contextlib.nullcontext():
+            _start_with_signals_held(self._process)
         theirs.close()
         # A thread sends, so that a worker which is still importing torch holds nobody up.
         self._calls: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -153,13 +167,23 @@ class Processes:
             return _ARRIVAL.wait_for(lambda: [w for w in workers if w._is_ready()], timeout=0.5)
 
 
-def _start_ignoring_ctrl_c(process: BaseProcess) -> None:
-    """Until it has imported torch and left our process group, Ctrl-C would reach it too."""
+@contextlib.contextmanager
+def _main_program_hidden() -> Iterator[None]:
+    """A new process would import it, and so train again if it has no `if __name__` guard."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+def _start_with_signals_held(process: BaseProcess) -> None:
+    """Until it has imported torch and left our process group, they would reach it too."""
     if not hasattr(signal, "pthread_sigmask"):
         process.start()
         return
     resource_tracker.ensure_running()  # Starting it would unblock the signal again.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     try:
         process.start()
     finally:
@@ -227,11 +251,13 @@ def _serve(pipe: Connection) -> None:
 
 def _leave_the_learners_group() -> None:
     """A signal to the group is the learner's to act on, and it may want this one's state first."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # This drops one that came while starting.
+    for one in _STOP_SIGNALS:
+        signal.signal(one, signal.SIG_IGN)  # This drops one that came while starting.
     if hasattr(os, "setsid"):
         os.setsid()
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        for one in _STOP_SIGNALS:
+            signal.signal(one, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
 
 
 def _exit() -> None:

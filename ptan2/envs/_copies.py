@@ -1,22 +1,17 @@
-"""What may be assumed of several copies of an env, and keeping apart those that share a state."""
+"""What may be assumed of several copies of an env, and a trial that finds it out."""
 
 import contextlib
 import copy
-import functools
 import pickle
-import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 import xxhash
-from gymnasium.vector import AsyncVectorEnv
 
 from ptan2._data._random import separate_globals
 from ptan2._util import _nest
-from ptan2._util._gym_types import Action, Env, Info, Observation, StepResult, Wrapper
 from ptan2.envs._wrapped import layers_of
 from ptan2.masks import inner_space
 
@@ -27,6 +22,9 @@ _INDEPENDENT = (
     *("gymnasium.wrappers.transform_observation.FlattenObservation", "ptan2.envs.", "ptan2.masks."),
 )
 _FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 32, 256, 0.5  # Of a trial.
+
+MakeCopies = Callable[[int], Sequence[Any]]
+"""It gives so many new envs, each with global generators of its own."""
 
 
 def known_to_be_independent(env: object) -> bool:
@@ -53,8 +51,11 @@ class _Trial(NamedTuple):
     ends: list[int]
 
 
-def try_copies(make: Callable[[], Env]) -> Probe:
-    """An env that does not repeat under a seed is judged only by where its episodes end."""
+def try_copies(make: MakeCopies) -> Probe:
+    """An env that does not repeat under a seed is judged only by where its episodes end.
+
+    If `make` raises, so does this.
+    """
     alone = _trial(make, copies=1)
     steps = max(len(alone.seen), _FEWEST_STEPS)
     together = _trial(make, copies=2, steps=steps)
@@ -65,36 +66,29 @@ def try_copies(make: Callable[[], Env]) -> Probe:
     return Probe(bool(alone.ends and together.ends != alone.ends == again.ends), None)
 
 
-def _trial(make: Callable[[], Env], copies: int, steps: int | None = None) -> _Trial:
+def _trial(make: MakeCopies, copies: int, steps: int | None = None) -> _Trial:
     """What the first env gives under random actions. An error ends it, for training to report.
 
     With no `steps`, it goes on a little longer where that may show the end of an episode.
     """
     trial = _Trial([], [])
-    with separate_globals(0), contextlib.suppress(Exception), contextlib.ExitStack() as stack:
-        envs = [stack.enter_context(contextlib.closing(make())) for _ in range(copies)]
+    with separate_globals(0), contextlib.ExitStack() as stack:
+        envs = [stack.enter_context(contextlib.closing(env)) for env in make(copies)]
+        stack.enter_context(contextlib.suppress(Exception))
         first, *others = [_RandomPlay(env, seed) for seed, env in enumerate(envs)]
         deadline = time.monotonic() + _MOST_SECONDS
         for step in range(steps or _MOST_STEPS):
             if not steps and step >= _FEWEST_STEPS and (trial.ends or time.monotonic() > deadline):
                 break
-            with separate_globals(step):  # Sharing only the global generators is harmless.
-                trial.seen.append(first.advance())
+            trial.seen.append(first.advance())
             trial.ends.extend([step] if first.ended else [])
             for other in others:
                 other.advance()
     return trial
 
 
-def _rounded(leaf: object) -> object:
-    """The last digits of a float64 may depend on the machine."""
-    array = np.asarray(leaf)
-    with np.errstate(over="ignore"):
-        return array.astype(np.float32).tobytes() if array.dtype.kind == "f" else array
-
-
 class _RandomPlay:
-    def __init__(self, env: Env, seed: int) -> None:
+    def __init__(self, env: Any, seed: int) -> None:
         self._env, self._actions = env, copy.deepcopy(env.action_space)
         self._actions.seed(seed)
         self._seed: int | None = seed
@@ -112,35 +106,13 @@ class _RandomPlay:
                 self._actions.sample(legal)
             )
             self.ended, reward = bool(terminated or truncated), float(given)
-        return pickle.dumps([_rounded(leaf) for leaf in (*_nest.leaves(self._seen), reward)])
+        return b"".join(map(_as_bytes, (*_nest.leaves(self._seen), reward)))
 
 
-class InOwnProcess(gym.Env[Any, Any]):
-    """The env that `make` gives, in a process where it meets no other copy."""
-
-    def __init__(self, make: Callable[[], Env]) -> None:
-        self._remote = AsyncVectorEnv([functools.partial(_Served, make)], shared_memory=False)
-        self.observation_space = self._remote.single_observation_space
-        self.action_space = self._remote.single_action_space
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:
-        result: tuple[Observation, Info] = self._remote.call("serve", "reset", seed=seed)[0]
-        return result
-
-    def step(self, action: Action) -> StepResult:
-        result: StepResult = self._remote.call("serve", "step", action)[0]
-        return result
-
-    def close(self) -> None:
-        self._remote.close()
-
-
-class _Served(Wrapper):
-    """Gives results as the env does, which a vector env would batch, and follow with a reset."""
-
-    def __init__(self, make: Callable[[], Env]) -> None:
-        super().__init__(make())
-
-    def serve(self, method: str, *args: object, **kwargs: object) -> object:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the learner to act on.
-        return getattr(self.env, method)(*args, **kwargs)
+def _as_bytes(leaf: object) -> bytes:
+    """The last digits of a float64 are dropped, as they may depend on the machine."""
+    array = np.asarray(leaf)
+    if array.dtype.hasobject:
+        return pickle.dumps(leaf)
+    with np.errstate(over="ignore"):
+        return (array.astype(np.float32) if array.dtype.kind == "f" else array).tobytes()

@@ -66,6 +66,8 @@ class InfoLog:
 class Watched(Wrapper):
     """A snapshot passes over it, so a checkpoint fits an env whether it is watched or not."""
 
+    passes_actions = True
+
     def __init__(self, env: Env, log: InfoLog) -> None:
         super().__init__(env)
         self._log = log

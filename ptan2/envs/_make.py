@@ -16,12 +16,12 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from ptan2._util import _checks, _sizes
 from ptan2._util._gym_types import Env, Observation, VecEnv
+from ptan2._util._modules import module_of, why_hidden
 from ptan2.envs._atari import FRAME_SKIP, wrap_atari
 from ptan2.envs._atari_vector import AtariGames
 from ptan2.envs._info_log import InfoLog
 from ptan2.envs._minatar import register_minatar
-from ptan2.envs._modules import module_of, why_hidden
-from ptan2.envs._named import wrap_by_name
+from ptan2.envs._named import names_in_module, unregistered_maker, wrap_by_name
 from ptan2.envs._wrappers import ClipActions, ClipReward, MapObservations, ZeroBasedActions
 from ptan2.errors import InputError
 from ptan2.masks import ActionMasks
@@ -114,10 +114,10 @@ def make(
     info_log: InfoLog | None = None,
     **options: Any,
 ) -> Env:
-    """One env, from a Gymnasium id, a `module:Id` or an Atari game's name.
+    """One env, from a Gymnasium id, an Atari game's name, `module:Id` or `module:Class`.
 
-    The module may also be in the current folder. Ids such as `MinAtar/Breakout-v1` need the
-    "minatar" extra, and give boards of [C, 10, 10].
+    A function may stand for the class, and the module may be in the current folder.
+    Ids such as `MinAtar/Breakout-v1` need the "minatar" extra, and give boards of [C, 10, 10].
 
     Atari games get `wrap_atari`, to which `episodic_life`, `ram`, `size` and `noop_max` apply.
     Discrete actions are numbered from 0, and continuous ones are clipped to their bounds. Other
@@ -136,6 +136,8 @@ def make(
     if not isinstance(env_kwargs, Mapping | None):
         raise InputError(f"env_kwargs must be a dict, not {env_kwargs!r:.60}.")
     options = {**(env_kwargs or {}), **options}
+    if make_env is None and (named := unregistered_maker(env_id)):
+        make_env = functools.wraps(named, updated=())(functools.partial(_make_named, env_id, named))
     if render_mode and (make_env is None or _takes(make_env, "render_mode")):
         options["render_mode"] = render_mode
     if atari := _game_options(env_id, protocol, make_env):
@@ -301,6 +303,8 @@ def _make_other(
                 f"Gymnasium-Robotics cannot make {env_id!r} with this release of MuJoCo. "
                 'It can after: pip install "mujoco<=3.10"'
             ) from error
+        if "missing" in str(error) and "required" in str(error) and ":" in env_id:
+            raise InputError(f"The env {env_id!r} needs --env-kwargs: {error}.") from error
         if isinstance(error, InputError) or not blame_options:
             raise
         raise InputError(f"The env {env_id!r} cannot be made with {options}: {error!r}") from error
@@ -314,6 +318,18 @@ def _takes(function: Callable[..., object], keyword: str) -> bool:
     return any(one.name == keyword or one.kind is one.VAR_KEYWORD for one in parameters)
 
 
+def _make_named(env_id: str, make: Callable[..., Env], /, **options: Any) -> Env:
+    """As for an id, `max_episode_steps` adds a time limit, unless the env takes that itself."""
+    limit = None
+    if "max_episode_steps" not in inspect.signature(make).parameters:
+        limit = options.pop("max_episode_steps", None)
+    with module_of(env_id):
+        env = make(**options)
+    if not isinstance(env, gym.Env):
+        raise InputError(f"{env_id} must give one Gymnasium env, not {env!r:.80}.")
+    return env if limit is None else gym.wrappers.TimeLimit(env, limit)
+
+
 def _make_registered(env_id: str, options: dict[str, Any]) -> Env:
     if not re.fullmatch(r"([A-Za-z_][\w.]*:)?[^:]+", env_id):
         raise InputError(f"{env_id!r} is not an env id. Write Id or module:Id.")
@@ -324,6 +340,7 @@ def _make_registered(env_id: str, options: dict[str, Any]) -> Env:
             return gym.make(env_id, **options)
     except gym.error.UnregisteredEnv as error:
         names = [*gym.registry, *(name[4:-3] for name in gym.registry if name.startswith("ALE/"))]
+        names += names_in_module(env_id)
         hint = _checks.did_you_mean(env_id.rpartition(":")[2], names, "{!r}") + why_hidden(env_id)
         raise InputError(f"There is no env called {env_id!r}.{hint}") from error
     except (gym.error.Error, ImportError, RuntimeError) as error:

@@ -5,6 +5,7 @@ as new. So each layer of an env must have `state_dict`, or be known to keep its 
 attributes that are listed here.
 """
 
+import functools
 import hashlib
 import json
 import warnings
@@ -19,6 +20,7 @@ from ptan2._data._protocols import State
 from ptan2._data._state import pack, unpack
 from ptan2._util import _checks
 from ptan2._util._gym_types import Space
+from ptan2.envs._elsewhere import Elsewhere
 from ptan2.envs._info_log import Watched
 
 _CLASSIC = "gymnasium.envs.classic_control"
@@ -67,8 +69,11 @@ def snapshot(env: object) -> list[State] | None:
     Gymnasium's classic control and toy text envs can be, and so can any env or wrapper that has
     `state_dict` and `load_state_dict`.
     """
-    layers = list(_layers(env))
-    if not all(_saves_itself(layer) or _name(layer) in _ATTRIBUTES for layer in layers):
+    layers, remote = _layers_here(env)
+    inner = [] if remote is None else remote.snapshot()
+    if inner is None or not all(
+        _saves_itself(layer) or _name(layer) in _ATTRIBUTES for layer in layers
+    ):
         return None
     return [
         {
@@ -79,14 +84,17 @@ def snapshot(env: object) -> list[State] | None:
             "settings": _settings(layer),
         }
         for layer in layers
-    ]
+    ] + inner
 
 
 def restore(env: object, states: list[State]) -> None:
     """Put a `snapshot` into an env that was made in the same way."""
     if changed := changed_settings(env, states):
         warnings.warn(f"This env differs from the saved one in {', '.join(changed)}.", stacklevel=2)
-    for layer, state in zip(_layers(env), states, strict=True):
+    layers, remote = _layers_here(env)
+    if remote is not None:
+        remote.restore(states[len(layers) :])
+    for layer, state in zip(layers, states, strict=False):
         saved = unpack(state["attributes"])
         vars(layer).update({name: saved[name] for name in _attributes(layer) if name in saved})
         for space, generator in zip(_action_spaces(layer), unpack(state["spaces"]), strict=True):
@@ -98,10 +106,13 @@ def restore(env: object, states: list[State]) -> None:
 
 def changed_settings(env: object, states: list[State]) -> list[str]:
     """The settings in which an env differs from the one that a `snapshot` was taken of."""
-    layers = list(_layers(env))
+    layers, remote = _layers_here(env)
+    changed: set[str] = set()
+    if remote is not None:
+        states, inner = states[: len(layers)], states[len(layers) :]
+        changed.update(remote.apply(functools.partial(changed_settings, states=inner)))
     names = [type(layer).__name__ for layer in layers]
     _checks.same("the env", [state["layer"] for state in states], names)
-    changed = set()
     for layer, state in zip(layers, states, strict=True):
         saved = _migrations.env_layer(state)["settings"]
         changed |= {name for name, now in _settings(layer).items() if saved.get(name, now) != now}
@@ -124,6 +135,12 @@ def _settings(layer: object) -> dict[str, str]:
 def _hash(setting: object) -> str:
     text = json.dumps(setting, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _layers_here(env: object) -> tuple[list[Any], Elsewhere | None]:
+    """Those in this process, and what stands for the rest. A snapshot is the same either way."""
+    layers = list(_layers(env))
+    return (layers[:-1], layers[-1]) if isinstance(layers[-1], Elsewhere) else (layers, None)
 
 
 def _layers(env: object) -> Iterator[Any]:

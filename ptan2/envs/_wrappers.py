@@ -178,6 +178,8 @@ def ignore_terminations(env: Env | list[Env] | VecEnv) -> Env | list[Env] | VecE
 
 
 class _NoTerminations(Wrapper):
+    passes_actions = True
+
     def step(self, action: object) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         return observation, reward, False, terminated or truncated, info

@@ -2,15 +2,21 @@
 
 import dataclasses
 import math
+import operator
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import numpy as np
+from gymnasium import spaces
 
 from ptan2._data._random import separate_globals
-from ptan2._util import _checks, _sizes
-from ptan2.agent import BaseAgent
+from ptan2._util import _checks, _nest, _sizes
+from ptan2._util._gym_types import Action, Observation
+from ptan2.agent import AgentStates, BaseAgent, States
 from ptan2.collect import Player, Stepper
 from ptan2.collect._env_data import action_space_of
+from ptan2.envs._elsewhere import Elsewhere, apply_to
 from ptan2.envs._infos import SUCCESS
 from ptan2.envs._wrapped import time_limit_of
 from ptan2.errors import InputError
@@ -21,16 +27,21 @@ from ptan2.evaluate._results import Evaluation
 LONGEST_GAME = 27_000
 """For envs that have no time limit of their own. It is half an hour of an Atari game."""
 
+Rule = Callable[[Observation], Action]
+"""Any function from one observation to one action."""
+
 
 def play_episodes(
     env: Any,
-    agent: BaseAgent | Policy,
+    agent: BaseAgent | Policy | Rule,
     episodes: int,
     seed: int | None = 0,
     max_steps: int | None = None,
     patience: int | None = None,
 ) -> list[float]:
     """The scores of `episodes` whole games. `env` is anything that a source takes.
+
+    In place of an agent, it takes a `Policy`, or any function from an observation to an action.
 
     Each env plays a fixed share of them, since taking the first to finish would favour short
     games. A game that reaches `max_steps`, or goes `patience` steps with no reward, counts with
@@ -44,7 +55,7 @@ def play_episodes(
 
 def measure(
     env: Any,
-    agent: BaseAgent | Policy,
+    agent: BaseAgent | Policy | Rule,
     episodes: int,
     seed: int | None = 0,
     max_steps: int | None = None,
@@ -66,7 +77,7 @@ def measure(
 
 def _play(
     env: Any,
-    agent: BaseAgent | Policy,
+    agent: BaseAgent | Policy | Rule,
     episodes: int,
     seed: int | None,
     max_steps: int | None,
@@ -78,8 +89,11 @@ def _play(
     if isinstance(agent, Policy):
         max_steps = agent.max_steps if max_steps is None else max_steps
         agent = agent.agent_for(action_space_of(env))
+    elif not hasattr(agent, "initial_state"):
+        agent = _RuleAgent(agent, action_space_of(env))
     if max_steps is None:
-        max_steps = max(time_limit_of(first) or 0, LONGEST_GAME)
+        first = first.env if isinstance(getattr(first, "env", None), Elsewhere) else first
+        max_steps = max(apply_to(first, time_limit_of) or 0, LONGEST_GAME)
     _checks.count("max_steps", max_steps)
     patience = max_steps if patience is None else _checks.count("patience", patience)
     played = Evaluation([], [], {key: [] for key in info_keys})
@@ -87,7 +101,9 @@ def _play(
     with separate_globals(seed or 0):
         while (done := len(played.scores)) < episodes:
             env_seed = None if done else seed
-            games = _Games(env, agent, env_seed, episodes - done, max_steps, patience, played)
+            games = _Games(
+                env, cast(BaseAgent, agent), env_seed, episodes - done, max_steps, patience, played
+            )
             while games.step():
                 pass
             cut_lengths += games.cut_lengths
@@ -98,6 +114,32 @@ def _play(
             stacklevel=3,
         )
     return dataclasses.replace(played, cut_episodes=len(cut_lengths))
+
+
+class _RuleAgent(BaseAgent):
+    def __init__(self, rule: Rule, space: Any) -> None:
+        self._rule, self._space = rule, space
+
+    def __call__(self, states: States, agent_states: Any = None) -> tuple[Any, AgentStates]:
+        if isinstance(states, list):
+            return [self._act(_nest.snapshot(state)) for state in states], agent_states
+        rows = range(len(_nest.leaves(states)[0]))  # It is a vector env's batch.
+        each = [_nest.map_leaves(operator.itemgetter(row), states) for row in rows]
+        return _nest.stack([self._act(state) for state in each]), agent_states
+
+    def _act(self, state: Observation) -> Action:
+        action, space = self._rule(state), self._space
+        if isinstance(space, spaces.Box) and action is not None:
+            action = np.asarray(action, space.dtype)
+            if action.size == np.prod(space.shape):
+                return action.reshape(space.shape)
+        elif not isinstance(space, spaces.Discrete):
+            return action
+        elif np.size(action) == 1 and (number := np.asarray(action).item()) in range(
+            space.start, space.start + space.n
+        ):
+            return int(number)
+        raise InputError(f"The function gave the action {action!r:.60}, which is not in {space}.")
 
 
 class _Games(Player):

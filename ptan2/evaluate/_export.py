@@ -9,6 +9,7 @@ import numpy as np
 
 from ptan2 import envs, nets
 from ptan2._data._random import separate_globals
+from ptan2._data._saved_spaces import describe_space
 from ptan2._util import _nest
 from ptan2._util._files import PathLike, replacing
 from ptan2.devices import to_numpy
@@ -16,7 +17,6 @@ from ptan2.errors import InputError
 from ptan2.evaluate._export_check import check, random_batch
 from ptan2.evaluate._formats import FORMATS
 from ptan2.evaluate._policy import Policy
-from ptan2.evaluate._spaces import describe_space
 from ptan2.evaluate._traceable import Traceable, as_tensor, trace
 
 _TEXT = "uint8 [batch, any width]: text in UTF-8, padded with zeros"

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ptan2 import nets
+from ptan2._data._saved_spaces import is_text
 from ptan2._util import _nest
 from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.evaluate._formats import Runner
 from ptan2.evaluate._policy import Policy
-from ptan2.evaluate._spaces import is_text
 from ptan2.evaluate._traceable import Traceable, as_tensor
 
 # Neither is the size that the net was traced with.

@@ -4,7 +4,7 @@ import importlib.machinery
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,8 @@ def refuse_code_in(folder: Path, env_id: str, *wrappers: str, env_kwargs: object
     `env_kwargs` may name a module or a file there either.
     """
     folder = folder.resolve()
-    for kind, name in [("env", env_id), *(("wrapper", wrapper) for wrapper in wrappers)]:
-        if ":" in name:
-            _refuse_import(folder, kind, name)
+    refuse_imports(folder, "env", [env_id])
+    refuse_imports(folder, "wrapper", wrappers)
     for text in strings_in(env_kwargs):
         if _IMPORTABLE.fullmatch(text):
             _refuse_import(folder, "env's argument", text)
@@ -33,6 +32,13 @@ def refuse_code_in(folder: Path, env_id: str, *wrappers: str, env_kwargs: object
                 f"The env's argument {text!r} names a file inside the run folder, which the env "
                 "might run. If you trust that file, move it out."
             )
+
+
+def refuse_imports(folder: Path, kind: str, names: Iterable[str]) -> None:
+    """Of the `names`, those with a colon are imported. `kind` says what they stand for."""
+    for name in names:
+        if ":" in name:
+            _refuse_import(folder.resolve(), kind, name)
 
 
 def _refuse_import(folder: Path, kind: str, name: str) -> None:

@@ -12,10 +12,12 @@ from torch import nn
 
 from ptan2 import checkpoint, envs, nets
 from ptan2._data._random import separate_globals
+from ptan2._data._saved_spaces import describe_space
 from ptan2._runs._folder import CHECKPOINT, read_config
 from ptan2._util import _nest
 from ptan2._util._files import PathLike
 from ptan2._util._gym_types import Env, Observation, Space
+from ptan2._util._named import find_named
 from ptan2.agent import BaseAgent, GreedyAgent, RecurrentAgent
 from ptan2.devices import Device, pick_device
 from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics
@@ -28,7 +30,7 @@ from ptan2.evaluate._actions import (
     first_action,
     may_leave,
 )
-from ptan2.evaluate._guard import refuse_code_in_options
+from ptan2.evaluate._guard import refuse_code_in_options, refuse_imports
 from ptan2.evaluate._policy_file import (
     INPUTS_BY_BOUNDS,
     INPUTS_BY_DTYPE,
@@ -37,8 +39,8 @@ from ptan2.evaluate._policy_file import (
     read_policy,
     spaces_in,
 )
-from ptan2.evaluate._spaces import describe_space
 from ptan2.nets._by_dtype import scale_by_dtype, scales_by_bounds
+from ptan2.nets._own import encoders_named_in
 
 POLICY_FILE = "policy.ptan2"
 """The name of the file in a run folder that holds its best policy."""
@@ -104,17 +106,35 @@ class Policy:
         self._agent_states = [self.agent.initial_state()]
 
     def __call__(self, observation: Observation) -> Any:
-        """The action for one observation: an int, an array, or a dict or tuple of them."""
-        try:
-            actions, self._agent_states = self.agent([observation], self._agent_states)
-        except DivergedError:
-            leaves = map(np.asarray, _nest.leaves(observation))
-            if all(leaf.dtype.kind != "f" or np.isfinite(leaf).all() for leaf in leaves):
-                raise
-            raise InputError("The observation holds a NaN or an infinite number.") from None
+        """The action for one observation: an int, an array, or a dict or tuple of them.
+
+        Given a batch, and knowing its observation space, it does what `act` does.
+        """
+        if _is_batch(observation, self.observation_space):
+            return self.act(observation)
+        actions = self.act([observation])
         if self._compound:
             return actions[0]
         return actions[0, ...] if self._continuous else actions[0].tolist()
+
+    def act(self, observations: Observation) -> Any:
+        """An action for each of a list of observations, or of a batch as a vector env gives it.
+
+        A recurrent net keeps a memory for each place in the batch, until `reset`.
+        """
+        is_list = isinstance(observations, list)
+        count = len(observations if is_list else _nest.leaves(observations)[0])
+        if len(self._agent_states) != count:
+            self._agent_states = [self.agent.initial_state() for _ in range(count)]
+        batch = _nest.Batched(observations) if type(observations) is tuple else observations
+        try:
+            actions, self._agent_states = self.agent(batch, self._agent_states)
+        except DivergedError:
+            leaves = map(np.asarray, _nest.leaves(_nest.stack(batch) if is_list else batch))
+            if all(leaf.dtype.kind != "f" or np.isfinite(leaf).all() for leaf in leaves):
+                raise
+            raise InputError("The observation holds a NaN or an infinite number.") from None
+        return actions
 
     def agent_for(self, action_space: Space | None) -> BaseAgent:
         """`agent` for an env that may number its actions otherwise, as `envs.make` does."""
@@ -226,6 +246,19 @@ def read_policy_of(path: Path, which: Which) -> tuple[Path, SavedPolicy]:
     raise InputError(f"{path} has no {POLICY_FILES[which]}: no run has saved a policy there.")
 
 
+def _is_batch(observation: Any, space: Space | None) -> bool:
+    """Whether it has one dimension more than the observations of `space`."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        if isinstance(observation, list) and observation:
+            return isinstance(observation[0], dict if isinstance(space, spaces.Dict) else tuple)
+        key: Any = next(iter(space.keys())) if isinstance(space, spaces.Dict) else 0
+        with suppress(LookupError, TypeError):
+            return _is_batch(observation[key], space[key])
+        return False
+    shape = getattr(space, "shape", None)
+    return shape is not None and np.shape(observation)[1:] == shape and np.ndim(observation) > 0
+
+
 def _box_of_actions(env_options: dict[str, Any]) -> Space | None:
     """The env's action space, if that is a Box and the env can be made with no new import."""
     named = [env_options.get("env_id", ""), *env_options.get("wrapper", ())]
@@ -252,6 +285,10 @@ def _rebuild(path: Path, saved: SavedPolicy) -> nn.Module:
             "rebuild only a nets.Layer whose arguments are plain values or other such layers."
         )
     try:
+        for name in encoders_named_in(saved["blueprint"]):
+            refuse_imports(path.parent, "encoder", [name])
+            if not name.startswith("__main__:"):
+                find_named(name, "encoder")
         return nets.from_blueprint(saved["blueprint"], saved["weights"])
     except InputError as error:
         raise InputError(f"The net in {path} cannot be rebuilt. {error}") from error

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from ptan2 import checkpoint
 from ptan2._data import _migrations
+from ptan2._data._saved_spaces import SavedSpace, space_from
 from ptan2._util._files import check_version
 from ptan2._util._gym_types import Space
 from ptan2.errors import InputError
-from ptan2.evaluate._spaces import SavedSpace, space_from
 from ptan2.nets._blueprint import Blueprint
 
 VERSION = 2

@@ -19,12 +19,14 @@ class Evaluation:
         info: For each key that was asked for, its value at the last step of each game, or NaN
             where that step did not have it. `is_success` is there if any game reported it.
         cut_episodes: How many of the games were stopped before the env had ended them.
+        baseline: What a rule scored on the same games, if one played them too.
     """
 
     scores: list[float]
     lengths: list[int]
     info: dict[str, list[float]]
     cut_episodes: int = 0
+    baseline: "Evaluation | None" = None
 
     @property
     def mean(self) -> float:
@@ -46,6 +48,14 @@ class Evaluation:
         return self.mean - reach, self.mean + reach
 
     @property
+    def difference(self) -> "Evaluation | None":
+        """The scores less the baseline's, game by game. Its `interval` is the paired one."""
+        if self.baseline is None:
+            return None
+        pairs = zip(self.scores, self.baseline.scores, strict=True)
+        return Evaluation([ours - theirs for ours, theirs in pairs], self.lengths, {})
+
+    @property
     def success_rate(self) -> float | None:
         """The share of games that ended with `is_success` true, or None if no game reported it."""
         if SUCCESS not in self.info:
@@ -65,7 +75,7 @@ class Evaluation:
     def as_dict(self) -> dict[str, Any]:
         """What `ptan2 eval --json` prints."""
         low, high = self.interval or (None, None)
-        return {
+        found: dict[str, Any] = {
             "episodes": len(self.scores),
             "cut_episodes": self.cut_episodes,
             "mean": self.mean,
@@ -76,6 +86,11 @@ class Evaluation:
             "scores": self.scores,
             "lengths": self.lengths,
         }
+        if self.baseline is not None and (lead := self.difference) is not None:
+            low, high = lead.interval or (None, None)
+            paired = {"difference": lead.mean, "low": low, "high": high}
+            found["baseline"] = self.baseline.as_dict() | paired
+        return found
 
     def __str__(self) -> str:
         count, interval = len(self.scores), self.interval
@@ -91,4 +106,9 @@ class Evaluation:
             lines.append(f"The success rate is {self.success_rate:.1%}.")
         for key, mean in self.info_means.items():
             lines.append(f"{key}: {'never reported' if mean is None else format(mean, 'g')}")
+        if self.baseline is not None and (lead := self.difference) is not None:
+            lines.append(f"The baseline scores {self.baseline.mean:.2f} on the same games.")
+            lines.append(f"The policy's mean difference from it is {lead.mean:+.2f}.")
+            if (paired := lead.interval) is not None:
+                lines.append(f"That has a 95% interval of {paired[0]:+.2f} to {paired[1]:+.2f}.")
         return "\n".join(lines)

@@ -1,6 +1,7 @@
 """Scoring policies on one env, in the same way for a run, for `ptan2 eval` and from Python."""
 
 import contextlib
+import functools
 import random
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,8 +11,8 @@ import numpy as np
 
 from ptan2._data._random import separate_globals
 from ptan2._util._gym_types import Env, Info, Observation, VecEnv, Wrapper
-from ptan2.envs._copies import known_to_be_independent
-from ptan2.evaluate._episodes import measure
+from ptan2.envs._elsewhere import apply_to
+from ptan2.evaluate._episodes import Rule, measure
 from ptan2.evaluate._policy import Policy
 from ptan2.evaluate._results import Evaluation
 
@@ -30,23 +31,28 @@ class Scorer:
 
     Args:
         make_many: Makes as many envs as it is asked for.
-        example: One such env, which is only looked at.
+        independent: Whether they are known to give the same side by side.
         atari_protocol: That of an Atari game, and None for any other env.
     """
 
     def __init__(
         self,
         make_many: Callable[[int], list[Env] | VecEnv],
-        example: Env,
+        independent: bool,
         atari_protocol: str | None,
     ) -> None:
-        self._make_many, self._independent = make_many, known_to_be_independent(example)
+        self._make_many, self._independent = make_many, independent
         self._most_envs = _MOST_ENVS if atari_protocol is None else _MOST_EMULATORS
         self._patience = _ATARI_PATIENCE if atari_protocol == "default" else None
         self._envs: list[Env] | VecEnv | None = None
 
     def measure(
-        self, policy: Policy, episodes: int, seed: int, info_keys: Sequence[str] = ()
+        self,
+        policy: Policy | Rule,
+        episodes: int,
+        seed: int,
+        info_keys: Sequence[str] = (),
+        max_steps: int | None = None,
     ) -> Evaluation:
         """The same seed gives every policy the same games."""
         if self._envs is None:
@@ -57,9 +63,10 @@ class Scorer:
         envs: Any = self._envs
         if isinstance(envs, list) and isinstance(envs[0], gym.Env):
             envs = [_NumberedGames(env, stride=len(envs)) for env in envs]
-        patience = self._patience if policy.max_steps is None else None
+        max_steps = getattr(policy, "max_steps", None) if max_steps is None else max_steps
+        patience = self._patience if max_steps is None else None
         with contextlib.nullcontext() if self._independent else contextlib.closing(self):
-            return measure(envs, policy, episodes, seed, patience=patience, info_keys=info_keys)
+            return measure(envs, policy, episodes, seed, max_steps, patience, info_keys)
 
     def close(self) -> None:
         many, self._envs = self._envs, None
@@ -83,14 +90,18 @@ class _NumberedGames(Wrapper):
             self._game = seed
             return self.env.reset(seed=seed)
         self._game += self._stride
-        env = self.env.unwrapped
-        _reseed(env.np_random, self._game)
-        others = [one for one in vars(env).values() if one is not env.np_random]
-        generators = [one for one in others if isinstance(one, _GENERATORS)]
         # Envs side by side would share the global generators, and are known to use none.
-        for index, one in enumerate([*generators, *[np.random, random] * (self._stride == 1)]):
-            _reseed(one, int(np.random.SeedSequence([self._game, index]).generate_state(1)[0]))
+        apply_to(self.env, functools.partial(_reseed_all, seed=self._game, alone=self._stride == 1))
         return self.env.reset()
+
+
+def _reseed_all(env: Env, seed: int, alone: bool) -> None:
+    core = env.unwrapped
+    _reseed(core.np_random, seed)
+    others = [one for one in vars(core).values() if one is not core.np_random]
+    generators = [one for one in others if isinstance(one, _GENERATORS)]
+    for index, one in enumerate([*generators, *[np.random, random] * alone]):
+        _reseed(one, int(np.random.SeedSequence([seed, index]).generate_state(1)[0]))
 
 
 def _reseed(generator: Any, seed: int) -> None:

@@ -1,23 +1,29 @@
 """Scoring a saved policy as its run did, on its own env or on a changed one."""
 
 import copy
+import dataclasses
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from gymnasium import spaces
 
 from ptan2 import envs
 from ptan2._data._random import separate_globals
+from ptan2._data._saved_spaces import fits
 from ptan2._util import _checks, _sizes
-from ptan2._util._gym_types import Env, Space
-from ptan2.envs._wrapped import warn_of_statistics
+from ptan2._util._files import PathLike
+from ptan2._util._gym_types import Env, Space, VecEnv
+from ptan2.envs._copies import known_to_be_independent
+from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics
 from ptan2.errors import InputError
+from ptan2.evaluate._episodes import Rule
 from ptan2.evaluate._guard import refuse_code_in_options
 from ptan2.evaluate._policy import Policy
 from ptan2.evaluate._results import Evaluation
 from ptan2.evaluate._scorer import Scorer
-from ptan2.evaluate._spaces import fits
+from ptan2.evaluate._trace import tracing
 
 # Envs side by side get consecutive seeds, so seeds 0 and 1 would share all their games but one.
 _SEED_SPACING = 1_000_003
@@ -25,7 +31,7 @@ _SEED_LIMIT = 2**30
 
 
 def score_policy(
-    policy: Policy,
+    policy: Policy | Rule,
     episodes: int = 20,
     seed: int = 0,
     *,
@@ -34,49 +40,81 @@ def score_policy(
     wrapper: Sequence[str] = (),
     info_keys: Sequence[str] = (),
     max_steps: int | None = None,
+    baseline: Rule | None = None,
+    trace: PathLike | None = None,
 ) -> Evaluation:
     """Play the policy's env as its run did to evaluate it.
 
-    The env may be changed, as long as its spaces still fit the policy.
+    The env may be changed, as long as its spaces still fit the policy. Any function from an
+    observation to an action may stand for the policy, if `env` is given.
 
     Args:
         env: Another id. The saved wrappers and masks stay, and the saved arguments are dropped.
         env_kwargs: Arguments of the env. They are added to the saved ones, and win over them.
         wrapper: Further `module:Class` wrappers, which go around the saved ones.
         max_steps: Cut a game here. By default where its run did, unless `env` is another.
+        baseline: Such a function, which plays the same games. See `Evaluation.difference`.
+        trace: A CSV file to write each step to.
     """
     episodes = _sizes.limited("episodes", episodes, _sizes.EPISODES)
     seed = _checks.count("seed", seed, minimum=0) * _SEED_SPACING % _SEED_LIMIT
-    options = _changed_options(policy, env, env_kwargs or {}, wrapper)
-    policy = copy.copy(policy)
-    if max_steps is not None or env not in (None, (policy.env_options or {}).get("env_id", env)):
-        policy.max_steps = max_steps
+    ours = policy if isinstance(policy, Policy) else None
+    options = _changed_options(ours, env, env_kwargs or {}, wrapper)
+    if ours and max_steps is None and env in (None, (ours.env_options or {}).get("env_id", env)):
+        max_steps = ours.max_steps
     protocol = options.get("protocol", "default") if envs.is_atari(options["env_id"]) else None
-    with separate_globals(seed), closing(envs.make(**options)) as probe:
-        warn_of_statistics(probe)
-        _require_fit(policy, probe, options["env_id"])
-        scorer = Scorer(lambda count: envs.make_many(count=count, **options), probe, protocol)
-    with closing(scorer):
-        return scorer.measure(policy, episodes, seed, info_keys)
+    with ExitStack() as stack:
+        steps = None if trace is None else stack.enter_context(tracing(Path(trace)))
+        with separate_globals(seed):
+            unplayed = [envs.make(**options)]  # Some simulators can be made only once.
+            stack.callback(lambda: [one.close() for one in unplayed])
+            warn_of_statistics(unplayed[0])
+            if ours:
+                _require_fit(ours, unplayed[0], options["env_id"])
+        # Games that are paired or traced must come in one order.
+        is_plain = ours is not None and baseline is None and trace is None
+        side_by_side = is_plain and known_to_be_independent(unplayed[0])
+
+        def play(player: Policy | Rule, name: str) -> Evaluation:
+            def make_many(count: int) -> list[Env] | VecEnv:
+                if side_by_side:
+                    return envs.make_many(count=count, **options)
+                one = unplayed.pop() if unplayed else envs.make(**options)
+                one = numbered_from(one, getattr(own_action_space(one), "start", 0))
+                return [one if steps is None else steps.watch(one, name)]
+
+            scorer = Scorer(make_many, side_by_side, protocol)
+            stack.callback(scorer.close)
+            return scorer.measure(player, episodes, seed, info_keys, max_steps)
+
+        played = play(_without_a_limit(ours) if ours else policy, "policy")
+        return dataclasses.replace(played, baseline=baseline and play(baseline, "baseline"))
+
+
+def _without_a_limit(policy: Policy) -> Policy:
+    unlimited = copy.copy(policy)
+    unlimited.max_steps = None
+    return unlimited
 
 
 def _changed_options(
-    policy: Policy, env: str | None, env_kwargs: Mapping[str, object], wrapper: Sequence[str]
+    policy: Policy | None, env: str | None, env_kwargs: Mapping[str, object], wrapper: Sequence[str]
 ) -> dict[str, Any]:
     """The keywords of `envs.make`. Only what the file names is guarded, not what the user does."""
-    if env is None and policy.env_options is None:
+    saved_options = None if policy is None else policy.env_options
+    if env is None and saved_options is None:
         raise InputError(
             "No id can make this policy's env. Name one with --env, or give the env itself to "
             "evaluate.measure."
         )
-    options = dict(policy.env_options or {})
+    options = dict(saved_options or {})
     if env is not None and env != options.pop("env_id", None):
         options.pop("env_kwargs", None)
-    if policy._folder is not None:
+    if policy is not None and policy._folder is not None:
         refuse_code_in_options(policy._folder, options)
     if env is not None:
         options["env_id"] = env
-    if policy.env_options is None and getattr(policy.net, "takes_masks", False):
+    if policy and saved_options is None and getattr(policy.net, "takes_masks", False):
         options["masks"] = True
     if env_kwargs:
         options["env_kwargs"] = {**options.get("env_kwargs", {}), **env_kwargs}

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,12 +52,15 @@ def watch(
     """
     make_env = make_env or policy.make_env
     path = None if video is None else Path(video)
-    with closing(make_env(None)) as probe:
-        modes = probe.metadata.get("render_modes", ())
+    env = make_env(None)
+    modes = env.metadata.get("render_modes", ())
     if path is not None and "rgb_array" not in modes:
+        env.close()
         raise InputError("This env cannot draw itself, as it has no rgb_array render mode.")
     mode = "rgb_array" if path else "human" if "human" in modes and has_display() else None
-    env = make_env(mode)
+    if mode is not None:
+        env.close()
+        env = make_env(mode)
     try:
         if path is not None:
             env = Recorder(env, path)

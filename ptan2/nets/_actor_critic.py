@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from ptan2._util._gym_types import Observation
+from ptan2.nets._encoders import MLP
+from ptan2.nets._inputs import Chain
 from ptan2.nets._layer import Layer
 from ptan2.nets._masks import takes_masks, with_mask, without_mask
 from ptan2.nets._normalize import Normalizer, RewardNormalizer, lacks_statistics, track_during
@@ -42,16 +44,17 @@ class ActorCritic(Layer):
         normalize_states: bool = False,
         reward_normalizer: RewardNormalizer | None = None,
     ) -> Self:
-        """Put two heads on an encoder from `encoder_for`.
+        """Put two heads on an encoder.
 
-        An encoder of images is costly, so the two share it. Otherwise they share no weights, since
-        the critic's larger gradients would drown the actor's: the critic gets dense layers of its
-        own, of the encoder's sizes. `normalize_states` then puts a `Normalizer` before the dense
-        layers, unless the encoder has its own.
+        They share one of your own, and one of images, which is costly. Otherwise they share no
+        weights, since the critic's larger gradients would drown the actor's: the critic gets dense
+        layers of its own, of the encoder's sizes. `normalize_states` then puts a `Normalizer`
+        before the dense layers, unless the encoder has its own.
         """
-        inputs, layers = encoder.first, encoder.second
-        if list(inputs.parameters()):
+        ours = isinstance(encoder, Chain) and isinstance(encoder.second, MLP)
+        if not ours or list(encoder.first.parameters()):
             return cls(encoder, actor, critic, None, reward_normalizer)
+        inputs, layers = encoder.first, encoder.second
         has_its_own = any(isinstance(layer, Normalizer) for layer in inputs.modules())
         critic_layers = copy.deepcopy(layers)
         for layer in critic_layers.layers:

@@ -60,7 +60,7 @@ def encoder_for(
             be `ImpalaEncoder`, or a `functools.partial` of that with other options.
         pictures: `normalize` applies to larger images too, unless they run from 0 to 1 or 255.
     """
-    inputs = _inputs_for(space, normalize, text, images, pictures) if pixels is None else pixels
+    inputs = inputs_for(space, normalize, text, images, pictures) if pixels is None else pixels
     layers = MLP(
         inputs.out_features, hidden, layer_norm=layer_norm, tanh=tanh, noisy=noisy, sigma0=sigma0
     )
@@ -119,17 +119,15 @@ def _continuous(space: Space) -> spaces.Box:
     return space
 
 
-def _inputs_for(
+def inputs_for(
     space: Space, normalize: bool, text: bool, images: _MakeEncoder, pictures: bool
 ) -> _Inputs:
     match space:
         case spaces.Dict():
-            items = [
-                _inputs_for(item, normalize, text, images, pictures) for item in space.values()
-            ]
+            items = [inputs_for(item, normalize, text, images, pictures) for item in space.values()]
             return Concat(list(space.keys()), items)
         case spaces.Tuple():
-            items = [_inputs_for(item, normalize, text, images, pictures) for item in space]
+            items = [inputs_for(item, normalize, text, images, pictures) for item in space]
             return Concat(list(range(len(space))), items)
         case spaces.Box() if len(space.shape) == 3:
             encoder = _image_encoder(space, images)
@@ -137,8 +135,7 @@ def _inputs_for(
                 min(space.shape[:2] if encoder.channels_last else space.shape[1:])
                 < SMALLEST_PICTURE
             )
-            has_units = space.low.any() or not np.isin(space.high, (1, 255)).all()
-            if normalize and (is_small or (pictures and has_units)):
+            if normalize and (is_small or (pictures and has_units(space))):
                 return _with_normalized_channels(encoder, space, images)
             return encoder
     vector = _vector_for(space, text)
@@ -164,15 +161,25 @@ def _vector_for(space: Space, text: bool) -> Rescale | OneHot | TextEncoder:
     )
 
 
-def _image_encoder(space: spaces.Box, make: _MakeEncoder) -> ImageEncoder:
-    """Each channel is divided by its largest bound, so 0 still means an empty cell or black."""
+def has_units(image: spaces.Box) -> bool:
+    """Whether it is anything but a picture, which runs from 0 to 1 or to 255."""
+    return bool(image.low.any() or not np.isin(image.high, (1, 255)).all())
+
+
+def image_layout(space: spaces.Box) -> tuple[bool, list[float]]:
+    """Whether its channels come last, and each one's largest bound."""
     first, middle, last = space.shape
-    if hasattr(space, BY_DTYPE):
-        return make(space.shape, channels_last=last < first)
     # Two equal sides are the board. Otherwise the channels are at the shorter end.
     channels_last = first == middle if (first == middle) != (middle == last) else last < first
     reach = np.abs(_bounds(space)).max(axis=(0, 1, 2) if channels_last else (0, 2, 3))
-    divisors = np.where((reach > 0) & (reach <= _BRIGHTEST), reach, 1).tolist()
+    return channels_last, np.where((reach > 0) & (reach <= _BRIGHTEST), reach, 1).tolist()
+
+
+def _image_encoder(space: spaces.Box, make: _MakeEncoder) -> ImageEncoder:
+    """Each channel is divided by its largest bound, so 0 still means an empty cell or black."""
+    if hasattr(space, BY_DTYPE):
+        return make(space.shape, channels_last=space.shape[2] < space.shape[0])
+    channels_last, divisors = image_layout(space)
     divisor = divisors[0] if len(set(divisors)) == 1 else divisors
     return make(space.shape, channels_last=channels_last, divisor=divisor)
 

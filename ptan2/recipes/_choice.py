@@ -4,7 +4,6 @@ The choice follows from the spaces, the budget in steps and the flags. It never 
 clock, so that a seed repeats.
 """
 
-import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +44,7 @@ def choose_agent(request: Peek) -> Choice:
         fitting = fitting_agents(request.env, spaces.Discrete(2))
         best = Choice("rainbow", "it learns Atari games soonest")
     else:
-        with separate_globals(0), contextlib.closing(request.make_env()) as env:
+        with separate_globals(0), request.borrow_env() as env:
             fitting = fitting_agents(request.env or "The env", env.action_space)
             best = _best_for(env, fitting[0], request.steps)
     if "dataset" in request.given and "dqn" in fitting:

@@ -15,7 +15,7 @@ from ptan2.recipes._agents import (
 from ptan2.recipes._choice import choose_agent
 from ptan2.run import Run, command_line, peek
 from ptan2.run._config import flag_of
-from ptan2.run._envs import MakeEnv
+from ptan2.run._envs import MakeEnv, closing_spare
 from ptan2.run._given import read_flags
 
 _USAGE = """ptan2 train ENV --agent NAME: train an agent. These are the flags of {agent}.
@@ -27,6 +27,7 @@ continuous ones, or ppo for any.
 """
 
 
+@closing_spare()
 def train(
     env: str | MakeEnv | None = None, agent: str | None = None, **settings: object
 ) -> dict[str, Any]:
@@ -41,6 +42,8 @@ def train(
             given a function, give it again: `ptan2.train(make_env, resume="runs/a")`.
         agent: A name such as "rainbow", "ppo+memory" or "sac+her". By default one is chosen.
         settings: Each stands for the flag of its name, so `--no-progress` is `progress=False`.
+            `eval_env` may also be a function, `encoder` a class or a function, and `handlers` a
+            list of objects that have `attach(engine)`.
     """
     if hasattr(env, "step") and not isinstance(env, type):
         raise InputError(
@@ -66,6 +69,7 @@ def train(
     return result
 
 
+@closing_spare()
 def train_from_flags(args: Sequence[str]) -> None:
     """`ptan2 train`, given the words that follow those two. Bad input exits with one line."""
     flags = read_flags(args)

@@ -16,13 +16,23 @@ from torch import Tensor, nn
 from ptan2 import actions, agent, experience, losses, masks, nets, optim, replay
 from ptan2.errors import InputError
 from ptan2.presets import BTR_PRESETS
-from ptan2.run import Count, Fraction, NonNegative, Positive, Run, RunConfig, UnitOptions, Whole
+from ptan2.run import (
+    Count,
+    CustomOptions,
+    Fraction,
+    NonNegative,
+    Positive,
+    Run,
+    RunConfig,
+    UnitOptions,
+    Whole,
+)
 
 __all__ = ["Config", "main"]
 
 
 @dataclass(kw_only=True)
-class Config(UnitOptions, RunConfig):
+class Config(UnitOptions, CustomOptions, RunConfig):
     agent: str = "btr"  # The algorithm's name.
     env: str = "BattleZone"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
     steps: Count = 50_000_000  # The budget in env steps, over all envs.

@@ -35,6 +35,7 @@ from ptan2.recipes import DQNFeatures, check_dqn_outputs, check_dqn_settings
 from ptan2.run import (
     BonusOptions,
     Count,
+    CustomOptions,
     Fraction,
     NetOptions,
     NonNegative,
@@ -51,7 +52,7 @@ __all__ = ["Config", "main"]
 
 
 @dataclasses.dataclass(kw_only=True)
-class Config(UnitOptions, NetOptions, ReplayOptions, BonusOptions, RunConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, BonusOptions, CustomOptions, RunConfig):
     agent: str = "rainbow"
     """[noisy_][dueling] and dqn, c51, qr or iqn, and then any of +per, +soft, +munchausen,
     +memory and +her. Or a paper's name: rainbow, qrdqn, soft_dqn, mdqn, miqn or drqn."""

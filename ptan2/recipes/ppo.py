@@ -17,7 +17,16 @@ from torch import Tensor, nn
 from ptan2 import agent, collect, experience, losses, masks, nets, optim, returns, schedules
 from ptan2.errors import InputError
 from ptan2.presets import ON_POLICY_PRESETS
-from ptan2.run import Count, Fraction, NetOptions, NonNegative, Positive, Run, RunConfig
+from ptan2.run import (
+    Count,
+    CustomOptions,
+    Fraction,
+    NetOptions,
+    NonNegative,
+    Positive,
+    Run,
+    RunConfig,
+)
 
 Net = nets.ActorCritic | nets.RecurrentActorCritic
 
@@ -38,7 +47,7 @@ PRESETS = ON_POLICY_PRESETS.plus({
 
 
 @dataclass(kw_only=True)
-class Config(NetOptions, RunConfig):
+class Config(NetOptions, CustomOptions, RunConfig):
     agent: str = "ppo"
     """ppo, or ppo+memory for an env in which one observation does not tell the whole state."""
     steps: Count = 1_000_000  # The budget in env steps, over all envs.

@@ -13,7 +13,16 @@ from torch import Tensor, nn
 from ptan2 import actions, agent, experience, ignite, losses, masks, nets, optim, returns, schedules
 from ptan2.errors import InputError
 from ptan2.presets import Presets
-from ptan2.run import Count, Fraction, NetOptions, Positive, Run, RunConfig, UnitOptions
+from ptan2.run import (
+    Count,
+    CustomOptions,
+    Fraction,
+    NetOptions,
+    Positive,
+    Run,
+    RunConfig,
+    UnitOptions,
+)
 
 __all__ = ["Config", "main"]
 
@@ -24,7 +33,7 @@ PRESETS = Presets({
 
 
 @dataclass(kw_only=True)
-class Config(UnitOptions, NetOptions, RunConfig):
+class Config(UnitOptions, NetOptions, CustomOptions, RunConfig):
     agent: str = "pqn"  # The algorithm's name.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     eval_every: Count = 10_000  # Env steps between evaluations.

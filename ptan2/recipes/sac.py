@@ -21,6 +21,7 @@ from ptan2.errors import InputError
 from ptan2.presets import Presets
 from ptan2.run import (
     Count,
+    CustomOptions,
     Fraction,
     GymConfig,
     NonNegative,
@@ -38,7 +39,7 @@ PRESETS = Presets({"Pendulum-v1": dict(steps=60_000, eval_every=1000)})
 
 
 @dataclass(kw_only=True)
-class Config(UnitOptions, ReplayOptions, GymConfig):
+class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
     agent: str = "sac"
     """sac, or sac+her for hindsight replay on a goal env, which has a compute_reward method."""
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.

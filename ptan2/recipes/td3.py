@@ -16,6 +16,7 @@ from ptan2.errors import InputError
 from ptan2.presets import Presets
 from ptan2.run import (
     Count,
+    CustomOptions,
     Fraction,
     GymConfig,
     NonNegative,
@@ -35,7 +36,7 @@ PRESETS = Presets({
 
 
 @dataclass(kw_only=True)
-class Config(UnitOptions, ReplayOptions, GymConfig):
+class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
     agent: str = "td3"
     """td3, or td3+her for hindsight replay on a goal env, which has a compute_reward method."""
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.

@@ -43,6 +43,8 @@ def with_goal(state: Observation, goal: Observation) -> dict[str, Any]:
 class Recorder(gym.Wrapper[Observation, Action, Observation, Action]):
     """Gives `hand_over` each episode as it ends. One that a reset cuts short is dropped."""
 
+    passes_actions = True
+
     def __init__(
         self, env: gym.Env[Observation, Action], hand_over: Callable[[list[GoalStep]], None]
     ) -> None:

@@ -10,6 +10,7 @@ from ptan2._util._checks import import_extra
 from ptan2.run._command import command_line, quote_path
 from ptan2.run._config import (
     AtariConfig,
+    CustomOptions,
     DatasetConfig,
     GymConfig,
     PixelConfig,
@@ -41,6 +42,7 @@ __all__ = [
     "AtariConfig",
     "BonusOptions",
     "Count",
+    "CustomOptions",
     "DatasetConfig",
     "Fraction",
     "GymConfig",

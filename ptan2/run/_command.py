@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from ptan2.envs._modules import import_if_here
+from ptan2._util._modules import import_if_here
 from ptan2.errors import DivergedError, InputError, WorkerError
 from ptan2.run._given import read_flags
 

@@ -36,7 +36,8 @@ class ScriptConfig:
     classes.
     """
 
-    env: str = "CartPole-v1"  # A Gymnasium id, module:Id, or an Atari game such as Pong.
+    env: str = "CartPole-v1"
+    """A Gymnasium id, an Atari game such as Pong, module:Class, module:function or module:Id."""
     # The budget in env steps, over all envs.
     steps: Count = field(default=200_000, metadata=FALLBACK)
     minutes: Positive | None = None  # A budget in wall time.
@@ -97,8 +98,8 @@ class TaskConfig(ScriptConfig):
     pass_margin: NonNegative = field(default=0.0, metadata=FALLBACK)
     # Env steps between evaluations.
     eval_every: Count = field(default=5000, metadata=FALLBACK)
-    # Episodes in an evaluation.
-    eval_episodes: Count = field(default=20, metadata=FALLBACK)
+    # Episodes in an evaluation. At 0 there is none, and the last policy is the run's.
+    eval_episodes: Whole = field(default=20, metadata=FALLBACK)
     eval_from: float | None = None
     """Save time by evaluating only while training episodes average at least this."""
     checkpoint_seconds: NonNegative = 60  # Time between checkpoints.
@@ -151,6 +152,27 @@ class GymConfig(TaskConfig):
                 "This script does not honour action masks, so it cannot take --masks. "
                 "The agents of ptan2 train do."
             )
+
+
+@dataclass(kw_only=True)
+class CustomOptions:
+    """What a user brings to a stock agent. A `Run` with a `GymConfig` follows these by itself."""
+
+    workers: Whole = 0
+    """Processes for the --n-envs envs, and one more for evaluation. At 0 all are in this one."""
+    patience: Positive = 60  # Seconds that an env in a worker may take to start or to step.
+    eval_env: str | None = None
+    """Evaluate on this env. It gets the wrappers, but none of --env-kwargs."""
+    eval_env_kwargs: Annotated[dict[str, Any], _AS_JSON] = field(default_factory=dict)
+    """Its arguments. With no --eval-env, they are added to --env-kwargs and win over them."""
+    eval_wrapper: tuple[str, ...] | None = None
+    """Its wrappers, in place of --wrapper. The flag alone means none."""
+    encoder: str | None = None
+    """Your torch module, as module:Class. It is made with the observation space, and turns
+    standardised observations into [batch, features]. The --hidden layers follow it."""
+    handlers: tuple[str, ...] = ()  # Classes with attach(engine), as module:Class.
+
+    adjustable: ClassVar[str] = "workers patience"
 
 
 @dataclass(kw_only=True)

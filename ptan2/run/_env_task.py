@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import inspect
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,37 +15,29 @@ from torch import nn
 from typing_extensions import TypeVar
 
 from ptan2 import envs, nets
-from ptan2._data._random import separate_globals
+from ptan2._data._saved_spaces import fits, laid_out_as
 from ptan2._runs._sources import BEHAVIOUR
 from ptan2._util import _checks
 from ptan2._util._gym_types import Env
 from ptan2.devices import pick_device
-from ptan2.envs._copies import InOwnProcess, known_to_be_independent, try_copies
-from ptan2.envs._wrapped import (
-    differs_from_its_id,
-    own_action_space,
-    registered_threshold,
-    running_statistics,
-    time_limit_of,
-    warn_of_statistics,
-)
 from ptan2.errors import InputError
 from ptan2.evaluate import Policy, watch
 from ptan2.evaluate._episodes import LONGEST_GAME
 from ptan2.evaluate._scorer import Scorer
-from ptan2.evaluate._spaces import laid_out_as
-from ptan2.run import _provenance
-from ptan2.run._config import GymConfig, atari_settings, flag_of
+from ptan2.run._config import CustomOptions, GymConfig, atari_settings, flag_of, seed_for
+from ptan2.run._custom import Brought, custom_settings, held_out
 from ptan2.run._device import suits_the_cpu
 from ptan2.run._envs import (
     EnvMaker,
     MakeEnv,
     ManyEnvs,
+    close_spare,
     closing_all,
     env_arguments,
     env_changes,
     for_one_env,
 )
+from ptan2.run._facts import EnvFacts, look_at, workers_needed
 from ptan2.run._fine_tuning import refuse_other_spaces, spaces_for
 from ptan2.run._origin import continued_folder, conventions_of
 from ptan2.run._presets import preset_settings
@@ -65,6 +56,7 @@ class EnvTask(Task[Config]):
     Args:
         make_env: A user's function, which `envs.make` calls in place of `gymnasium.make`.
         make_own: It stands for an override of the method `make_env`.
+        brought: It may have a function that makes the env of evaluation.
 
     Attributes:
         observation_space: What the net is given.
@@ -77,27 +69,38 @@ class EnvTask(Task[Config]):
         device: torch.device,
         make_env: MakeEnv | None = None,
         make_own: MakeEnv | None = None,
+        brought: Brought | None = None,
     ) -> None:
         super().__init__(config, device)
         if type(self).make_env is not EnvTask.make_env:
             make_own = self.make_env
         self._conventions = conventions_of(config)
         self._arguments = env_arguments(config, make_env)
-        self._maker = EnvMaker(
-            config.n_envs, self._arguments, make_own, renumber=self._conventions.inputs == "bounds"
-        )
-        self._make_one = make_own or functools.partial(envs.make, **self._arguments)
         self._by_id = make_own is None and make_env is None
         self._atari = self._by_id and envs.is_atari(config.env)
+        self._custom = custom_settings(config)
+        self._maker = EnvMaker(
+            config.n_envs,
+            self._arguments,
+            make_own,
+            renumber=self._conventions.inputs == "bounds",
+            workers=0 if self._atari or config.play else self._custom.workers,
+            patience=self._custom.patience,
+            seed=seed_for(config, "making envs"),
+        )
         self._screens = self._atari and not atari_settings(config).ram
         self._refuse_idle_settings()
 
         self._info_log = envs.InfoLog(config.info_keys)
         self._evaluation_infos: dict[str, float] = {}
         self._gave_out_envs = False
-        # Making an env may draw from the global generators, which were just seeded for training.
-        with separate_globals(0), contextlib.closing(self._make_one()) as env:
-            self._look_at(env)
+        # Some simulators can be made only once, and such a run needs no second.
+        self._needs_one_env = config.n_envs == 1 and not config.eval_episodes
+        self._facts = look_at(self._maker, keep=self._needs_one_env)
+        self._take_spaces(self._facts)
+        self._time_limit = None if self._atari else self._facts.time_limit
+        self.sources = dict(self._facts.sources)
+        self._prepare_evaluation(held_out(config, make_env, brought or Brought()))
         if config.device == "auto" and suits_the_cpu(config, self.observation_space):
             self.device = pick_device("cpu")
 
@@ -112,49 +115,41 @@ class EnvTask(Task[Config]):
                 "give. It works with --ram or a --wrapper."
             )
 
-    def _look_at(self, env: Env) -> None:
-        """Note its spaces, its time limit and its pass mark."""
-        if (fault := running_statistics(env)) and not continued_folder(self.config):
-            raise InputError(fault)
-        warn_of_statistics(env)
-        _require_gymnasiums_reset(env)
-        if self.config.masks:
-            env.reset(seed=0)  # An env with no mask is refused before there is a folder.
-        if "make_env" in self._arguments:
-            _refuse_one_shared_env(env, self._make_one)
-        self._own_actions = env.action_space if self._maker.make_own else own_action_space(env)
-        self.observation_space = env.observation_space
-        self.action_space = self._maker.numbered(env).action_space
-        refuse_other_spaces(self.config, self.observation_space, self._own_actions)
+    def _take_spaces(self, facts: EnvFacts) -> None:
+        refuse_other_spaces(self.config, facts.observations, facts.own_actions)
         self.observation_space, self.action_space = spaces_for(
-            self.config, self.observation_space, self.action_space
+            self.config, facts.observations, facts.actions
         )
         if self._conventions.inputs == "dtype":
             self.observation_space = nets.with_old_inputs(self.observation_space)
             self.action_space = nets.with_old_inputs(self.action_space)  # A critic is fed these.
-        self._time_limit = None if self._atari else time_limit_of(env)
-        if not self._atari:
-            self.pass_mark = self._pass_mark_on(env)
-        named = [self.config.env, *self.config.wrapper]
-        self.sources = _provenance.of_env(env, named, self._arguments.get("make_env"))
-        self._independent = known_to_be_independent(env)
-        self._scorer = Scorer(
-            functools.partial(self._maker, num_threads=_spare_threads()),
-            env,
-            atari_settings(self.config).protocol if self._atari else None,
-        )
 
-    def _pass_mark_on(self, env: Env) -> float | None:
-        """One that the user has not given holds only for whole games of the unchanged env."""
-        config, mark = self.config, self.pass_mark
-        if mark not in (None, preset_settings(type(config), vars(config)).get("pass_mark")):
-            return mark
-        if config.eval_max_steps and config.eval_max_steps < (self._time_limit or 0):
-            return None
-        if mark is not None:
-            return mark
-        mark = registered_threshold(env)
-        return None if mark is None or (not self._by_id and differs_from_its_id(env)) else mark
+    def _prepare_evaluation(self, other: tuple[GymConfig, MakeEnv | None] | None) -> None:
+        """`other` describes the env of evaluation, if it is not that of training."""
+        config, facts = self.config, self._facts
+        self._judged = dataclasses.replace(self._maker, name="evaluation")
+        if other is not None:
+            self._judged = dataclasses.replace(self._judged, options=env_arguments(*other))
+            facts = look_at(self._judged)
+            _refuse_unlike_spaces(self._facts, facts)
+            self.sources |= {_for_evaluation(k): v for k, v in facts.sources.items()}
+        if fault := self._facts.statistics or facts.statistics:
+            if not continued_folder(config):
+                raise InputError(fault)
+            warnings.warn(fault, stacklevel=1)
+        preset_mark = preset_settings(type(config), vars(config)).get("pass_mark")
+        if self.pass_mark in (None, preset_mark) and not (self._atari and other is None):
+            # One that the user has not given holds only for whole games of the unchanged env.
+            if other is not None or self.pass_mark is None:
+                self.pass_mark = facts.threshold
+            if config.eval_max_steps and config.eval_max_steps < (facts.time_limit or 0):
+                self.pass_mark = None
+        judged = dataclasses.replace(self._judged, workers=min(self._judged.workers, 1))
+        self._scorer = Scorer(
+            functools.partial(judged, num_threads=_spare_threads()),
+            facts.independent,
+            atari_settings(config).protocol if self._atari else None,
+        )
 
     # Envs.
 
@@ -170,24 +165,26 @@ class EnvTask(Task[Config]):
         With `native=False`, an Atari game is a list of single envs and not ALE's vector env. Other
         keywords go to `envs.make_many`. It can be given to workers, which then make their own.
         """
-        return dataclasses.replace(self._maker, options=self._give_out_options(), apart=self._apart)
+        options = self._give_out_options()
+        return dataclasses.replace(self._maker, options=options, workers=self._workers)
 
     @functools.cached_property
-    def _apart(self) -> bool:
-        """Whether the training envs need a process each, to be safe from all other copies."""
-        if (self._independent and self._by_id) or self.config.play:
-            return False
-        probe = try_copies(self._make_one)
-        self.sources |= {BEHAVIOUR: probe.behaviour} if probe.behaviour else {}
-        if not probe.interfere:
-            return False
-        if try_copies(functools.partial(InOwnProcess, self._make_one)).interfere:
-            raise InputError(
-                f"Copies of {self.config.env} disturb each other, even in separate processes. "
-                "Give each its own simulator, file or port."
+    def _workers(self) -> int:
+        """Those that were asked for, or one for each env if their copies share a state."""
+        asked, count = self._maker.workers, self.config.n_envs
+        if asked > count:
+            self.remarks.append(f"--n-envs is {count}, so only as many of the --workers are used.")
+        if (self._facts.independent and self._by_id) or self.config.play or self._needs_one_env:
+            return asked
+        has_flags = isinstance(self.config, CustomOptions)
+        needed, behaviour = workers_needed(self._maker, has_flags)
+        self.sources |= {BEHAVIOUR: behaviour} if behaviour else {}
+        if needed != asked:
+            self.remarks.append(
+                "Copies of this env share a state, so each trains in its own process"
+                + (f", as with --workers {count}." if has_flags else ".")
             )
-        self.remarks.append("Copies of this env share a state, so each trains in its own process.")
-        return True
+        return needed
 
     @property
     def env_options(self) -> dict[str, Any]:
@@ -218,10 +215,11 @@ class EnvTask(Task[Config]):
 
     def _training_options(self) -> dict[str, Any]:
         cores_are_free = self.device.type != "cpu" and self.config.threads == 1
+        threads = _spare_threads() if cores_are_free else self.config.threads
         return {
             "clip_reward": self.config.clip_reward,
             "episodic_life": atari_settings(self.config).episodic_life,
-            "num_threads": _spare_threads() if cores_are_free else self.config.threads,
+            "num_threads": self._custom.workers or threads,
             "info_log": self._info_log,
         }
 
@@ -279,15 +277,16 @@ class EnvTask(Task[Config]):
     def policy(self, net: nn.Module) -> Policy:
         # Actions that training gave to the env as they were need not be moved into its space.
         as_they_are = np.any(getattr(self.action_space, "start", 0))
+        options = dict(self._judged.options)
         knows_its_start = any(isinstance(part, nets.MultiDiscretePolicy) for part in net.modules())
         return Policy(
             net,
-            self._arguments if self._by_id else None,
+            None if self._maker.make_own or "make_env" in options else options,
             self.device,
             continuous=False,
             action_space=None
             if as_they_are and not knows_its_start
-            else laid_out_as(self.action_space, self._own_actions),
+            else laid_out_as(self.action_space, self._facts.own_actions),
             observation_space=self.observation_space,
             max_steps=self.config.eval_max_steps,
         )
@@ -309,10 +308,14 @@ class EnvTask(Task[Config]):
             self.policy(net),
             config.video,
             seed=config.seed,
-            make_env=self._maker.make_own or self.make_env,
+            make_env=self._maker.make_own or self._make_judged,
         )
         print(playback)
         return {"scores": playback.scores}
+
+    def _make_judged(self, render_mode: str | None) -> Env:
+        close_spare()
+        return envs.make(**self._judged.options, render_mode=render_mode)
 
     def pop_training_infos(self) -> dict[str, float]:
         if self.config.info_keys and not self._info_log.episodes:
@@ -329,6 +332,7 @@ class EnvTask(Task[Config]):
 
     def close(self) -> None:
         self._scorer.close()
+        close_spare()
 
 
 def _spare_threads() -> int:
@@ -337,22 +341,18 @@ def _spare_threads() -> int:
     return int(rationed) if rationed.isdecimal() else 0
 
 
-def _require_gymnasiums_reset(env: Env) -> None:
-    core = getattr(env, "unwrapped", env)
-    keywords = {"seed": 0} if core is env else {"seed": 0, "options": None}  # As wrappers call it.
-    try:
-        inspect.signature(core.reset).bind(**keywords)
-    except TypeError:
-        raise InputError(
-            f"The env {type(core).__name__} must have Gymnasium's "
-            "reset(self, *, seed=None, options=None)."
-        ) from None
+def _for_evaluation(name: str) -> str:
+    """A name for a digest of the env of evaluation. A file has the same digest for both envs."""
+    return f"<evaluation {name[1:]}" if name.startswith("<") else name
 
 
-def _refuse_one_shared_env(env: Env, make: MakeEnv) -> None:
-    with contextlib.closing(make()) as other:
-        if other.unwrapped is env.unwrapped:
+def _refuse_unlike_spaces(trained: EnvFacts, judged: EnvFacts) -> None:
+    for kind, ours, theirs in (
+        ("observations", trained.observations, judged.observations),
+        ("actions", trained.own_actions, judged.own_actions),
+    ):
+        if not fits(ours, theirs):
             raise InputError(
-                "The function gave the same env twice. It must make a new one at each call, since "
-                "training and evaluation play several at once."
+                f"The env of evaluation has {kind} of {theirs!s:.200}, but that of training has "
+                f"{ours!s:.200}."
             )

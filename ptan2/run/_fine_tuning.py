@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ptan2 import checkpoint, envs, nets, units
 from ptan2._data._random import separate_globals
+from ptan2._data._saved_spaces import fits, laid_out_as
 from ptan2._runs._folder import CHECKPOINT, read_config
 from ptan2._util import _nest
 from ptan2._util._gym_types import Space
@@ -21,7 +22,6 @@ from ptan2.evaluate import POLICY_FILE, Policy, load_policy
 from ptan2.evaluate._export_check import random_batch
 from ptan2.evaluate._policy import Which, read_policy_of
 from ptan2.evaluate._policy_file import spaces_in
-from ptan2.evaluate._spaces import fits, laid_out_as
 from ptan2.run._config import TaskConfig
 from ptan2.run._origin import UNKNOWN_END, continued_folder
 

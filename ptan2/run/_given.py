@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import sys
 import tomllib
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,12 +10,13 @@ from typing import Any, get_type_hints
 
 from ptan2._util._checks import did_you_mean
 from ptan2._util._files import PathLike, read_text
+from ptan2._util._named import importable_name
 from ptan2.errors import InputError
 from ptan2.run._config import ScriptConfig, flag_of, names_in
 from ptan2.run._values import Words, converted, from_words
 
 _FILE_BYTES = 2**20
-_REPEATABLE = ("wrapper", "info_keys")
+_REPEATABLE = ("wrapper", "eval_wrapper", "info_keys", "handlers")
 _PATHS = ("out", "resume", "play", "video", "init_from", "dataset", "config")
 
 
@@ -93,7 +93,9 @@ def checked(
         elif name in found:
             raise InputError(f"There is both {name} and no_{name}{where}.")
         else:
-            value = _wrapper_names(value) if name == "wrapper" else value
+            value = (
+                _wrapper_names(value) if name in ("wrapper", "eval_wrapper") and value else value
+            )
             setting = converted(label, value, hints[name])
         if name in _PATHS and isinstance(setting, str) and re.search(r"[\b\t\n\f\r]", setting):
             raise InputError(
@@ -121,13 +123,12 @@ def _name_of(wrapper: object) -> object:
     """A class as `module:Class`, by which a saved run finds it again."""
     if not isinstance(wrapper, type):
         return wrapper
-    module, name = wrapper.__module__, wrapper.__qualname__
-    if getattr(sys.modules.get(module), name, None) is not wrapper:
+    if (name := importable_name(wrapper)) is None:
         raise InputError(
-            f"The wrapper {name} cannot be imported by its name. Define it at the "
+            f"The wrapper {wrapper.__qualname__} cannot be imported by its name. Define it at the "
             "top of a module, or apply it in a function that makes the env."
         )
-    return f"{module}:{name}"
+    return name
 
 
 def _unknown(key: str, value: object, known: list[str], where: str) -> InputError:

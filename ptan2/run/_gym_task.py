@@ -16,6 +16,7 @@ from ptan2._util._gym_types import Observation
 from ptan2.errors import InputError
 from ptan2.nets._encoders import ImageEncoder
 from ptan2.nets._inputs import Chain
+from ptan2.nets._own import own_inputs
 from ptan2.records import Batch, ExperienceFirstLast, Rollout
 from ptan2.run import _sampling
 from ptan2.run._config import DatasetConfig, seed_for
@@ -49,7 +50,7 @@ class GymTask(EnvTask[Config]):
         text: bool = False,
         images: Callable[..., ImageEncoder] = nets.ConvEncoder,
     ) -> Chain:
-        """`nets.encoder_for` this env's observations, as the config's `NetOptions` have it.
+        """`nets.encoder_for` this env's observations, as the config's options have it.
 
         Args:
             hidden: The sizes of its dense layers.
@@ -61,11 +62,16 @@ class GymTask(EnvTask[Config]):
             normalize = normalize and self._conventions.standardizes
         space = self.observation_space
         space = masks.inner_space(space) if self.config.masks else space
+        first: nn.Module | None = None
+        if name := self._custom.encoder:
+            first = own_inputs(name, space, normalize, self.action_space if with_actions else None)
+        elif not with_actions:
+            first = self.patch_encoder()
         return nets.encoder_for(
             spaces.Tuple([space, self.action_space]) if with_actions else space,
             hidden,
             layer_norm=getattr(self.config, "layer_norm", False),
-            pixels=None if with_actions else self.patch_encoder(),
+            pixels=first,
             tanh=getattr(self.config, "tanh", False),
             noisy=noisy,
             sigma0=sigma0,
@@ -78,6 +84,8 @@ class GymTask(EnvTask[Config]):
     def patch_encoder(self, block_channels: int = BLOCK_CHANNELS) -> nets.PatchEncoder | None:
         """With --pixels patches a new encoder that knows the env's background, and else None."""
         if not isinstance(self.config, PixelOptions) or self.config.pixels != "patches":
+            return None
+        if self._custom.encoder:
             return None
         if block_channels not in self._patch_encoders:  # The background takes 1,000 steps to find.
             self._patch_encoders[block_channels] = new_patch_encoder(

@@ -7,7 +7,15 @@ from collections import defaultdict
 import tyro
 
 from ptan2.envs import is_atari
-from ptan2.run._config import AtariConfig, GymConfig, QConfig, ScriptConfig, TaskConfig, names_in
+from ptan2.run._config import (
+    AtariConfig,
+    CustomOptions,
+    GymConfig,
+    QConfig,
+    ScriptConfig,
+    TaskConfig,
+    names_in,
+)
 from ptan2.run._options import (
     ActorCriticOptions,
     AtariOptions,
@@ -26,6 +34,7 @@ _GROUPS: dict[type, str] = {
     ReplayOptions: "replay",
     BonusOptions: "bonus",
     GymConfig: "env",
+    CustomOptions: "your own",
     AtariOptions: _ATARI,
     PixelOptions: _ATARI,
     TaskConfig: "run",

@@ -1,6 +1,7 @@
 """A look at which env and agent are meant, for a program that chooses its config by them."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,30 @@ from typing import Any
 from ptan2 import envs
 from ptan2._runs._folder import read_config
 from ptan2._util._gym_types import Env
-from ptan2.run._config import RunConfig
-from ptan2.run._envs import MakeEnv, env_arguments, name_for
+from ptan2.run._config import CustomOptions, RunConfig
+from ptan2.run._envs import EnvMaker, MakeEnv, env_arguments, name_for
 from ptan2.run._given import checked, read_flags, settings_in
 from ptan2.run._origin import check_env_function
 from ptan2.run._precedence import saved_settings
 
 
 @dataclass(kw_only=True)
-class _Peeked(RunConfig):
+class _Peeked(CustomOptions, RunConfig):
     agent: str | None = None
 
 
 _SAVED = ("env", "ram", "frame_size", "env_kwargs", "wrapper", "masks", "protocol", "agent")
-_WANTED = (*_SAVED, "no_masks", "no_ram", "resume", "play", "init_from", "config", "steps")
+_WANTED: tuple[str, ...] = (
+    *_SAVED,
+    "no_masks",
+    "no_ram",
+    "resume",
+    "play",
+    "init_from",
+    "config",
+    "steps",
+)
+_WANTED += ("workers", "patience")
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,7 @@ class Peek:
         folder: That of --resume or --play.
         env_options: The arguments of `envs.make` for that env, or else for CartPole-v1.
         steps: The budget in env steps, if one is given.
+        workers: Whether the env is to be made in other processes only.
         given: The names of all the settings that are given, as flags or keywords or in a file.
     """
 
@@ -41,10 +53,21 @@ class Peek:
     env_options: dict[str, Any]
     steps: int | None = None
     given: frozenset[str] = frozenset()
+    workers: bool = False
 
     def make_env(self) -> Env:
         """One such env, to look at its spaces. The caller closes it."""
         return envs.make(**self.env_options)
+
+    @contextlib.contextmanager
+    def borrow_env(self) -> Iterator[Env]:
+        """The same, where the run will make its envs. A run that is made next takes it over."""
+        maker = EnvMaker(1, self.env_options, workers=self.workers)
+        (env,) = maker.in_workers(1, 1) if self.workers else [maker.make_one()]
+        try:
+            yield env
+        finally:
+            maker.keep_as_spare(env)
 
 
 def peek(args: Sequence[str] = (), /, make_env: MakeEnv | None = None, **settings: object) -> Peek:
@@ -72,9 +95,8 @@ def peek(args: Sequence[str] = (), /, make_env: MakeEnv | None = None, **setting
     unnamed: dict[str, Any] = {} if make_env is None else {"env": name_for(make_env)}
     config = _Peeked(**unnamed | given)
     options = env_arguments(config, make_env)
-    return Peek(
-        given.get("env"), config.agent, folder, options, given.get("steps"), frozenset(names)
-    )
+    steps, apart = given.get("steps"), config.workers > 0
+    return Peek(given.get("env"), config.agent, folder, options, steps, frozenset(names), apart)
 
 
 def _saved(folder: Path, names: Sequence[str]) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from ptan2._data import _migrations
 from ptan2._runs._folder import RESULT, read_config, reading_result
 from ptan2.errors import InputError
 from ptan2.evaluate import refuse_code_in
-from ptan2.run._config import ScriptConfig, chosen_policy, flag_of, names_in
+from ptan2.evaluate._guard import refuse_imports
+from ptan2.run._config import CustomOptions, ScriptConfig, chosen_policy, flag_of, names_in
 from ptan2.run._given import checked, settings_in
 from ptan2.run._presets import preset_settings
 from ptan2.run._values import converted
@@ -25,7 +26,7 @@ Config = TypeVar("Config", bound=ScriptConfig)
 _NO_STEP_LIMIT = 10**9
 _SHAPE_OF_A_NET = (
     *("hidden", "layer_norm", "tanh", "stream_layers", "noisy_encoder", "atoms", "quantiles"),
-    *("memory", "normalize_states", "normalize_rewards"),
+    *("memory", "normalize_states", "normalize_rewards", "encoder"),
     *("ram", "frame_size", "pixels", "still", "store", "block_channels"),
     *("channels", "spectral_norm", "pooled_size", "shared"),
 )
@@ -83,6 +84,11 @@ def saved_settings(
         settings[name] = value if setting is None else setting  # Here the word None is just text.
     named = [settings.get("env", ""), *settings.get("wrapper", ())]
     refuse_code_in(folder, *named, env_kwargs=settings.get("env_kwargs", {}))
+    if issubclass(kind, CustomOptions):
+        evaluated = [settings.get("eval_env") or "", *(settings.get("eval_wrapper") or ())]
+        refuse_code_in(folder, *evaluated, env_kwargs=settings.get("eval_env_kwargs", {}))
+        refuse_imports(folder, "handler", settings.get("handlers", ()))
+        refuse_imports(folder, "encoder", [settings.get("encoder") or ""])
     return settings
 
 

@@ -9,9 +9,7 @@ import contextlib
 import functools
 import inspect
 import os
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.util import resolve_name
 from pathlib import Path
@@ -23,6 +21,7 @@ import numpy as np
 import xxhash
 
 from ptan2._runs._sources import digest_of_file
+from ptan2._util._named import find_named, is_library, is_name, is_own_code, is_the_users
 from ptan2.envs._wrapped import layers_of
 from ptan2.evaluate._guard import strings_in
 from ptan2.run._config import ScriptConfig, names_in
@@ -30,8 +29,6 @@ from ptan2.run._config import ScriptConfig, names_in
 Digests = dict[str, str]
 """By a file's path, or by a name in <> for what is no file."""
 
-_LIBRARIES = ("ptan2", "gymnasium", "ale_py", "typing", "builtins", "abc")
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _CONSTANTS = (type(None), bool, int, float, str, bytes, Path, np.generic)
 _NAMESPACES = (argparse.Namespace, SimpleNamespace)
 
@@ -39,7 +36,7 @@ _NAMESPACES = (argparse.Namespace, SimpleNamespace)
 def of_script(config: ScriptConfig) -> Digests:
     """The main program, the config's module, and those of the user's own that they import."""
     modules = (sys.modules.get(name) for name in ("__main__", type(config).__module__))
-    return _with_imports(module for module in modules if module and _is_the_users(module))
+    return _with_imports(module for module in modules if module and is_the_users(module))
 
 
 def of_env(env: object, named: Iterable[str], make_env: object) -> Digests:
@@ -48,19 +45,19 @@ def of_env(env: object, named: Iterable[str], make_env: object) -> Digests:
     `named` has its id and its wrappers as they were given, each perhaps as `module:Name`.
     """
     kinds = [kind for layer in layers_of(env) for kind in type(layer).__mro__]
-    kinds = [kind for kind in kinds if kind.__module__.partition(".")[0] not in _LIBRARIES]
+    kinds = [kind for kind in kinds if not is_library(kind.__module__)]
     # The main program may be a notebook, and holds much that is not the env's.
     in_main = [kind for kind in kinds if kind.__module__ == "__main__"]
     names = [kind.__module__ for kind in kinds if kind not in in_main]
     names += [name.partition(":")[0] for name in named if ":" in name]
-    names = [name for name in names if name.partition(".")[0] not in (*_LIBRARIES, "__main__")]
+    names = [name for name in names if not is_library(name) and name != "__main__"]
     digests = _with_imports(sys.modules[name] for name in names if name in sys.modules)
     spec = getattr(getattr(env, "unwrapped", None), "spec", None)
     registered = None if spec is None else gym.registry.get(spec.id)
     entry = registered and (registered.max_episode_steps, registered.kwargs)
     for label, thing in (("<classes>", in_main), ("<function>", make_env), ("<registry>", entry)):
         if thing:
-            digests[label] = xxhash.xxh3_64_hexdigest(repr(_described(thing, set())).encode())
+            digests[label] = digest_of(thing)
     return digests
 
 
@@ -69,7 +66,7 @@ def of_data(config: ScriptConfig) -> Digests:
     settings = vars(config)
     skipped = names_in(type(config), "transient") | {"env", "name"}
     named = [value for name, value in settings.items() if name not in skipped]
-    arguments = list(strings_in(settings.get("env_kwargs")))
+    arguments = list(strings_in([settings.get("env_kwargs"), settings.get("eval_env_kwargs")]))
     paths = [Path(text) for text in (*strings_in(named), *arguments) if os.path.isfile(text)]
     # A folder that holds the current one or the run's is the project, and not its data.
     inside = [Path.cwd(), Path(settings.get("out") or settings.get("resume") or "runs").resolve()]
@@ -82,10 +79,26 @@ def of_data(config: ScriptConfig) -> Digests:
     return {str(path.resolve()): digest for path in paths if (digest := digest_of_file(path))}
 
 
-def _is_the_users(module: ModuleType) -> bool:
-    file = getattr(module, "__file__", None)
-    is_library = (module.__package__ or module.__name__).partition(".")[0] in _LIBRARIES
-    return bool(file and file.endswith(".py") and not (is_library or file.startswith(_INSTALLED)))
+def of_parts(encoder: str | None, handlers: list[object]) -> Digests:
+    """The code of the user's encoder and handlers, and the numbers that each handler has."""
+    things = [type(one) for one in handlers]
+    if encoder and is_name(encoder):
+        things.append(find_named(encoder, "encoder"))
+    modules = (sys.modules.get(getattr(thing, "__module__", "")) for thing in things)
+    digests = _with_imports(
+        one for one in modules if one and one.__name__ != "__main__" and is_the_users(one)
+    )
+    numbers = [
+        {k: v for k, v in vars(one).items() if isinstance(v, int | float) and k[0] != "_"}
+        for one in handlers
+        if hasattr(one, "__dict__")
+    ]
+    return digests | ({"<parts>": digest_of((things, numbers))} if things else {})
+
+
+def digest_of(thing: object) -> str:
+    """The same in any process, for the same code with the same values."""
+    return xxhash.xxh3_64_hexdigest(repr(_described(thing, set())).encode())
 
 
 def _with_imports(modules: Iterable[ModuleType]) -> Digests:
@@ -98,7 +111,7 @@ def _with_imports(modules: Iterable[ModuleType]) -> Digests:
         if path and str(path) not in digests and (digest := digest_of_file(path)):
             digests[str(path)] = digest
             imported = (sys.modules.get(name) for name in _imports(path, module.__package__))
-            waiting += [other for other in imported if other and _is_the_users(other)]
+            waiting += [other for other in imported if other and is_the_users(other)]
     return digests
 
 
@@ -133,11 +146,11 @@ def _described(thing: Any, seen: set[int]) -> object:
             return describe((thing.func, thing.args, thing.keywords))
         case CodeType():
             return thing.co_code, thing.co_names, describe(thing.co_consts)
-        case FunctionType() if _is_own_code(thing):
+        case FunctionType() if is_own_code(thing):
             around = inspect.getclosurevars(thing)
             values = (thing.__defaults__, thing.__kwdefaults__, around.nonlocals, around.globals)
             return describe((thing.__code__, *values))
-        case type() if _is_own_code(thing):
+        case type() if is_own_code(thing):
             members = {k: v for k, v in vars(thing).items() if k == "__init__" or "__" not in k}
             return [(name, _fixed_part(member, describe)) for name, member in members.items()]
         case type() | FunctionType() | ModuleType():
@@ -157,8 +170,3 @@ def _fixed_part(member: object, describe: Any) -> object:
         constants = [value for value in used if isinstance(value, (*_CONSTANTS, tuple))]
         return describe((member.__code__, member.__defaults__, constants))
     return describe(member) if isinstance(member, (*_CONSTANTS, tuple)) else None
-
-
-def _is_own_code(thing: Any) -> bool:
-    module = sys.modules.get(thing.__module__)
-    return thing.__module__ == "__main__" or (module is not None and _is_the_users(module))

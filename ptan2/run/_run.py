@@ -26,7 +26,8 @@ from ptan2.evaluate import load_policy
 from ptan2.records import Batch, Rollout
 from ptan2.run import _provenance
 from ptan2.run._command import command_line
-from ptan2.run._config import GymConfig, chosen_policy, seed_for
+from ptan2.run._config import CustomOptions, GymConfig, chosen_policy, seed_for
+from ptan2.run._custom import Brought, custom_settings, handlers_of, saved_parts, take_objects
 from ptan2.run._envs import MakeEnv, name_for
 from ptan2.run._fine_tuning import load_start
 from ptan2.run._gym_task import GymTask
@@ -78,6 +79,7 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         *,
         make_env: MakeEnv | None = None,
         task: Callable[[Config, torch.device], TaskType] | None = None,
+        _brought: Brought | None = None,
     ) -> None:
         self._started = time.monotonic()
         super().__init__(config, script)
@@ -91,6 +93,9 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         self._from_function = make_env is not None
         if (folder := continued_folder(config)) and (folder / "config.json").is_file():
             check_env_function(folder, self._from_function)
+        self._brought = _brought or Brought()
+        self._handlers = handlers_of(config, self._brought)
+        self._code |= _provenance.of_parts(custom_settings(config).encoder, self._handlers)
         seed_globals(seed_for(config, "globals"))
         self._task = self._make_task(task, make_env)
         self.device = self._task.device
@@ -106,7 +111,7 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         config = self.config
         own = None if type(self).make_env is Run.make_env else self.make_env
         if task is None and isinstance(config, GymConfig) and not (own and make_env):
-            return GymTask(config, self.device, make_env, own)
+            return GymTask(config, self.device, make_env, own, self._brought)
         if make_env is not None:
             raise InputError("This run makes its own env, so it has no use for make_env.")
         return Task(config, self.device) if task is None else task(config, self.device)
@@ -143,11 +148,12 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         input raises an `InputError`, and Ctrl-C saves the run and then raises `KeyboardInterrupt`.
         """
         task = settings.pop("task") if callable(settings.get("task")) else None
+        brought = take_objects(settings) if issubclass(config_type, CustomOptions) else None
         unnamed = None if make_env is None else name_for(make_env)
         config = resolve(config_type, script, settings, default_env=unnamed)
         if config.dry_run:
             raise InputError("dry_run is for the command line. To check settings, use make_config.")
-        run = cls(config, script, **_given(make_env=make_env, task=task))
+        run = cls(config, script, **_given(make_env=make_env, task=task, _brought=brought))
         run._from_python = True
         return run
 
@@ -316,7 +322,10 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             training = Training(
                 task, self.score, folder, source, net, self._started, self._from_python, files
             )
-            training.attach(engine, batches, parts)
+            training.attach(engine, batches, parts | saved_parts(self._handlers))
+            vars(engine.state).update(run=self, source=source, envs=getattr(source, "pool", []))
+            for handler in self._handlers:
+                handler.attach(engine)
             self._write_config(folder, self._from_function, env=task.sources)
             stack.callback(self._note_data, folder, files)
             with training.tracking(), training.running(engine, batches) as data:

@@ -11,8 +11,8 @@ import torch
 
 from ptan2._runs import _folder
 from ptan2._runs._sources import Sources, sources_in, with_more
+from ptan2._util._modules import import_if_here
 from ptan2.devices import pick_device
-from ptan2.envs._modules import import_if_here
 from ptan2.run import _provenance
 from ptan2.run._command import command_line
 from ptan2.run._given import read_flags

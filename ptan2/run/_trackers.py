@@ -65,6 +65,7 @@ class Tracker:
         """Without a result, the entry is marked as failed. A resume opens it again."""
         if result is not None:
             numbers = {name: result[name] for name in ("eval_mean", "last_eval_mean")}
+            numbers = {name: one for name, one in numbers.items() if one is not None}
             numbers |= result["figures"]
             self._waiting.append(({f"result/{k}": v for k, v in numbers.items()}, result["steps"]))
         self._send()

@@ -266,9 +266,9 @@ class Training:
         best = waiting_for_room(self._save_policy)
         waiting_for_room(self._save_last_policy)
         last = self._score_last_policy()
-        scores, figures = self._score_finally(best)
+        scores, figures = self._score_finally(best) if self._config.eval_episodes else ([], {})
         last_scores, last_figures = last or (scores, figures)
-        mean, mark = float(np.mean(scores)), self._task.pass_mark
+        mean, mark = _mean(scores), self._task.pass_mark
         result = {
             "steps": steps,
             "wall_seconds": round(self._stopper.seconds, 2),
@@ -277,27 +277,15 @@ class Training:
             "eval_episodes": len(scores),
             "cut_episodes": self._task.cut_episodes,
             "pass_mark": mark,
-            "passed": mark is not None and mean >= mark,
+            "passed": mark is not None and mean is not None and mean >= mark,
             "figures": figures,
-            "last_eval_mean": float(np.mean(last_scores)),
+            "last_eval_mean": _mean(last_scores),
             "last_figures": last_figures,
             "protocol": protocol_of(self._config),
             "versions": versions(),
         }
         self._folder.write_json(RESULT, result)
-        verdict = (
-            "" if mark is None else f", {'passing' if result['passed'] else 'short of'} {mark:g}"
-        )
-        print(
-            f"After {steps:,} steps and {result['wall_seconds']:.0f} s, the best policy averages "
-            f"{mean:.2f} over {len(scores)} fresh episode{'s' * (len(scores) > 1)}{verdict}."
-        )
-        if cut := self._task.cut_episodes:
-            print(f"{cut} of them did not end, and had to be cut.")
-        for name, value in figures.items():
-            print(f"{name}: {value:.2f}")
-        if last is not None:
-            print(f"The last policy averages {result['last_eval_mean']:.2f}.")
+        _report(result, last is not None)
         self._task.end(best.net)
         return result
 
@@ -324,6 +312,8 @@ class Training:
             return self._score(policy.net, seed, purpose == "final")
 
     def _worth_evaluating(self, engine: Engine) -> bool:
+        if not self._config.eval_episodes:
+            return False
         if self._source.env_steps < self._last_evaluation.get("next_step", 0):
             return False
         floor = self._task.eval_from
@@ -429,6 +419,12 @@ class _Checkpointer(ignite.Checkpointer):
     save_first: Callable[[], str]
 
     def _complete(self, states: dict[str, Any]) -> None:
+        for name in states.keys() - self._parts.keys():
+            if name.startswith("handler "):
+                raise InputError(f"This run has saved the state of the {name}. Give it again.")
+        for name in self._parts.keys() - states.keys():
+            if name.startswith("handler "):  # It is new, and begins as it is.
+                states[name] = self._parts[name].state_dict()  # type: ignore[union-attr]
         if STANDARDIZER in self._parts:
             states.setdefault(STANDARDIZER, _migrations.standardizer())
 
@@ -441,6 +437,27 @@ class _Checkpointer(ignite.Checkpointer):
             failure.errno = error.errno
             raise failure from error
         self.path.with_name(UNSAVED).unlink(missing_ok=True)
+
+
+def _mean(scores: Sequence[float]) -> float | None:
+    return float(np.mean(scores)) if np.size(scores) else None
+
+
+def _report(result: dict[str, Any], last_differs: bool) -> None:
+    after = f"After {result['steps']:,} steps and {result['wall_seconds']:.0f} s"
+    mean, count, mark = result["eval_mean"], result["eval_episodes"], result["pass_mark"]
+    if mean is None:
+        print(f"{after}, the last policy is saved. It was not evaluated.")
+        return
+    verdict = "" if mark is None else f", {'passing' if result['passed'] else 'short of'} {mark:g}"
+    episodes = f"{count} fresh episode{'s' * (count > 1)}"
+    print(f"{after}, the best policy averages {mean:.2f} over {episodes}{verdict}.")
+    if cut := result["cut_episodes"]:
+        print(f"{cut} of them did not end, and had to be cut.")
+    for name, value in result["figures"].items():
+        print(f"{name}: {value:.2f}")
+    if last_differs:
+        print(f"The last policy averages {result['last_eval_mean']:.2f}.")
 
 
 def _same_weights(first: dict[str, Any], second: dict[str, Any]) -> bool:

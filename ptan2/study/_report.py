@@ -5,10 +5,9 @@ import io
 import json
 import re
 from pathlib import Path
-from typing import Any
 
 from ptan2._runs._plots import save_figure
-from ptan2._util._files import PathLike, replacing
+from ptan2._util._files import PathLike, inert, replacing
 from ptan2.errors import InputError
 from ptan2.study._compare import Comparison, Row, tables_of, words_in
 from ptan2.study._notes import printable
@@ -53,7 +52,7 @@ def as_csv(comparison: Comparison) -> str:
     for table in tables_of(comparison):
         for row in table:
             cells = row | {"probability_of_beating_the_best": _beats_the_best(row, table)}
-            writer.writerow({name: _inert(value) for name, value in cells.items()})
+            writer.writerow({name: inert(value) for name, value in cells.items()})
     return text.getvalue()
 
 
@@ -107,8 +106,3 @@ def _as_text(text: str) -> str:
     text = re.sub(r"[\\|`*~$]|(?<=\])[(\[]|&(?=#?\w+;)", r"\\\g<0>", printable(text))
     text = re.sub(r"\b_+", lambda run: r"\_" * len(run[0]), text)  # Inside a word, _ is plain.
     return re.sub(r"<(?! )", "&lt;", text)
-
-
-def _inert(value: Any) -> Any:
-    is_formula = isinstance(value, str) and re.match(r"[\t\r]|\s*[=+\-@]", value)
-    return f"'{value}" if is_formula else value

@@ -50,6 +50,8 @@ def read_finished(folder: Path, which: Which) -> Finished | None:
     if not path.is_file():
         return None
     with reading_result(folder) as result:
+        if result["eval_mean"] is None:
+            raise InputError(f"{folder} has no score, as its --eval-episodes was 0.")
         if result["last_eval_mean"] is None:
             which = "best"
         score = float(result["last_eval_mean" if which == "last" else "eval_mean"])

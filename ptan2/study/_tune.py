@@ -62,6 +62,8 @@ def tune(
         raise InputError("Tuning is for the agents of ptan2 train, so it takes no script.")
     if isinstance(every := settings.get("eval_every"), int | float) and every > steps:
         raise InputError("eval_every is above --steps, so no trial would have a score.")
+    if settings.get("eval_episodes") == 0:
+        raise InputError("With eval_episodes at 0, no trial would have a score.")
     given = {**settings, "env": env, "agent": agent, "steps": steps}
     space = _checked_space(space, given)
     # Pruning compares trials at the same steps, so none may skip an evaluation.
