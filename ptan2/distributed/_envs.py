@@ -205,8 +205,9 @@ def _step(env: Env, action: Action) -> Any:
     return _with_plain_info(env.step(action))
 
 
-def _reset(env: Env, seed: int | None, options: Any) -> Any:
-    return _with_plain_info(seeded_reset(env, seed, options))
+def _reset(env: Env, seed: int | None, options: Any) -> tuple[Observation, Info]:
+    first: tuple[Observation, Info] = _with_plain_info(seeded_reset(env, seed, options))
+    return first
 
 
 def _with_plain_info(result: Any) -> Any:

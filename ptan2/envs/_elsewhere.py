@@ -77,7 +77,8 @@ class OwnGlobals:
         return self.apply(lambda env: seeded_reset(env, seed, options))
 
     def step(self, action: Action) -> StepResult:
-        return self.apply(lambda env: env.step(action))
+        result: StepResult = self.apply(lambda env: env.step(action))
+        return result
 
     def close(self) -> None:
         self.env.close()

@@ -154,7 +154,7 @@ def _known_only_here(options: Mapping[str, Any]) -> tuple[dict[str, EnvSpec], di
     else:
         specs = {env_id: gym.registry[env_id]} if env_id in gym.registry else {}
     names = [env_id, *options.get("wrapper", ()), *(one.entry_point for one in specs.values())]
-    wanted = [name.partition(":")[2] for name in names if str(name).startswith("__main__:")]
+    wanted = [name.partition(":")[2] for name in map(str, names) if name.startswith("__main__:")]
     return specs, {name: main[name] for name in wanted if name in main}
 
 

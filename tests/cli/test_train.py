@@ -133,7 +133,8 @@ def test_cql_shuns_the_action_that_a_dataset_lacks(flags, tmp_path):
 @pytest.mark.parametrize("bonus", ["none", "counts", "rnd", "icm"])
 def test_only_an_agent_with_a_bonus_opens_a_lock(bonus, tmp_path):
     flags = "--agent dqn --steps 9000 --n-envs 4 --steps-per-update 8 --gamma 0.9 --n-steps 3"
-    flags += " --eps-final 0.1 --eval-episodes 1 --bonus-scale 0.1 --bonus-every 16 --bonus"
+    flags += " --eps-final 0.1 --eval-episodes 1 --bonus-scale 0.1 --bonus-every 16"
+    flags += " --search-steps 0 --bonus"
     ptan2("train tests.toys:Lock-v0", TOY, flags, bonus, "--out", tmp_path)
     assert any(float(reward) for _, _, reward, _ in rows(tmp_path)) == (bonus != "none")
 

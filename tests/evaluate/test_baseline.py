@@ -88,8 +88,8 @@ def test_a_trace_has_each_step_and_its_text_stays_text(tmp_path):
 )
 def test_a_policy_acts_on_a_batch_as_on_each_of_its_rows(space):
     torch.manual_seed(0)
-    encoder = nets.encoder_for(space, (16,))
-    net = nn.Sequential(encoder, nn.Linear(16, 5, bias=False))
+    encoder = nets.encoder_for(space, ())
+    net = nn.Sequential(encoder, nn.Linear(encoder.out_features, 5, bias=False))
     policy = Policy(net, observation_space=space, action_space=spaces.Discrete(5, start=-2))
     many = gym.vector.utils.batch_space(space, 30)
     many.seed(0)

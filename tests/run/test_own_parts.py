@@ -138,7 +138,7 @@ def test_an_actor_critic_takes_any_encoder():
 @pytest.mark.parametrize("settings", [PPO, dict(REPLAY, agent="dqn"), dict(PPO, workers=2)])
 def test_a_curriculum_changes_the_training_envs_and_is_saved(settings, tmp_path):
     train(SHOP, **settings, handlers=[first := simulators.Curriculum()], out=tmp_path)
-    with pytest.raises(InputError, match="handler Curriculum. Give it again"):
+    with pytest.raises(InputError, match=r"handler Curriculum\. Give it again"):
         train(resume=tmp_path, steps=128)
     found = train(resume=tmp_path, steps=128, handlers=[second := simulators.Curriculum()])
     assert 0 < first.level < second.level == part(tmp_path, "engine")["counters"]["iteration"]
