@@ -103,6 +103,10 @@ def covers_the_highest_return(net, standardize, **_):
     assert net.support[-1] / standardize.reward_scale == pytest.approx(100, rel=0.01)
 
 
+def climbs_its_curriculum(curriculum, **_):
+    assert curriculum.level == 2
+
+
 CHECKS = {
     "README.md": solves_cartpole,
     "docs/agents.md": has_hindsight_and_resumes,
@@ -115,6 +119,7 @@ CHECKS = {
     "docs/gpu.md": learns_from_the_device_buffer,
     "docs/masks.md": never_breaks_a_rule,
     "docs/offline.md": beats_its_data,
+    "docs/own-parts.md": climbs_its_curriculum,
     "docs/policies.md": solves_cartpole,
     "docs/how-to.md": follows_the_how_to,
     "docs/speed.md": fits_its_line,
@@ -153,7 +158,7 @@ def test_the_ignite_pages_engine_runs_and_resumes(run_page):
 def test_the_tutorial_leads_from_an_env_to_a_file_that_plays_it(tmp_path, monkeypatch, capsys):
     page = PAGES["docs/tutorial.md"]
     (_, env_file), *blocks = re.findall(r"^```(python|sh)\n(.*?)^```", page, re.M | re.S)
-    (tmp_path / "courier.py").write_text(env_file, "utf-8")
+    (tmp_path / "shop.py").write_text(env_file, "utf-8")
     monkeypatch.chdir(tmp_path)
     names = {}
     try:
@@ -166,17 +171,14 @@ def test_the_tutorial_leads_from_an_env_to_a_file_that_plays_it(tmp_path, monkey
                     script.syspath_prepend(tmp_path)
                     exec(text, names)
     finally:
-        sys.modules.pop("courier", None)
-        gym.registry.pop("Courier-v0", None)
+        sys.modules.pop("shop", None)
 
-    printed = capsys.readouterr().out
-    assert float(re.search(r"The success rate is (.*)%", printed)[1]) > 90
-    larger = json.loads(re.search(r"^\{.*", printed, re.M)[0])
-    assert larger["success_rate"] > 0.9
-    assert larger["mean"] < float(re.search(r"episodes is (.*)\.", printed)[1])  # Ways are longer.
-    assert names["result"]["eval_mean"] > 0.6
+    printed, played = capsys.readouterr().out, names["played"]
+    assert played.difference.interval[0] > 0
+    assert f"difference from it is {played.difference.mean:+.2f}" in printed
+    assert len((tmp_path / "days.csv").read_text().splitlines()) == 1 + 2 * 50 * 28
     assert re.search(r"^```text\n(.*?)^```", page, re.M | re.S)[1] in printed
-    assert names["moves"].tolist() == [0, 2]
+    assert names["crates"].tolist() == pytest.approx([9, 2], abs=1)
     assert "class Config" in (tmp_path / "my_ppo.py").read_text("utf-8")
 
 

@@ -22,6 +22,7 @@ from bench import (
     prioritized,
     sac,
     scaling,
+    workers,
 )
 from bench.harness import PEERS, Options, installed
 
@@ -40,12 +41,13 @@ WORKS = {
     "memory": memory.run,
     "datasets": datasets.run,
     "actors": actors.run,
+    "workers": workers.run,
     "ladder": atari.ladder,
     "pong": atari.pong,
     "defaults": defaults.run,
 }
 # These take minutes each.
-ON_REQUEST = ("sac", "memory", "datasets", "actors", "ladder", "pong", "defaults")
+ON_REQUEST = ("sac", "memory", "datasets", "actors", "workers", "ladder", "pong", "defaults")
 
 
 def main() -> None:
