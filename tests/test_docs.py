@@ -2,14 +2,12 @@
 
 import contextlib
 import io
-import json
 import re
 import runpy
 import shlex
 import sys
 from collections import defaultdict
 
-import gymnasium as gym
 import pytest
 
 from ptan2.cli import main

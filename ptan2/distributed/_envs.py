@@ -12,7 +12,7 @@ import cloudpickle
 
 from ptan2._data._random import GlobalGenerators
 from ptan2._util._gym_types import Action, Env, Info, Observation, StepResult
-from ptan2.distributed._worker import Worker
+from ptan2.distributed._light import LightWorker
 from ptan2.envs import restore, snapshot
 from ptan2.envs._elsewhere import Elsewhere, OwnGlobals, Result, seeded_reset
 from ptan2.errors import InputError, WorkerError
@@ -38,9 +38,10 @@ def envs_in_workers(
     try:
         for number, share in enumerate(shares):
             processes.append(_Process(f"{name}-{number}", len(share), patience))
-            processes[-1].worker.call("make", sent, [seed + i for i in share], dict(os.environ))
-        for process in processes:
+        for process, share in zip(processes, shares, strict=True):
             process.worker.answer()  # That it has started.
+            process.worker.call("make", sent, [seed + i for i in share], dict(os.environ))
+        for process in processes:
             process.answer()
         return [RemoteEnv(processes[i % workers], i // workers) for i in range(count)]
     except BaseException:
@@ -53,7 +54,7 @@ class _Process:
     """A worker, and the answers that it owes for steps that have begun."""
 
     def __init__(self, name: str, envs: int, patience: float) -> None:
-        self.worker = Worker(name, _Hosted, patience * envs, light=True)
+        self.worker = LightWorker(name, _Hosted, patience * envs)
         self.open_envs = set(range(envs))
         self._stepping = False
         self._steps: dict[int, list[Any]] = {}
@@ -184,7 +185,7 @@ class _Hosted:
 
     def apply(self, index: int, function: bytes) -> object:
         try:
-            return cloudpickle.dumps(self.pool[index].apply(pickle.loads(function)))
+            return _dumps(self.pool[index].apply(pickle.loads(function)))
         except InputError as error:
             return InputError(str(error))
 
@@ -195,10 +196,18 @@ class _Hosted:
 def _advance(env: Env, action: Action) -> list[bytes]:
     """The step is pickled at once, since a reset may overwrite its arrays."""
     result = _step(env, action)
-    sent = [cloudpickle.dumps(result)]
+    sent = [_dumps(result)]
     if len(result) == 5 and (result[2] or result[3]):
-        sent.append(cloudpickle.dumps(_reset(env, None, None)))
+        sent.append(_dumps(_reset(env, None, None)))
     return sent
+
+
+def _dumps(value: object) -> bytes:
+    """Plain pickle is quicker. It cannot take a lambda, as some spaces hold."""
+    try:
+        return pickle.dumps(value)
+    except (AttributeError, pickle.PicklingError):
+        return bytes(cloudpickle.dumps(value))
 
 
 def _step(env: Env, action: Action) -> Any:

@@ -9,17 +9,15 @@ import os
 import pickle
 import queue
 import signal
-import sys
 import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from types import ModuleType
 from typing import Any, Self
 
 from ptan2.distributed._copies import pickled
@@ -27,7 +25,10 @@ from ptan2.distributed._host import CLOSING_SECONDS, Died, Host, unpacked
 from ptan2.distributed._patience import PATIENCE, Timer
 from ptan2.errors import WorkerError
 
-_STOP = b""
+Post = Callable[[bytes | None], None]
+"""Sends a call to a worker, or with None lets go of its pipe."""
+
+STOP = b""
 _STOP_SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _ARRIVAL = threading.Condition()  # Notified when any worker has answered.
 
@@ -51,37 +52,34 @@ class Worker:
 
     Its first answer is its process id, which says that `make` has returned. One that owes an
     answer for longer than `patience` seconds is ended.
-
-    A `light` one does not import the main program. On Linux it is a copy of a process that has
-    imported ptan2 already, so it starts at once and shares that memory.
     """
 
-    def __init__(
-        self, name: str, make: Callable[[], object], patience: float = PATIENCE, light: bool = False
-    ) -> None:
+    def __init__(self, name: str, make: Callable[[], object], patience: float = PATIENCE) -> None:
         pickled_make = pickled(make)
-        context: Any = multiprocessing.get_context("spawn")
-        if light and sys.platform == "linux":
-            context = multiprocessing.get_context("forkserver")
-            context.set_forkserver_preload(["ptan2.run"])
-        pipe, theirs = context.Pipe()
-        self._process: BaseProcess = context.Process(
-            target=_serve, args=(theirs,), name=name, daemon=True
-        )
-        with _main_program_hidden() if light else contextlib.nullcontext():
-            _start_with_signals_held(self._process)
-        theirs.close()
-        # A thread sends, so that a worker which is still importing torch holds nobody up.
-        self._calls: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        threading.Thread(target=_send, args=(self._calls, pipe), daemon=True).start()
-        # Another receives, since a worker may hang in the middle of an answer.
         self._answers: deque[bytes] = deque()
-        self._receiver = threading.Thread(target=_receive, args=(pipe, self._answers), daemon=True)
-        self._receiver.start()
+        self._process, self._post = self._start(name)
         self.timer = Timer(patience)
-        self.close = weakref.finalize(self, _end, self._process, self._calls)
+        self.close = weakref.finalize(self, _end, self._process, self._post)
         self._failure: WorkerError | None = None
         self.call(None, pickled_make)
+
+    def _start(self, name: str) -> tuple[BaseProcess, Post]:
+        process, pipe = start(multiprocessing.get_context("spawn"), _serve, name)
+        # A thread sends, so that a worker which is still importing torch holds nobody up.
+        calls: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        threading.Thread(target=_send, args=(calls, pipe), daemon=True).start()
+        # Another receives, since a worker may hang in the middle of an answer.
+        self._receiver = threading.Thread(target=_receive, args=(pipe, self._answers), daemon=True)
+        self._receiver.start()
+        return process, calls.put
+
+    def _wait(self) -> bool:
+        """Whether it has an answer or has failed, after a short wait if need be."""
+        return bool(Processes.ready([self]))
+
+    def _is_connected(self, after: float = 0) -> bool:
+        self._receiver.join(after)
+        return self._receiver.is_alive()
 
     @classmethod
     def start_all(
@@ -100,7 +98,7 @@ class Worker:
 
     def call(self, method: str | None, *args: object) -> None:
         """Ask, without waiting for the answer."""
-        self._calls.put(pickle.dumps((method, *args), protocol=5))
+        self._post(pickle.dumps((method, *args), protocol=5))
         self.timer.note_call()
 
     @property
@@ -110,7 +108,7 @@ class Worker:
     def answer(self) -> Any:
         """The result of the oldest call that is unanswered."""
         if self._failure is None:
-            while not Processes.ready([self]):
+            while not self._wait():
                 pass
             try:
                 return self._take_answer()
@@ -121,7 +119,7 @@ class Worker:
 
     def answers_soon(self) -> bool:
         """Wait until `answer` would not block, but give up once the worker is late."""
-        while not Processes.ready([self]):
+        while not self._wait():
             if self.timer.is_late:
                 return False
         return True
@@ -130,13 +128,13 @@ class Worker:
         if self._answers or self._failure or self.timer.has_run_out:
             return True
         # A child of a worker may keep the pipe open, so watch the process as well.
-        return not (self._receiver.is_alive() and self._process.is_alive())
+        return not (self._is_connected() and self._process.is_alive())
 
     def _take_answer(self) -> Any:
         if not self._answers:
-            if self._receiver.is_alive() and self._process.is_alive():
+            if self._is_connected() and self._process.is_alive():
                 raise self.timer.error(self.who)
-            self._receiver.join(0.5)  # Its last answers may still be in the pipe.
+            self._is_connected(after=0.5)  # Its last answers may still be in the pipe.
         if not self._answers:
             self._process.join(5)
             raise Died(f"The worker {self.who} died with exit code {self._process.exitcode}.")
@@ -167,14 +165,14 @@ class Processes:
             return _ARRIVAL.wait_for(lambda: [w for w in workers if w._is_ready()], timeout=0.5)
 
 
-@contextlib.contextmanager
-def _main_program_hidden() -> Iterator[None]:
-    """A new process would import it, and so train again if it has no `if __name__` guard."""
-    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = main
+def start(
+    context: Any, serve: Callable[[Connection], None], name: str
+) -> tuple[BaseProcess, Connection]:
+    pipe, theirs = context.Pipe()
+    process = context.Process(target=serve, args=(theirs,), name=name, daemon=True)
+    _start_with_signals_held(process)
+    theirs.close()
+    return process, pipe
 
 
 def _start_with_signals_held(process: BaseProcess) -> None:
@@ -206,14 +204,14 @@ def _receive(pipe: Connection, answers: deque[bytes]) -> None:
                 _ARRIVAL.notify_all()
 
 
-def _end(process: BaseProcess, calls: queue.SimpleQueue[bytes | None]) -> None:
-    calls.put(_STOP)
+def _end(process: BaseProcess, post: Post) -> None:
+    post(STOP)
     wait([process.sentinel], CLOSING_SECONDS)
     if process.pid is not None:
         _kill_group(process.pid)
     process.kill()
     process.join(CLOSING_SECONDS)  # One that is stuck in a driver outlasts even a kill.
-    calls.put(None)
+    post(None)
 
 
 def _kill_group(leader: int) -> None:
@@ -224,20 +222,19 @@ def _kill_group(leader: int) -> None:
 
 
 def _serve(pipe: Connection) -> None:
-    _leave_the_learners_group()
-    multiprocessing.current_process().daemon = False  # An AsyncVectorEnv has children.
+    become_a_worker()
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     stopping = threading.Event()
 
     def listen() -> None:
         with contextlib.suppress(EOFError, OSError):  # The learner is gone, however it died.
-            while (call := pipe.recv_bytes()) != _STOP:
+            while (call := pipe.recv_bytes()) != STOP:
                 calls.put(call)
         stopping.set()
-        calls.put(_STOP)
+        calls.put(STOP)
         time.sleep(CLOSING_SECONDS)
-        _exit()
+        exit_worker()
 
     # Threads keep both directions of the pipe moving, so neither process blocks the other.
     threading.Thread(target=listen, daemon=True).start()
@@ -246,11 +243,12 @@ def _serve(pipe: Connection) -> None:
     while (call := calls.get()) and not stopping.is_set():
         answers.put(host.call(*pickle.loads(call)))
     host.close()
-    _exit()
+    exit_worker()
 
 
-def _leave_the_learners_group() -> None:
+def become_a_worker() -> None:
     """A signal to the group is the learner's to act on, and it may want this one's state first."""
+    multiprocessing.current_process().daemon = False  # An AsyncVectorEnv has children.
     for one in _STOP_SIGNALS:
         signal.signal(one, signal.SIG_IGN)  # This drops one that came while starting.
     if hasattr(os, "setsid"):
@@ -260,6 +258,6 @@ def _leave_the_learners_group() -> None:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
 
 
-def _exit() -> None:
+def exit_worker() -> None:
     _kill_group(os.getpid())
     os._exit(0)

@@ -15,6 +15,7 @@ from torch import nn
 from typing_extensions import TypeVar
 
 from ptan2 import envs, nets
+from ptan2._data._random import separate_globals
 from ptan2._data._saved_spaces import fits, laid_out_as
 from ptan2._runs._sources import BEHAVIOUR
 from ptan2._util import _checks
@@ -37,7 +38,7 @@ from ptan2.run._envs import (
     env_changes,
     for_one_env,
 )
-from ptan2.run._facts import EnvFacts, look_at, workers_needed
+from ptan2.run._facts import EnvFacts, distinct_copies, look_at, workers_needed
 from ptan2.run._fine_tuning import refuse_other_spaces, spaces_for
 from ptan2.run._origin import continued_folder, conventions_of
 from ptan2.run._presets import preset_settings
@@ -191,6 +192,11 @@ class EnvTask(Task[Config]):
         """The keywords that `make_envs` gives to `envs.make_many`, besides the id and the count."""
         if self._maker.make_own is not None:
             raise InputError("This run has its own make_env, so get its envs from run.make_envs().")
+        if self._maker.workers:
+            raise InputError("--workers reaches only the envs that run.make_envs() gives.")
+        if not (self._by_id or self._needs_one_env):
+            with separate_globals(0), closing_all(distinct_copies(self._maker, 2)):
+                pass
         return {name: value for name, value in self._give_out_options().items() if name != "env_id"}
 
     @property

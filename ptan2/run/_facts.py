@@ -97,7 +97,7 @@ def workers_needed(maker: EnvMaker, has_flags: bool) -> tuple[int, str | None]:
     close_spare()
     name, apart = maker.options["env_id"], maker.workers >= maker.count
     try:
-        probe = try_copies(functools.partial(_distinct_copies, maker))
+        probe = try_copies(functools.partial(distinct_copies, maker))
     except InputError:
         raise
     except Exception as error:
@@ -117,7 +117,7 @@ def workers_needed(maker: EnvMaker, has_flags: bool) -> tuple[int, str | None]:
     return workers_needed(dataclasses.replace(maker, workers=maker.count), has_flags)
 
 
-def _distinct_copies(maker: EnvMaker, count: int) -> list[Env]:
+def distinct_copies(maker: EnvMaker, count: int) -> list[Env]:
     copies = maker.for_a_trial(count)
     if not maker.workers and len({id(getattr(c.env, "unwrapped", c.env)) for c in copies}) < count:
         with contextlib.closing(copies[0]):

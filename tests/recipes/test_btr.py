@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from ptan2.evaluate import load_policy
 from ptan2.recipes import btr
-from ptan2.run import Run, make_config
+from ptan2.run import CustomOptions, Run, make_config
 from tests.commands import outcome, ptan2, result, run_script, sample
 
 SAMPLE = sample("beyond_rainbow/07")
@@ -59,7 +59,7 @@ def test_atari_gets_the_authors_settings_in_the_recipe_and_the_sample():
     ours = vars(make_config(btr.Config, env="Pong"))
     assert {name: ours[name] for name in published} == published
     shown = vars(make_config(runpy.run_path(str(SAMPLE))["Config"], env="Pong"))
-    assert shown | {"agent": "btr"} == ours
+    assert shown | vars(CustomOptions()) | {"agent": "btr"} == ours
 
 
 def test_the_net_for_18_actions_has_the_papers_weights_besides_its_noise():

@@ -99,7 +99,7 @@ def test_a_sample_starts_from_what_the_command_learned(tmp_path):
 
 def test_weights_that_do_not_fit_are_refused_before_there_is_a_folder(tmp_path):
     tiny.by_settings(env=DIAL, out=tmp_path / "a")
-    with pytest.raises(InputError, match=r"does not fit this run's.*size mismatch"):
+    with pytest.raises(InputError, match=r"does not fit this run's.*Its observations"):
         tiny.by_settings(init_from=tmp_path / "a", out=tmp_path / "b")
     with pytest.raises(InputError, match="is not a run folder"):
         tiny.by_settings(init_from=tmp_path, out=tmp_path / "b")
