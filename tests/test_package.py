@@ -205,3 +205,10 @@ def test_a_wheel_trains_scores_copies_and_exports(install):
     expected = load_policy(home / "function")(np.float32([0.6, 0.8, -3.0])).item()
     torques = list(map(float, install.python("-c", FROM_BOTH_FILES).split()))
     assert torques == pytest.approx([expected] * 2, abs=1e-5)
+
+    (home / "shop.py").write_text((ROOT / "tests/simulators.py").read_text("utf-8"), "utf-8")
+    own = "--workers 2 --encoder shop:Net --handlers shop:Curriculum --eval-env shop:make_shop"
+    install.ptan2(f"train shop:Shop --agent ppo {own} --steps 1000 --out own")
+    assert (
+        json.loads(install.ptan2("eval own --baseline shop:rule --json"))["baseline"]["mean"] == 15
+    )

@@ -42,7 +42,7 @@ PRESETS = Presets({"Pendulum-v1": dict(steps=60_000, eval_every=1000)})
 class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
     agent: str = "sac"
     """sac, or sac+her for hindsight replay on a goal env, which has a compute_reward method."""
-    env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
+    env: str = "Pendulum-v1"  # A Gymnasium id, module:Class or module:function.
 
     hidden: tuple[int, ...] = (256, 256)  # The sizes of the dense layers.
     layer_norm: bool = True  # Normalise each dense layer.

@@ -39,7 +39,7 @@ PRESETS = Presets({
 class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
     agent: str = "td3"
     """td3, or td3+her for hindsight replay on a goal env, which has a compute_reward method."""
-    env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
+    env: str = "Pendulum-v1"  # A Gymnasium id, module:Class or module:function.
 
     hidden: tuple[int, ...] = (256, 256)  # The sizes of the dense layers.
     layer_norm: bool = False  # Normalise each dense layer.

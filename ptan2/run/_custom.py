@@ -11,6 +11,7 @@ from ptan2.nets._own import UNNAMED
 from ptan2.run import _provenance
 from ptan2.run._config import CustomOptions, GymConfig, ScriptConfig
 from ptan2.run._envs import MakeEnv, name_for
+from ptan2.run._saving import HANDLER
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,6 @@ def saved_parts(handlers: list[Any]) -> dict[str, object]:
     parts: dict[str, object] = {}
     for handler in handlers:
         if hasattr(handler, "state_dict"):
-            name = f"handler {type(handler).__name__}"
+            name = HANDLER + type(handler).__name__
             parts[f"{name} {len(parts) + 1}" if name in parts else name] = handler
     return parts

@@ -34,11 +34,12 @@ from ptan2.run._gym_task import GymTask
 from ptan2.run._leaving import Loop
 from ptan2.run._origin import check_env_function, continued_folder
 from ptan2.run._precedence import resolve
+from ptan2.run._saving import STANDARDIZER
 from ptan2.run._script import Script, parse
 from ptan2.run._shortcuts import TaskShortcuts
 from ptan2.run._task import NO_ENV, Config, Task
 from ptan2.run._trackers import import_tracker
-from ptan2.run._training import STANDARDIZER, Training
+from ptan2.run._training import Training
 
 Item = TypeVar("Item")
 TaskType = TypeVar("TaskType", bound=Task[Any], default=GymTask)

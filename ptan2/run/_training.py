@@ -18,7 +18,6 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ptan2 import checkpoint, envs, ignite, nets
-from ptan2._data import _migrations
 from ptan2._data._protocols import ReportsEpisodes
 from ptan2._data._random import separate_globals
 from ptan2._runs._folder import (
@@ -31,7 +30,6 @@ from ptan2._runs._folder import (
     is_unsaved,
     versions,
 )
-from ptan2._util import _checks
 from ptan2._util._files import waiting_for_room
 from ptan2.errors import DivergedError, InputError, TooLargeError, WorkerError
 from ptan2.evaluate import POLICY_FILE, Policy
@@ -39,14 +37,14 @@ from ptan2.evaluate._policy import POLICY_FILES
 from ptan2.replay import BatchStream
 from ptan2.run._command import quote_path
 from ptan2.run._config import TaskConfig, protocol_of, seed_for
-from ptan2.run._precedence import fixed_settings, step_limit
+from ptan2.run._precedence import step_limit
 from ptan2.run._presets import describe_presets
+from ptan2.run._result import mean_of, print_result
+from ptan2.run._saving import RunCheckpointer, SameSettings
 from ptan2.run._task import Task
 from ptan2.run._trackers import Tracker
 
 Item = TypeVar("Item")
-STANDARDIZER = "standardizer"
-"""The name of the part that `Run.standardize` makes."""
 
 # An evaluation whose episodes never end is slow, so the next one waits until training has taken a
 # tenth as many steps as they did.
@@ -112,7 +110,7 @@ class Training:
         engine.add_event_handler(ignite.EpisodeEvents.EPISODE_COMPLETED, self._log_episode)
         engine.add_event_handler(ignite.EvaluationEvents.EVALUATION_COMPLETED, self._log_evaluation)
 
-        parts = {"settings": _SameSettings(config), "net": self._net, **parts, "source": source}
+        parts = {"settings": SameSettings(config), "net": self._net, **parts, "source": source}
         if isinstance(batches, BatchStream):
             parts |= {"batches": batches, "buffer": batches.buffer}
         parts |= {
@@ -128,7 +126,7 @@ class Training:
             raise InputError(f"{self._folder.path} has lost its {CHECKPOINT}, so it cannot go on.")
         if self._is_new:
             self._forget_saves()
-        self._checkpointer = _Checkpointer(path, parts, config.checkpoint_seconds)
+        self._checkpointer = RunCheckpointer(path, parts, config.checkpoint_seconds)
         self._checkpointer.save_first = self._save_policy_and_logs
         self._checkpointer.attach(engine)
         self._set_newer_policy_aside()
@@ -268,7 +266,7 @@ class Training:
         last = self._score_last_policy()
         scores, figures = self._score_finally(best) if self._config.eval_episodes else ([], {})
         last_scores, last_figures = last or (scores, figures)
-        mean, mark = _mean(scores), self._task.pass_mark
+        mean, mark = mean_of(scores), self._task.pass_mark
         result = {
             "steps": steps,
             "wall_seconds": round(self._stopper.seconds, 2),
@@ -279,13 +277,13 @@ class Training:
             "pass_mark": mark,
             "passed": mark is not None and mean is not None and mean >= mark,
             "figures": figures,
-            "last_eval_mean": _mean(last_scores),
+            "last_eval_mean": mean_of(last_scores),
             "last_figures": last_figures,
             "protocol": protocol_of(self._config),
             "versions": versions(),
         }
         self._folder.write_json(RESULT, result)
-        _report(result, last is not None)
+        print_result(result, last is not None)
         self._task.end(best.net)
         return result
 
@@ -398,66 +396,6 @@ class Training:
         reward = engine.state.metrics["eval_reward"]
         self._folder.log(EVALUATIONS, step, reward, round(self._stopper.seconds, 2))
         self._board.write("evaluation/info", self._evaluation_infos, step)
-
-
-class _SameSettings:
-    """Another run's checkpoint may well have the same shapes. This part refuses it."""
-
-    def __init__(self, config: TaskConfig) -> None:
-        self._settings = fixed_settings(config)
-
-    def state_dict(self) -> dict[str, Any]:
-        return self._settings
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            if name in self._settings:
-                _checks.same(name, value, self._settings[name])
-
-
-class _Checkpointer(ignite.Checkpointer):
-    save_first: Callable[[], str]
-
-    def _complete(self, states: dict[str, Any]) -> None:
-        for name in states.keys() - self._parts.keys():
-            if name.startswith("handler "):
-                raise InputError(f"This run has saved the state of the {name}. Give it again.")
-        for name in self._parts.keys() - states.keys():
-            if name.startswith("handler "):  # It is new, and begins as it is.
-                states[name] = self._parts[name].state_dict()  # type: ignore[union-attr]
-        if STANDARDIZER in self._parts:
-            states.setdefault(STANDARDIZER, _migrations.standardizer())
-
-    def save(self) -> None:
-        outcome = self.save_first()
-        try:
-            super().save()
-        except OSError as error:
-            failure = OSError(f"{self.path} was not written ({error.strerror or error}). {outcome}")
-            failure.errno = error.errno
-            raise failure from error
-        self.path.with_name(UNSAVED).unlink(missing_ok=True)
-
-
-def _mean(scores: Sequence[float]) -> float | None:
-    return float(np.mean(scores)) if np.size(scores) else None
-
-
-def _report(result: dict[str, Any], last_differs: bool) -> None:
-    after = f"After {result['steps']:,} steps and {result['wall_seconds']:.0f} s"
-    mean, count, mark = result["eval_mean"], result["eval_episodes"], result["pass_mark"]
-    if mean is None:
-        print(f"{after}, the last policy is saved. It was not evaluated.")
-        return
-    verdict = "" if mark is None else f", {'passing' if result['passed'] else 'short of'} {mark:g}"
-    episodes = f"{count} fresh episode{'s' * (count > 1)}"
-    print(f"{after}, the best policy averages {mean:.2f} over {episodes}{verdict}.")
-    if cut := result["cut_episodes"]:
-        print(f"{cut} of them did not end, and had to be cut.")
-    for name, value in result["figures"].items():
-        print(f"{name}: {value:.2f}")
-    if last_differs:
-        print(f"The last policy averages {result['last_eval_mean']:.2f}.")
 
 
 def _same_weights(first: dict[str, Any], second: dict[str, Any]) -> bool:

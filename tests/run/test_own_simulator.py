@@ -8,6 +8,7 @@ from functools import partial
 import gymnasium as gym
 import psutil
 import pytest
+import tomli_w
 
 from ptan2 import envs, study, train
 from ptan2.errors import InputError, WorkerError
@@ -202,3 +203,15 @@ def test_a_script_with_no_main_guard_runs_once(tmp_path, monkeypatch):
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stdout.count(b"The script runs.")) == (0, 1), done.stderr
     assert [result(tmp_path / name)["eval_mean"] for name in "01"] == [10, 10]
+
+
+@pytest.mark.slow
+def test_a_sweep_takes_all_of_a_users_parts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "swept.py").write_text((ROOT / "tests/simulators.py").read_text("utf-8"), "utf-8")
+    own = dict(encoder="swept:Net", handlers=["swept:Curriculum"], eval_env_kwargs={"wage": 0})
+    settings = PPO | own | dict(env="swept:Shop", workers=2, grid={"seed": [0]})
+    (tmp_path / "study.toml").write_text(tomli_w.dumps(settings))
+    assert not study.sweep(tmp_path / "study.toml", tmp_path / "runs").failed
+    (row,) = study.compare(tmp_path / "runs").rows
+    assert (row["env"], row["iqm"]) == ("swept:Shop", 0)
