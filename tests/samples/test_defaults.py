@@ -8,12 +8,12 @@ STUDY = sample("defaults/study")
 
 
 def test_the_study_scores_an_env_and_goes_on_from_its_results(tmp_path, capsys):
-    flags = "--agents rainbow sac --envs Pricing --seeds 0 --results", tmp_path / "results.csv"
+    flags = "--agents rainbow sac --envs Dosing --seeds 0 --results", tmp_path / "results.csv"
     for _ in range(2):
         run_script(STUDY, *flags)
         (row,) = csv.DictReader((tmp_path / "results.csv").read_text().splitlines())
         assert float(row["share"]) > 0.9
-        assert f"| Pricing | {float(row['share']):.2f} |" in capsys.readouterr().out
+        assert f"| Dosing | {float(row['share']):.2f} |" in capsys.readouterr().out
 
 
 def test_an_unknown_env_is_named(capsys):
