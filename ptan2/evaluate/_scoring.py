@@ -67,7 +67,7 @@ def score_policy(
         steps = None if trace is None else stack.enter_context(tracing(Path(trace)))
         with separate_globals(seed):
             unplayed = [envs.make(**options)]  # Some simulators can be made only once.
-            stack.callback(lambda: unplayed and unplayed[0].close())
+            stack.callback(lambda: unplayed[0].close() if unplayed else None)
             warn_of_statistics(unplayed[0])
             if ours:
                 _require_fit(ours, unplayed[0], options["env_id"])

@@ -65,7 +65,7 @@ def theirs(busy: bool, steps: int, stopwatch: Stopwatch) -> None:
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import SubprocVecEnv
 
-    class Timing(BaseCallback):
+    class Timing(BaseCallback):  # type: ignore[misc]
         def _on_step(self) -> bool:
             return True
 
