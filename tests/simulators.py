@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -69,6 +70,24 @@ def always_yes(observation):
 class Bonus(gym.RewardWrapper):
     def reward(self, reward):
         return reward + 100
+
+
+class Payroll(Shop):
+    """Each day pays the sum of its attributes, which it holds a second time."""
+
+    def __init__(self):
+        super().__init__()
+        self.flat = 0
+        self._held = {"day": 0}, np.zeros(1), SimpleNamespace(bonus=0), []
+        self.rates, self.extras, self.contract, self.tips = self._held
+
+    def pay(self):
+        rates, extras, contract, tips = self._held
+        return self.flat + rates["day"] + extras[0] + contract.bonus + sum(tips)
+
+    def step(self, action):
+        seen, _, *rest = super().step(action)
+        return seen, self.pay(), *rest
 
 
 class OncePerProcess(Shop):

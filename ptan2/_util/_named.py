@@ -10,6 +10,7 @@ import re
 import site
 import sys
 import sysconfig
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -45,6 +46,12 @@ def importable_name(thing: object) -> str | None:
     """What `find_named` would find it by, if it stands at the top of its module."""
     module, name = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", "")
     return f"{module}:{name}" if getattr(sys.modules.get(module), name, None) is thing else None
+
+
+def name_for(make_env: Callable[..., object]) -> str:
+    """What stands for the id of a function's env. No preset has such a name."""
+    function = make_env.func if isinstance(make_env, functools.partial) else make_env
+    return f"{getattr(function, '__name__', type(function).__name__)}()"
 
 
 def is_library(module_name: str) -> bool:

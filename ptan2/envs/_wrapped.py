@@ -25,6 +25,11 @@ def own_action_space(env: Env) -> Space:
     return env.action_space
 
 
+def set_attribute(env: Env, name: str, value: object) -> None:
+    """In the layer that has it. A new one goes to the env itself."""
+    (env if env.has_wrapper_attr(name) else env.unwrapped).set_wrapper_attr(name, value)
+
+
 def numbered_from(env: Env, start: int | np.integer | np.ndarray) -> Env:
     """`env` with its discrete actions numbered from `start`. Any other env is left as it is."""
     old = env.action_space

@@ -88,6 +88,8 @@ class _NumberedGames(Wrapper):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:
         if seed is not None:
             self._game = seed
+            # Its `reset` may overlook a generator. `measure` has seeded the global ones.
+            apply_to(self.env, functools.partial(_reseed_all, seed=seed, alone=False))
             return self.env.reset(seed=seed)
         self._game += self._stride
         # Envs side by side would share the global generators, and are known to use none.

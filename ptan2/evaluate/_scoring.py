@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from ptan2._data._saved_spaces import fits
 from ptan2._util import _checks, _sizes
 from ptan2._util._files import PathLike
 from ptan2._util._gym_types import Env, Space, VecEnv
+from ptan2._util._named import name_for
 from ptan2.envs._copies import known_to_be_independent
 from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics
 from ptan2.errors import InputError
@@ -35,7 +36,7 @@ def score_policy(
     episodes: int = 20,
     seed: int = 0,
     *,
-    env: str | None = None,
+    env: str | Callable[..., Env] | None = None,
     env_kwargs: Mapping[str, object] | None = None,
     wrapper: Sequence[str] = (),
     info_keys: Sequence[str] = (),
@@ -49,7 +50,8 @@ def score_policy(
     observation to an action may stand for the policy, if `env` is given.
 
     Args:
-        env: Another id. The saved wrappers and masks stay, and the saved arguments are dropped.
+        env: Another id, or a class or function that makes the env. The saved wrappers and masks
+            stay, and the saved arguments are dropped.
         env_kwargs: Arguments of the env. They are added to the saved ones, and win over them.
         wrapper: Further `module:Class` wrappers, which go around the saved ones.
         max_steps: Cut a game here. By default where its run did, unless `env` is another.
@@ -74,6 +76,10 @@ def score_policy(
         # Games that are paired or traced must come in one order.
         is_plain = ours is not None and baseline is None and trace is None
         side_by_side = is_plain and known_to_be_independent(unplayed[0])
+        if baseline is not None:  # Each player needs a new env, so find out now if there is one.
+            unplayed.pop().close()
+            with separate_globals(seed):
+                unplayed.append(_make_again(options))
 
         def play(player: Policy | Rule, name: str) -> Evaluation:
             def make_many(count: int) -> list[Env] | VecEnv:
@@ -91,6 +97,17 @@ def score_policy(
         return dataclasses.replace(played, baseline=baseline and play(baseline, "baseline"))
 
 
+def _make_again(options: dict[str, Any]) -> Env:
+    try:
+        return envs.make(**options)
+    except Exception as error:
+        raise InputError(
+            f"A baseline plays on a new {options['env_id']}, which cannot be made: {error!r}. Give "
+            "the rule to evaluate.score_policy in a program of its own. The same seed gives the "
+            "same games."
+        ) from error
+
+
 def _without_a_limit(policy: Policy) -> Policy:
     unlimited = copy.copy(policy)
     unlimited.max_steps = None
@@ -98,7 +115,10 @@ def _without_a_limit(policy: Policy) -> Policy:
 
 
 def _changed_options(
-    policy: Policy | None, env: str | None, env_kwargs: Mapping[str, object], wrapper: Sequence[str]
+    policy: Policy | None,
+    env: str | Callable[..., Env] | None,
+    env_kwargs: Mapping[str, object],
+    wrapper: Sequence[str],
 ) -> dict[str, Any]:
     """The keywords of `envs.make`. Only what the file names is guarded, not what the user does."""
     saved_options = None if policy is None else policy.env_options
@@ -112,7 +132,9 @@ def _changed_options(
         options.pop("env_kwargs", None)
     if policy is not None and policy._folder is not None:
         refuse_code_in_options(policy._folder, options)
-    if env is not None:
+    if callable(env):
+        options |= {"env_id": name_for(env), "make_env": env}
+    elif env is not None:
         options["env_id"] = env
     if policy and saved_options is None and getattr(policy.net, "takes_masks", False):
         options["masks"] = True

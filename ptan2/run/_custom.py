@@ -1,16 +1,21 @@
 """The env of evaluation, the encoder and the handlers that a user names, or gives as objects."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ptan2._util._named import find_named, importable_name
+import gymnasium as gym
+
+from ptan2._util._gym_types import Env
+from ptan2._util._named import find_named, importable_name, name_for
+from ptan2.envs._wrapped import set_attribute
 from ptan2.errors import InputError
 from ptan2.nets._own import UNNAMED
 from ptan2.run import _provenance
 from ptan2.run._config import CustomOptions, GymConfig, ScriptConfig
-from ptan2.run._envs import MakeEnv, name_for
+from ptan2.run._envs import MakeEnv
 from ptan2.run._saving import HANDLER
 
 
@@ -93,8 +98,30 @@ def handlers_of(config: ScriptConfig, brought: Brought) -> list[Any]:
 def saved_parts(handlers: list[Any]) -> dict[str, object]:
     """Those that have a state, by names that do not depend on which others there are."""
     parts: dict[str, object] = {}
+    seen: Counter[str] = Counter()
     for handler in handlers:
         if hasattr(handler, "state_dict"):
             name = HANDLER + type(handler).__name__
-            parts[f"{name} {len(parts) + 1}" if name in parts else name] = handler
+            seen[name] += 1
+            parts[f"{name} {seen[name]}" if name in parts else name] = handler
     return parts
+
+
+def envs_for_handlers(source: object) -> list[Any]:
+    pool = getattr(source, "pool", [])
+    return [_ThroughWrappers(env) if isinstance(env, gym.Env) else env for env in pool]
+
+
+class _ThroughWrappers:
+    """Reads and sets each attribute of an env in the layer that has it, not in the outermost."""
+
+    def __init__(self, env: Env) -> None:
+        vars(self)["_env"] = env
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._env.get_wrapper_attr(name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        set_attribute(self._env, name, value)

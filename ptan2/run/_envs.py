@@ -47,12 +47,6 @@ def env_arguments(config: GymConfig, make_env: MakeEnv | None) -> dict[str, Any]
     return options | env_changes(config) | ({} if make_env is None else {"make_env": make_env})
 
 
-def name_for(make_env: Callable[..., object]) -> str:
-    """What stands for the id of a function's env. No preset has such a name."""
-    function = make_env.func if isinstance(make_env, functools.partial) else make_env
-    return f"{getattr(function, '__name__', type(function).__name__)}()"
-
-
 def for_one_env(options: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords of `envs.make_many` that `envs.make` takes too."""
     return {name: value for name, value in options.items() if name not in _ONLY_FOR_MANY}

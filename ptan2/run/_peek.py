@@ -9,8 +9,9 @@ from typing import Any
 from ptan2 import envs
 from ptan2._runs._folder import read_config
 from ptan2._util._gym_types import Env
+from ptan2._util._named import name_for
 from ptan2.run._config import CustomOptions, RunConfig
-from ptan2.run._envs import EnvMaker, MakeEnv, env_arguments, name_for
+from ptan2.run._envs import EnvMaker, MakeEnv, env_arguments
 from ptan2.run._given import checked, read_flags, settings_in
 from ptan2.run._origin import check_env_function
 from ptan2.run._precedence import saved_settings

@@ -20,6 +20,7 @@ from ptan2._data._protocols import ReportsEpisodes
 from ptan2._data._random import seed_globals
 from ptan2._runs._folder import CHECKPOINT, Folder
 from ptan2._runs._sources import digest_of_file
+from ptan2._util._named import name_for
 from ptan2.agent import TargetNet
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
@@ -27,8 +28,15 @@ from ptan2.records import Batch, Rollout
 from ptan2.run import _provenance
 from ptan2.run._command import command_line
 from ptan2.run._config import CustomOptions, GymConfig, chosen_policy, seed_for
-from ptan2.run._custom import Brought, custom_settings, handlers_of, saved_parts, take_objects
-from ptan2.run._envs import MakeEnv, name_for
+from ptan2.run._custom import (
+    Brought,
+    custom_settings,
+    envs_for_handlers,
+    handlers_of,
+    saved_parts,
+    take_objects,
+)
+from ptan2.run._envs import MakeEnv
 from ptan2.run._fine_tuning import load_start
 from ptan2.run._gym_task import GymTask
 from ptan2.run._leaving import Loop
@@ -324,7 +332,7 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
                 task, self.score, folder, source, net, self._started, self._from_python, files
             )
             training.attach(engine, batches, parts | saved_parts(self._handlers))
-            vars(engine.state).update(run=self, source=source, envs=getattr(source, "pool", []))
+            vars(engine.state).update(run=self, source=source, envs=envs_for_handlers(source))
             for handler in self._handlers:
                 handler.attach(engine)
             self._write_config(folder, self._from_function, env=task.sources)

@@ -51,7 +51,29 @@ def test_a_rule_plays_the_very_games_that_the_policy_did():
     assert sorted(played.scores) == sorted(score_policy(left).scores)
 
 
+def test_the_games_are_the_same_on_an_env_that_never_seeds_its_own_generator():
+    class Careless(simulators.Shop):
+        def __init__(self):
+            super().__init__()
+            self.luck = np.random.default_rng()
+
+        def step(self, action):
+            seen, _, *rest = super().step(action)
+            return seen, self.luck.random(), *rest
+
+    played = score_policy(simulators.rule, 3, env=Careless, baseline=simulators.rule)
+    assert len(set(played.scores)) == 3
+    assert played.difference.scores == [0] * 3
+
+
+def test_a_baseline_that_can_have_no_env_is_refused_before_any_game(monkeypatch):
+    monkeypatch.setitem(simulators.ENGINE, "started", 0)
+    with pytest.raises(InputError, match=r"baseline.*has been started"):
+        score_policy(pytest.fail, env=simulators.OncePerProcess, baseline=simulators.rule)
+
+
 def test_any_function_can_be_scored():
+    assert score_policy(simulators.rule, env=simulators.make_shop).mean == 15
     assert score_policy(simulators.rule, env=SHOP).mean == 5
     assert play_episodes(simulators.Shop(continuous=True), lambda seen: seen[0] - 1000, 2) == [5, 5]
     for env in (gym.make("CartPole-v1"), gym.make_vec("CartPole-v1", 2)):

@@ -146,6 +146,35 @@ def test_a_curriculum_changes_the_training_envs_and_is_saved(settings, tmp_path)
     assert found["eval_mean"] <= 5
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_each_way_to_change_an_env_reaches_it(workers, tmp_path):
+    class Changing:
+        def attach(self, engine):
+            for env in engine.state.envs:
+                rates, extras = env.rates, env.unwrapped.extras
+                env.flat = 1
+                rates["day"] = 20
+                extras[0] = 300
+                env.contract.bonus += 4000
+                env.tips.append(50_000)
+                assert env.pay() == 54_321
+                env.tips.append(600_000)
+
+    train("tests.simulators:Payroll", **PPO, workers=workers, handlers=[Changing()], out=tmp_path)
+    assert set(read_episodes(tmp_path)["reward"]) == {5 * 654_321}
+
+
+def test_a_handlers_state_is_found_whatever_other_kinds_come_before_it(tmp_path):
+    class Other(simulators.Curriculum): ...
+
+    first, second = simulators.Curriculum(), simulators.Curriculum()
+    second.level = 100
+    train(SHOP, **PPO, handlers=[Other(), first, second], out=tmp_path)
+    again = [simulators.Curriculum(), simulators.Curriculum(), Other()]
+    train(resume=tmp_path, steps=128, handlers=again)
+    assert [one.level for one in again] == [8, 108, 8]
+
+
 def test_a_named_handler_is_made_again_at_a_resume(tmp_path):
     train(SHOP, **PPO, handlers="tests.simulators:Curriculum", out=tmp_path)
     ptan2("train --steps 128 --resume", tmp_path)
