@@ -3,7 +3,6 @@
 import os
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -73,21 +72,30 @@ class Bonus(gym.RewardWrapper):
 
 
 class Payroll(Shop):
-    """Each day pays the sum of its attributes, which it holds a second time."""
+    """Each day pays the sum of its attributes."""
 
     def __init__(self):
         super().__init__()
-        self.flat = 0
-        self._held = {"day": 0}, np.zeros(1), SimpleNamespace(bonus=0), []
-        self.rates, self.extras, self.contract, self.tips = self._held
+        self.flat, self.rates, self.extras = 0, {"day": 0}, np.zeros(1)
 
-    def pay(self):
-        rates, extras, contract, tips = self._held
-        return self.flat + rates["day"] + extras[0] + contract.bonus + sum(tips)
+    def raise_rate(self, amount):
+        self.rates["day"] += amount
 
     def step(self, action):
         seen, _, *rest = super().step(action)
-        return seen, self.pay(), *rest
+        return seen, self.flat + self.rates["day"] + self.extras[0], *rest
+
+
+class Archive(Shop):
+    """It loads a year's data into a global, and each day pays that year."""
+
+    def __init__(self, year=2024):
+        super().__init__()
+        ENGINE["year"] = year
+
+    def step(self, action):
+        seen, _, *rest = super().step(action)
+        return seen, ENGINE["year"], *rest
 
 
 class OncePerProcess(Shop):

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from ptan2._data._random import GlobalGenerators
 from ptan2._util._gym_types import Action, Env, Info, Observation, StepResult
@@ -88,39 +87,39 @@ class _Process:
 class RemoteEnv(Elsewhere):
     """Its public attributes and methods are the real env's, so `env.unwrapped.level = 2` works.
 
-    So does `env.limits["speed"] = 2`. What is read is a copy, and a change that is made to it
-    before the env's next step is sent back.
+    What is read is a copy. If that has been changed by the env's next step, the step is refused.
     """
 
     def __init__(self, process: _Process, index: int) -> None:
-        vars(self).update(_process=process, _index=index, _copies={})
+        vars(self).update(_process=process, _index=index, _copies=[])
         names = ("observation_space", "action_space", "metadata", "render_mode")
         vars(self).update(zip(names, self.apply(operator.attrgetter(*names)), strict=True))
 
     def apply(self, function: Callable[[Any], Result]) -> Result:
-        self._send_changes()
         process: _Process = self._process
         return process.apply(self._index, function)
 
-    def _send_changes(self, forget: bool = False) -> None:
-        for name, (value, before) in self._copies.items():
-            if (now := _dumps(value)) != before:
-                self._process.apply(self._index, partial(_update_attribute, name=name, value=value))
-                self._copies[name] = value, now
-        if forget:
-            self._copies.clear()
+    def _refuse_changed_copies(self) -> None:
+        while self._copies:
+            name, value, before = self._copies.pop()
+            if _dumps(value) != before:
+                raise InputError(
+                    f"The env is in a worker, so env.{name} gives a copy, and the change that was "
+                    f"made to that would be lost. Assign to env.{name}, or give the env a method "
+                    "that makes the change."
+                )
 
     @staticmethod
     def begin_steps(envs: Sequence["RemoteEnv"], actions: Sequence[Action]) -> None:
         by_process: dict[_Process, dict[int, Action]] = defaultdict(dict)
         for i, env in enumerate(envs):
-            env._send_changes(forget=True)
+            env._refuse_changed_copies()
             by_process[env._process][env._index] = actions[i]
         for process, share in by_process.items():
             process.begin_steps(share)
 
     def step(self, action: Action) -> StepResult:
-        self._send_changes(forget=True)
+        self._refuse_changed_copies()
         waiting = self._process.waiting_for(self._index)
         result: StepResult = (
             waiting.pop(0) if waiting else self.apply(partial(_step, action=action))
@@ -161,14 +160,14 @@ class RemoteEnv(Elsewhere):
             raise AttributeError(f"The env has no attribute {name!r}.")
         if kind == "method":
             return partial(self._call, name)
-        self._copies[name] = value, _dumps(value)
+        self._copies.append((name, value, _dumps(value)))
         return value
 
     def set_wrapper_attr(self, name: str, value: object, *, force: bool = True) -> bool:
         if not (force or self.has_wrapper_attr(name)):
             return False
         self.apply(partial(set_attribute, name=name, value=value))
-        self._copies.pop(name, None)
+        self._copies[:] = [copy for copy in self._copies if copy[1] is not value]
         return True
 
     def _call(self, name: str, /, *args: object, **kwargs: object) -> Any:
@@ -272,22 +271,6 @@ def _attribute(env: Env, name: str) -> tuple[str, object]:
         return "missing", None
     value = env.get_wrapper_attr(name)
     return ("method", None) if callable(value) else ("value", value)
-
-
-def _update_attribute(env: Env, name: str, value: Any) -> None:
-    """In place, since parts of the env may hold it too."""
-    old = env.get_wrapper_attr(name)
-    if isinstance(old, dict | set):
-        old.clear()
-        old.update(value)
-    elif isinstance(old, list):
-        old[:] = value
-    elif isinstance(old, np.ndarray):
-        old[...] = value
-    elif getattr(old, "__dict__", None):
-        vars(old).update(vars(value))
-    else:
-        set_attribute(env, name, value)
 
 
 def _call(env: Env, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:

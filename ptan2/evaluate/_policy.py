@@ -124,6 +124,8 @@ class Policy:
         """
         is_list = isinstance(observations, list)
         count = len(observations if is_list else _nest.leaves(observations)[0])
+        if not count:
+            raise InputError("act needs at least one observation.")
         if len(self._agent_states) != count:
             self._agent_states = [self.agent.initial_state() for _ in range(count)]
         batch = _nest.Batched(observations) if type(observations) is tuple else observations

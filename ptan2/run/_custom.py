@@ -1,6 +1,7 @@
 """The env of evaluation, the encoder and the handlers that a user names, or gives as objects."""
 
 import dataclasses
+import inspect
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -92,6 +93,13 @@ def handlers_of(config: ScriptConfig, brought: Brought) -> list[Any]:
     for one in brought.handlers:
         if isinstance(one, type) or not hasattr(one, "attach"):
             raise InputError(f"A handler is an object that has attach(engine), not {one!r:.80}.")
+        try:
+            inspect.signature(one.attach).bind("engine")
+        except TypeError as error:
+            raise InputError(
+                f"The attach of {type(one).__name__} needs more than an engine: {error}. Call it "
+                "from the attach of a handler of your own."
+            ) from error
     return [*handlers, *brought.handlers]
 
 

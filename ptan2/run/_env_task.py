@@ -32,6 +32,7 @@ from ptan2.run._envs import (
     EnvMaker,
     MakeEnv,
     ManyEnvs,
+    by_name,
     close_spare,
     closing_all,
     env_arguments,
@@ -131,6 +132,9 @@ class EnvTask(Task[Config]):
         self._judged = dataclasses.replace(self._maker, name="evaluation")
         if other is not None:
             self._judged = dataclasses.replace(self._judged, options=env_arguments(*other))
+            if not (facts.independent or self._atari or config.play):
+                # A simulator may load its data into globals, where training would find them.
+                self._judged = dataclasses.replace(self._judged, workers=1)
             facts = look_at(self._judged)
             _refuse_unlike_spaces(self._facts, facts)
             self.sources |= {_for_evaluation(k): v for k, v in facts.sources.items()}
@@ -283,11 +287,10 @@ class EnvTask(Task[Config]):
     def policy(self, net: nn.Module) -> Policy:
         # Actions that training gave to the env as they were need not be moved into its space.
         as_they_are = np.any(getattr(self.action_space, "start", 0))
-        options = dict(self._judged.options)
         knows_its_start = any(isinstance(part, nets.MultiDiscretePolicy) for part in net.modules())
         return Policy(
             net,
-            None if self._maker.make_own or "make_env" in options else options,
+            None if self._maker.make_own else by_name(self._judged.options),
             self.device,
             continuous=False,
             action_space=None

@@ -13,8 +13,10 @@ from gymnasium.envs.registration import EnvSpec
 
 from ptan2 import envs
 from ptan2._util._gym_types import Env, VecEnv
+from ptan2._util._named import importable_name
 from ptan2.distributed._envs import envs_in_workers
 from ptan2.envs._elsewhere import OwnGlobals
+from ptan2.envs._named import unregistered_maker
 from ptan2.envs._wrapped import numbered_from
 from ptan2.run._config import CustomOptions, GymConfig, atari_settings
 
@@ -45,6 +47,16 @@ def env_arguments(config: GymConfig, make_env: MakeEnv | None) -> dict[str, Any]
     atari = atari_settings(config)
     options = {"env_id": config.env, "ram": atari.ram, "size": atari.frame_size}
     return options | env_changes(config) | ({} if make_env is None else {"make_env": make_env})
+
+
+def by_name(options: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The keywords of `envs.make` as a file can hold them, or None if no name finds the env."""
+    named = dict(options)
+    if (kind := named.pop("make_env", None)) is None:
+        return named
+    is_class = isinstance(kind, type) and issubclass(kind, gym.Env)
+    name = importable_name(kind) if is_class and kind.__module__ != "__main__" else None
+    return named | {"env_id": name} if name and unregistered_maker(name) is kind else None
 
 
 def for_one_env(options: Mapping[str, Any]) -> dict[str, Any]:

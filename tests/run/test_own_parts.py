@@ -9,6 +9,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from ignite.engine import Events
+from ignite.metrics import RunningAverage
 from torch import nn
 
 from ptan2 import ignite, nets, train
@@ -122,7 +123,7 @@ def test_code_that_came_with_a_run_folder_is_not_imported(setting, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     train(SHOP, **PPO, **{setting: f"{module}:{name[setting]}"}, out="run")
     shutil.move(f"{module}.py", "run")
-    del sys.modules[module]
+    sys.modules.pop(module, None)  # An env of evaluation is imported in its own process.
     monkeypatch.chdir("run")
     with pytest.raises(InputError, match="inside the run folder"):
         train(resume=".") if setting != "encoder" else load_policy(".")
@@ -151,17 +152,27 @@ def test_each_way_to_change_an_env_reaches_it(workers, tmp_path):
     class Changing:
         def attach(self, engine):
             for env in engine.state.envs:
-                rates, extras = env.rates, env.unwrapped.extras
-                env.flat = 1
-                rates["day"] = 20
-                extras[0] = 300
-                env.contract.bonus += 4000
-                env.tips.append(50_000)
-                assert env.pay() == 54_321
-                env.tips.append(600_000)
+                env.flat = env.rates["day"] + 1
+                env.unwrapped.extras += 20
+                env.raise_rate(300)
 
     train("tests.simulators:Payroll", **PPO, workers=workers, handlers=[Changing()], out=tmp_path)
-    assert set(read_episodes(tmp_path)["reward"]) == {5 * 654_321}
+    assert set(read_episodes(tmp_path)["reward"]) == {5 * 321}
+
+
+def test_a_change_that_cannot_reach_a_worker_is_refused(tmp_path):
+    class Changing:
+        def attach(self, engine):
+            rates = engine.state.envs[0].rates
+            rates["day"] = engine.state.envs[0].rates["day"] + 1
+
+    with pytest.raises(InputError, match=r"env\.rates gives a copy"):
+        train("tests.simulators:Payroll", **PPO, workers=1, handlers=[Changing()], out=tmp_path)
+
+
+def test_a_handler_that_needs_more_than_an_engine_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"RunningAverage needs more.*'name'"):
+        train(SHOP, **PPO, handlers=[RunningAverage(output_transform=float)], out=tmp_path)
 
 
 def test_a_handlers_state_is_found_whatever_other_kinds_come_before_it(tmp_path):

@@ -160,6 +160,19 @@ def test_evaluation_has_an_env_of_its_own(own, most, tmp_path, capsys):
         assert json.loads(capsys.readouterr().out)["mean"] == most
 
 
+def test_held_out_data_in_globals_never_reaches_training(tmp_path):
+    found = train("tests.simulators:Archive", **PPO, eval_env_kwargs={"year": 2025}, out=tmp_path)
+    assert found["eval_mean"] == 5 * 2025
+    assert set(read_episodes(tmp_path)["reward"]) == {5 * 2024}
+
+
+def test_a_run_that_was_given_a_class_is_scored_with_its_arguments(tmp_path, capsys):
+    train(simulators.Archive, **PPO, env_kwargs={"year": 7}, out=tmp_path)
+    capsys.readouterr()
+    ptan2("eval", tmp_path, "--json")
+    assert json.loads(capsys.readouterr().out)["mean"] == 5 * 7
+
+
 def test_the_env_of_evaluation_must_fit_and_brings_its_own_pass_mark(tmp_path):
     with pytest.raises(InputError, match="env of evaluation has observations"):
         train(SHOP, **PPO, eval_env="CartPole-v1", out=tmp_path)

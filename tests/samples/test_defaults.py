@@ -7,6 +7,7 @@ from tests.commands import run_script, sample
 STUDY = sample("defaults/study")
 
 
+@pytest.mark.slow
 def test_the_study_scores_an_env_and_goes_on_from_its_results(tmp_path, capsys):
     flags = "--agents rainbow sac --envs Dosing --seeds 0 --results", tmp_path / "results.csv"
     for _ in range(2):
