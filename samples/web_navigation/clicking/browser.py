@@ -123,6 +123,8 @@ class Browser:
                 self._devtools("Emulation.setDeviceMetricsOverride", **screen)
             with self._reporting():
                 self._driver.get(url)
+            # Or the page would gain the focus at its first click, and look different from then on.
+            self._devtools("Emulation.setFocusEmulationEnabled", enabled=True)
         except BaseException:
             self.close()
             raise
