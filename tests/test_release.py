@@ -16,20 +16,23 @@ import sys
 import tarfile
 
 import pytest
+from torch.testing import assert_close
 
 import ptan2
-from tests.commands import ROOT, outcome, result, trains, words
+from tests.commands import ROOT, part, result, rows, trains, words
 
 FIRST, LAST = "2b2e213", "4ac26f9"
+# Running statistics are not updated as they were, so test_stored.py resumes those within a margin.
+NO_STATISTICS = "--no-normalize-states --no-normalize-rewards"
 # One script for each kind of run, and each whose method has changed: its flags, and two budgets.
 RUNS = {
     "q_learning/01_tabular_q.py": ("", 500, 900),
     "cross_entropy/01_cross_entropy.py": ("", 1000, 2500),
-    "rainbow/08_dqn_rainbow.py": ("", 1100, 1400),
+    "rainbow/08_dqn_rainbow.py": ("--v-min 0 --v-max 100", 1100, 1400),
     "beyond_rainbow/05_munchausen_iqn.py": ("", 1100, 1400),
-    "exploration/03_ppo.py": ("--noisy --bonus rnd", 2000, 4000),
+    "exploration/03_ppo.py": (f"--noisy --bonus rnd {NO_STATISTICS}", 2000, 4000),
     "actor_critic/02_a3c.py": ("", 500, 1000),
-    "continuous/03_d4pg.py": ("", 1030, 1100),
+    "continuous/03_d4pg.py": ("--v-min -700 --v-max 0", 1030, 1100),
     "black_box/02_genetic_algorithm.py": ("", 500, 2500),
     "offline/03_cql_dqn.py": ("--data-steps 1000", 30, 60),
     "train": ("CartPole-v1 --agent noisy_duelingiqn+per+munchausen", 1100, 1300),
@@ -125,6 +128,12 @@ def run_all(library, commands, cwd):
     return done.stdout
 
 
+def scores_of(folder):
+    """Of an evaluation only the step counts, since those releases played other games in each."""
+    evaluated = [step for step, _ in rows(folder, "evaluations.csv")]
+    return rows(folder), evaluated, result(folder)["eval_mean"]
+
+
 def pages_of(release):
     patterns = ("README.md", "docs/*.md", "samples/**/README.md")
     return [path for pattern in patterns for path in sorted(release.glob(pattern))]
@@ -158,8 +167,12 @@ def test_a_releases_folder_goes_on_as_it_would_have(script, commit, checkout, tm
     if script_is_promised := commit == LAST and script != "train":
         now.append(words(old, flags, f"--steps {steps} --out", today))
     run_all(ROOT, now, tmp_path)
-    assert outcome(cut)[:2] == outcome(whole)[:2]
-    assert not script_is_promised or outcome(today)[:2] == outcome(whole)[:2]
+    # RND always has a Normalizer. Today's goes on from an old one's statistics, up to rounding,
+    # but gathers other ones from a fresh start.
+    rnd = "--bonus rnd" in flags
+    for folder in (cut, today) if script_is_promised and not rnd else (cut,):
+        assert scores_of(folder) == scores_of(whole)
+        assert_close(part(folder, "net"), part(whole, "net"), rtol=0, atol=1e-5 if rnd else 0)
 
 
 @pytest.mark.parametrize("chapter", sorted({name.partition("/")[0] for name in BRIEF}))
