@@ -69,19 +69,17 @@ def names_in_module(env_id: str) -> list[str]:
 
 def _makes_envs(maker: object) -> bool:
     """A run folder chooses the name and the arguments, so it must not get to call `os.system`."""
-    if _is_env_class(maker.func if isinstance(maker, functools.partial) else maker):
+    if is_env_class(maker.func if isinstance(maker, functools.partial) else maker):
         return True
     if (function := function_in(maker)) is None or is_library(function.__module__):
         return False
     returned = function.__annotations__.get("return")
     defines_envs = any(
-        _is_env_class(one) and one.__module__ == function.__module__
+        is_env_class(one) and one.__module__ == function.__module__
         for one in function.__globals__.values()
     )
-    return (
-        is_own_code(function) or defines_envs or _is_env_class(returned) or "Env" in str(returned)
-    )
+    return is_own_code(function) or defines_envs or is_env_class(returned) or "Env" in str(returned)
 
 
-def _is_env_class(thing: object) -> bool:
+def is_env_class(thing: object) -> bool:
     return isinstance(thing, type) and issubclass(thing, gym.Env)

@@ -16,7 +16,7 @@ from ptan2._util._gym_types import Env, VecEnv
 from ptan2._util._named import importable_name
 from ptan2.distributed._envs import envs_in_workers
 from ptan2.envs._elsewhere import OwnGlobals
-from ptan2.envs._named import unregistered_maker
+from ptan2.envs._named import is_env_class, unregistered_maker
 from ptan2.envs._wrapped import numbered_from
 from ptan2.run._config import CustomOptions, GymConfig, atari_settings
 
@@ -54,8 +54,7 @@ def by_name(options: Mapping[str, Any]) -> dict[str, Any] | None:
     named = dict(options)
     if (kind := named.pop("make_env", None)) is None:
         return named
-    is_class = isinstance(kind, type) and issubclass(kind, gym.Env)
-    name = importable_name(kind) if is_class and kind.__module__ != "__main__" else None
+    name = importable_name(kind) if is_env_class(kind) and kind.__module__ != "__main__" else None
     return named | {"env_id": name} if name and unregistered_maker(name) is kind else None
 
 
