@@ -5,7 +5,6 @@ import inspect
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
 from ptan2.errors import InputError
 from ptan2.recipes import recipe_for
@@ -15,14 +14,7 @@ _DEFAULT_AGENT = re.compile(r'^(    agent: str = )"[^"]*"', re.MULTILINE)
 _EXPORTS = re.compile(r"^__all__ = .*\n\n", re.MULTILINE)
 
 
-def add_command(commands: Any) -> None:
-    copy = commands.add_parser("copy", help="write an agent's recipe as a script, to edit")
-    copy.add_argument("agent", help="any name that ptan2 train takes, such as td3 or ppo+memory")
-    copy.add_argument("file", help="the script to write, which must not exist yet")
-    copy.set_defaults(run=_copy)
-
-
-def _copy(options: argparse.Namespace) -> None:
+def copy(options: argparse.Namespace) -> None:
     copy_recipe(options.agent, options.file)
     print(f"Wrote {options.file}. Run it with: python {quote_path(Path(options.file))} ENV")
 

@@ -1,6 +1,5 @@
 """A goal env whose reward is too rare to find by chance, for testing hindsight replay."""
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -73,9 +72,3 @@ class BitFlipping(Env):
 
     def load_state_dict(self, state: State) -> None:
         (self._row, self._goal), self._steps = unpack(state["rows"]), state["steps"]
-
-
-gym.register("ptan2/BitFlipping-v0", f"{__name__}:BitFlipping")
-gym.register(
-    "ptan2/BitFlippingContinuous-v0", f"{__name__}:BitFlipping", kwargs={"continuous": True}
-)

@@ -46,20 +46,6 @@ _STANDARD_PROTOCOL = {
     "noop_max": 0,
 }
 
-gym.register(
-    "ptan2/FrozenLakeNotSlippery-v1",
-    "gymnasium.envs.toy_text.frozen_lake:FrozenLakeEnv",
-    reward_threshold=0.95,
-    max_episode_steps=100,
-    kwargs={"is_slippery": False},
-)
-gym.register(
-    "ptan2/CartPoleNoVelocity-v1",
-    "ptan2.envs._hidden:CartPoleNoVelocity",
-    reward_threshold=400,
-    max_episode_steps=500,
-)
-
 
 def is_atari(env_id: str) -> bool:
     """Whether this is a game's bare name (`Pong`) or one of ALE's ids (`ALE/Pong-v5`)."""

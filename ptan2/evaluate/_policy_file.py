@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from torch import Tensor
 
-from ptan2 import checkpoint
+from ptan2 import checkpoint, masks, tabular  # noqa: F401  (A file may name their layers.)
 from ptan2._data import _migrations
 from ptan2._data._saved_spaces import SavedSpace, space_from
 from ptan2._util._files import check_version
