@@ -48,8 +48,10 @@ def fast_dtype(device: Device) -> torch.dtype:
     if kind == "cuda":
         native = torch.cuda.get_device_capability(device)[0] >= 8
     else:
-        # Private in torch, so treat its absence as a "no".
-        native = kind == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+        # These are private in torch, so treat their absence as a "no".
+        has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+        onednn_uses_them = getattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", bool)()
+        native = kind == "cpu" and has_instructions and onednn_uses_them
     return torch.bfloat16 if native else torch.float32
 
 

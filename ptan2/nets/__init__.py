@@ -25,6 +25,7 @@ from ptan2.nets._policies import (
     GaussianPolicy,
     SquashedPolicy,
 )
+from ptan2.nets._precision import Wide, multiply_in
 from ptan2.nets._quantiles import ImplicitQuantiles, Quantiles
 from ptan2.nets._recurrent import Recurrent
 from ptan2.nets._recurrent_actor_critic import RecurrentActorCritic
@@ -55,10 +56,12 @@ __all__ = [
     "RewardNormalizer",
     "SquashedPolicy",
     "TextEncoder",
+    "Wide",
     "dense_layers",
     "deterministic_policy_for",
     "encoder_for",
     "hold_noise",
+    "multiply_in",
     "policy_for",
     "set_noise",
     "track_inputs",

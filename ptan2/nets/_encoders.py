@@ -11,6 +11,7 @@ from ptan2._util import _checks, _sizes
 from ptan2.errors import InputError
 from ptan2.nets._layer import Layer
 from ptan2.nets._noisy import linear
+from ptan2.nets._precision import gains_from_bfloat16, in_bfloat16, run_wide
 
 SMALLEST_PICTURE = 36
 """The shortest side that the Nature DQN's convolutions can take."""
@@ -50,10 +51,10 @@ class MLP(Layer):
         layers, norms, out = self.layers, self.norms, self.out  # A module's attributes are slow.
         if norms is None:
             for layer in layers:
-                x = self._activation(layer(x))
+                x = self._activation(run_wide(layer, x, layer.out_features))
         else:
             for layer, norm in zip(layers, norms, strict=True):
-                x = self._activation(norm(layer(x)))
+                x = self._activation(norm(run_wide(layer, x, layer.out_features)))
         return x if out is None else out(x)
 
 
@@ -95,12 +96,14 @@ class ImageEncoder(Layer):
     def _channels_first(self, shape: Sequence[int]) -> Sequence[int]:
         return (shape[2], *shape[:2]) if self.channels_last else shape
 
-    def _scaled(self, images: Tensor) -> Tensor:
+    def _scaled(self, images: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         """Floats of [B, C, H, W]."""
         x = images.permute(0, 3, 1, 2) if self.channels_last else images
         if (divisor := self.divisor) is not None:
-            return x.to(divisor.dtype) / divisor
-        return x.float().div_(255) if x.dtype is torch.uint8 else x.float()
+            dtype = dtype or divisor.dtype
+            return x.to(dtype) / divisor.to(dtype)
+        floats = x.to(dtype or torch.float32)
+        return floats.div_(255) if x.dtype is torch.uint8 else floats
 
 
 class ConvEncoder(ImageEncoder):
@@ -133,7 +136,15 @@ class ConvEncoder(ImageEncoder):
             self.out_features = int(64 * height * width)
 
     def forward(self, images: Tensor) -> Tensor:
-        x = self._scaled(images)
+        if images.is_cpu and not self.channels_last and len(self.layers) > 1:
+            # oneDNN is quicker with a pixel's channels side by side in memory. Stacking puts them
+            # so in half the time that `contiguous` takes.
+            images = torch.stack(images.unbind(1), dim=3).permute(0, 3, 1, 2)
+        if gains_from_bfloat16(images, self.layers[0].out_channels):
+            return in_bfloat16(self._convolve, self._scaled(images, torch.bfloat16)).flatten(1)
+        return self._convolve(self._scaled(images)).flatten(1)
+
+    def _convolve(self, x: Tensor) -> Tensor:
         for layer in self.layers:
             x = F.relu(layer(x))
-        return x.flatten(1)
+        return x

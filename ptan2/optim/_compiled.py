@@ -55,15 +55,25 @@ class CompiledUpdate(Generic[Result]):
         loss_function: Callable[..., Result],
         optimizer: torch.optim.Optimizer,
         grad_clip: float | None,
+        wait: int,
     ) -> None:
         self._loss_function, self._optimizer, self._grad_clip = loss_function, optimizer, grad_clip
         self._device = weights_of(optimizer)[0].device
         self._adam = AdamReader(optimizer, self._device)
+        # The first step is always eager, so that the optimizer and lazy layers make their state.
+        self._eager_steps = max(wait, 1)
+        self._steps_made: int | None = None
         self._step: _CompiledFunction[tuple[Result, list[Tensor | None], bool]] | None = None
 
     def __call__(self, args: tuple[object, ...]) -> Result:
         if self._step is None:
-            return self._first_update(args)
+            if self._steps_made is None:  # By now a resumed run has loaded its state.
+                self._steps_made = _steps_of(self._optimizer)
+            if self._steps_made < self._eager_steps:
+                result = eager_step(self._loss_function, args, self._optimizer, self._grad_clip)
+                self._steps_made += 1
+                return result
+            self._step = self._prepare()
         weights = weights_of(self._optimizer)
         _guards.check_hooks(weights)
         adam = self._adam.groups()
@@ -77,15 +87,17 @@ class CompiledUpdate(Generic[Result]):
             self._optimizer.step()
         return result
 
-    def _first_update(self, args: tuple[object, ...]) -> Result:
-        """It is eager, so that the optimizer and any lazy layers make their state."""
+    def _prepare(self) -> "_CompiledFunction[tuple[Result, list[Tensor | None], bool]]":
         if torch.__version__ < OLDEST_TORCH:
             raise CannotCompile(f"it needs torch {OLDEST_TORCH}, and this is {torch.__version__}")
         if self._device.type not in _DEVICE_OPTIONS:
             raise CannotCompile(f"only CPUs and CUDA are supported, and not {self._device.type}")
-        result = eager_step(self._loss_function, args, self._optimizer, self._grad_clip)
-        self._step = _CompiledFunction(compilable_step, self._device)
-        return result
+        return _CompiledFunction(compilable_step, self._device)
+
+
+def _steps_of(optimizer: torch.optim.Optimizer) -> int:
+    """It is 0 for an optimizer that does not count them."""
+    return max((int(state.get("step", 0)) for state in optimizer.state.values()), default=0)
 
 
 class _CompiledFunction(Generic[Result]):

@@ -23,6 +23,8 @@ class Update(Generic[Result]):
             of `torch.compile`. A new shape or Python value needs a new build, so a number that
             keeps changing belongs in a tensor. The optimizer's rate may be set as usual. Where
             compiling cannot work, it warns once and runs eagerly.
+        compile_after: Run eagerly until the optimizer has made this many steps. Those of a state
+            that it has loaded count too, so a resumed run changes over where a whole one would.
         grad_clip: Scale the gradient of all the optimizer's weights to at most this norm.
     """
 
@@ -32,12 +34,14 @@ class Update(Generic[Result]):
         optimizer: torch.optim.Optimizer,
         *,
         compile: bool = False,
+        compile_after: int = 0,
         grad_clip: float | None = None,
     ) -> None:
         self._loss_function, self._optimizer = loss_function, optimizer
         self._grad_clip = None if grad_clip is None else _checks.positive("grad_clip", grad_clip)
+        wait = _checks.count("compile_after", compile_after, minimum=0)
         self._compiled = (
-            CompiledUpdate(loss_function, optimizer, self._grad_clip) if compile else None
+            CompiledUpdate(loss_function, optimizer, self._grad_clip, wait) if compile else None
         )
 
     def __call__(self, *args: object) -> Result:
@@ -51,5 +55,5 @@ class Update(Generic[Result]):
         result = eager_step(self._loss_function, args, self._optimizer, self._grad_clip)
         if obstacle is not None:
             self._compiled = None
-            warnings.warn(f"The update runs uncompiled, because {obstacle}.", stacklevel=2)
+            warnings.warn(f"The update runs uncompiled, because {obstacle}.", stacklevel=1)
         return result

@@ -125,7 +125,7 @@ DQN_PRESETS = Presets({
     ),
     "pong": dict(
         steps=600_000, pass_mark=18.0, pass_margin=0.7, eval_every=15_000, eval_from=15.0,
-        atoms=11, v_min=-2.5, v_max=2.5,
+        check_episodes=10, atoms=11, v_min=-2.5, v_max=2.5,
     ),
     "ram": dict(pixels="conv", hidden=(256, 256)),
 })  # fmt: skip
@@ -167,7 +167,7 @@ DQN_RECIPE_PRESETS = Presets({**DQN_PRESETS.by_env, **_LEARNED_BY_DEFAULT}).plus
     ),
     # Pong keeps its pass mark and its evaluations, but not the samples' narrower support.
     "pong": dict(steps=2_000_000, **_ATARI_SUPPORT),
-    "cuda": dict(store="device", compile=True),
+    "cuda": dict(store="device"),
 })  # fmt: skip
 
 OFFLINE_PRESETS = CONTROL_PRESETS.plus({

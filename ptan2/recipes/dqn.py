@@ -44,6 +44,7 @@ from ptan2.run import (
     ReplayOptions,
     Run,
     RunConfig,
+    SpeedOptions,
     UnitOptions,
     Whole,
 )
@@ -52,7 +53,9 @@ __all__ = ["Config", "main"]
 
 
 @dataclasses.dataclass(kw_only=True)
-class Config(UnitOptions, NetOptions, ReplayOptions, BonusOptions, CustomOptions, RunConfig):
+class Config(
+    UnitOptions, NetOptions, ReplayOptions, BonusOptions, SpeedOptions, CustomOptions, RunConfig
+):
     agent: str = "rainbow"
     """[noisy_][dueling] and dqn, c51, qr or iqn, and then any of +per, +soft, +munchausen,
     +memory and +her. Or a paper's name: rainbow, qrdqn, soft_dqn, mdqn, miqn or drqn."""
@@ -77,7 +80,6 @@ class Config(UnitOptions, NetOptions, ReplayOptions, BonusOptions, CustomOptions
     average: Whole = 0
     """The policy is a running average of the weights over about this many gradient steps. It
     jitters less than the net that learns, which at 0 is the policy itself."""
-    compile: bool = False  # Compile the update. That takes up to a minute, and makes it quicker.
 
     batch_size: Count = 128  # Records in an update.
     steps_per_update: Positive = 8  # The training frequency: env steps per gradient step.
@@ -148,7 +150,8 @@ class Config(UnitOptions, NetOptions, ReplayOptions, BonusOptions, CustomOptions
     """--dataset: the softness of the penalty's maximum over actions."""
 
     presets: ClassVar = DQN_RECIPE_PRESETS  # Settings for other envs, and pass marks.
-    adjustable: ClassVar = "dataset compile"  # A resumed run may set these anew.
+    adjustable: ClassVar = "dataset"  # A resumed run may set it anew.
+    learns_in_bfloat16: ClassVar = True
     handles_masks: ClassVar = True
 
     @property
@@ -178,7 +181,8 @@ def main(run: Run[Config]) -> None:
         parts["weight"] = cql = offline.PenaltyWeight(weight, cfg.cql_budget).to(run.device)
     optimizer, grad_clip = make_optimizer(cfg, net, cql)
     loss_of = partial(batch_loss, cfg, features, kind, net, target.target_model, cql)
-    learn = optim.Update(loss_of, optimizer, compile=cfg.compile, grad_clip=grad_clip)
+    period = cfg.steps_per_update if dataset is None else 1
+    learn = run.make_update(loss_of, optimizer, None if features.memory else period, grad_clip)
 
     fixed_epsilon = cfg.noisy_eps if features.noisy else None
     selector: actions.ActionSelector = actions.ArgmaxActionSelector()
@@ -367,7 +371,9 @@ def played_data(
     length = cfg.unroll if features.memory else 1
     size = max(cfg.replay_size // length, 1)
     buffer: experience.ExperienceReplayBuffer | replay.DeviceBuffer
-    if cfg.store == "device" and not (features.memory or features.hindsight):
+    is_plain = not (features.memory or features.hindsight)
+    on_gpu = is_plain and run.replays_on_gpu(size)
+    if on_gpu or (is_plain and cfg.store == "device"):
         alpha, screens = cfg.alpha if features.prioritized else None, envs.is_atari(cfg.env)
         buffer = replay.DeviceBuffer(
             source, size, alpha, device=run.device, stacked_frames=screens and not cfg.ram
@@ -388,7 +394,7 @@ def played_data(
         updates_per_collect=cfg.updates_per_collect,
         beta=lambda records: beta_at(cfg, records * length),
         device=run.device,
-        act_ahead=cfg.act_ahead and not features.memory,
+        act_ahead=on_gpu or (cfg.act_ahead and not features.memory),
     )
 
 

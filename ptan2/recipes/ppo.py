@@ -14,7 +14,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from ptan2 import agent, collect, experience, losses, masks, nets, optim, returns, schedules
+from ptan2 import agent, collect, experience, losses, masks, nets, returns, schedules
 from ptan2.errors import InputError
 from ptan2.presets import ON_POLICY_PRESETS
 from ptan2.run import (
@@ -26,6 +26,7 @@ from ptan2.run import (
     Positive,
     Run,
     RunConfig,
+    SpeedOptions,
 )
 
 Net = nets.ActorCritic | nets.RecurrentActorCritic
@@ -47,7 +48,7 @@ PRESETS = ON_POLICY_PRESETS.plus({
 
 
 @dataclass(kw_only=True)
-class Config(NetOptions, CustomOptions, RunConfig):
+class Config(NetOptions, SpeedOptions, CustomOptions, RunConfig):
     agent: str = "ppo"
     """ppo, or ppo+memory for an env in which one observation does not tell the whole state."""
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
@@ -79,11 +80,8 @@ class Config(NetOptions, CustomOptions, RunConfig):
     """The weight of the entropy bonus. By default it is 0.01, but 0 for a Box of actions."""
     value_weight: NonNegative = 0.5  # The weight of the critic's loss.
     grad_clip: Positive = 0.5  # The largest norm that a gradient may have.
-    compile: bool = False
-    """Compile the update to make it quicker. That takes about a minute, or more with a memory."""
 
     presets: ClassVar = PRESETS  # Settings for some envs, and their pass marks.
-    adjustable: ClassVar[str] = "compile"
     handles_masks: ClassVar[bool] = True
 
     @property
@@ -173,7 +171,8 @@ def main(run: Run[Config]) -> None:
         kl = losses.kl_estimate(log_probs.detach(), old_log_probs).mean()
         return loss, {"value_loss": value_losses.mean(), "entropy": entropy, "kl": kl}
 
-    update = optim.Update(loss_of, optimizer, compile=cfg.compile, grad_clip=cfg.grad_clip)
+    period = None if cfg.recurrent else cfg.batch_size / cfg.epochs
+    update = run.make_update(loss_of, optimizer, period, cfg.grad_clip)
 
     def learn_once(rollout: experience.Rollout, steps: returns.Estimates) -> Tensor:
         """One pass over the rollout. It returns the mean KL divergence from the policy of play."""

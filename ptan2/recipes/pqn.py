@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ptan2 import actions, agent, experience, ignite, losses, masks, nets, optim, returns, schedules
+from ptan2 import actions, agent, experience, ignite, losses, masks, nets, returns, schedules
 from ptan2.errors import InputError
 from ptan2.presets import Presets
 from ptan2.run import (
@@ -21,6 +21,7 @@ from ptan2.run import (
     Positive,
     Run,
     RunConfig,
+    SpeedOptions,
     UnitOptions,
 )
 
@@ -33,7 +34,7 @@ PRESETS = Presets({
 
 
 @dataclass(kw_only=True)
-class Config(UnitOptions, NetOptions, CustomOptions, RunConfig):
+class Config(UnitOptions, NetOptions, SpeedOptions, CustomOptions, RunConfig):
     agent: str = "pqn"  # The algorithm's name.
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
     eval_every: Count = 10_000  # Env steps between evaluations.
@@ -89,7 +90,7 @@ def main(run: Run[Config]) -> None:
     def batch_loss(states: Any, taken: Tensor, targets: Tensor) -> Tensor:
         return losses.squared(losses.td_error(net(states), taken, targets)).mean()
 
-    learn = optim.Update(batch_loss, optimizer, grad_clip=cfg.grad_clip)
+    learn = run.make_update(batch_loss, optimizer, cfg.batch_size / cfg.epochs, cfg.grad_clip)
     scaler = nets.RewardNormalizer().to(run.device)
     for rollout in run.loop(source, source, net, optimizer=optimizer, scaler=scaler):
         nets.track_inputs(net, rollout.flat(rollout.states))

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, experience, losses, nets, optim, replay, values
+from ptan2 import agent, experience, losses, nets, replay, values
 from ptan2.errors import InputError
 from ptan2.presets import Presets
 from ptan2.run import (
@@ -29,6 +29,7 @@ from ptan2.run import (
     PositiveFraction,
     ReplayOptions,
     Run,
+    SpeedOptions,
     UnitOptions,
     Whole,
 )
@@ -39,7 +40,7 @@ PRESETS = Presets({"Pendulum-v1": dict(steps=60_000, eval_every=1000)})
 
 
 @dataclass(kw_only=True)
-class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
+class Config(UnitOptions, ReplayOptions, SpeedOptions, CustomOptions, GymConfig):
     agent: str = "sac"
     """sac, or sac+her for hindsight replay on a goal env, which has a compute_reward method."""
     env: str = "Pendulum-v1"  # A Gymnasium id, module:Class or module:function.
@@ -63,7 +64,6 @@ class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
     weight_decay: NonNegative = 0.1  # AdamW's.
     adam_eps: Positive = 1e-8  # Adam's ε.
     grad_clip: Positive | None = None  # Clip each gradient to this norm.
-    compile: bool = False  # Compile the updates. That takes up to a minute, and makes them quicker.
 
     batch_size: Count = 256  # Records in an update.
     warmup: Whole = 2500  # Learning starts after this many random steps.
@@ -75,7 +75,7 @@ class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
     presets: ClassVar = PRESETS  # Budgets by env.
-    adjustable: ClassVar[str] = "compile"  # A resumed run may set it anew.
+    learns_in_bfloat16: ClassVar[bool] = True
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 
     def check(self) -> None:
@@ -95,7 +95,11 @@ def make_critic(run: Run[Config], kind: values.Kind) -> nn.Module:
     cfg = run.config
     encoder = run.encoder(cfg.hidden, with_actions=True, normalize=cfg.normalize_states, text=True)
     width = encoder.out_features
-    return kind.q_net(encoder, width, lambda size: nn.Linear(width, size))
+
+    def make_head(size: int) -> nn.Module:
+        return nets.Wide(nn.Linear(width, size)) if cfg.atoms else nn.Linear(width, size)
+
+    return kind.q_net(encoder, width, make_head)
 
 
 def make_optimizer(cfg: Config, net: nn.Module, *undecayed: Tensor) -> torch.optim.Optimizer:
@@ -122,10 +126,16 @@ def make_data(
         env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )
     size = cfg.replay_size or replay.size_for(run.observation_space)
-    buffer = experience.ExperienceReplayBuffer(
-        source, size, storage=run.storage(), hindsight=hindsight
+    buffer: experience.ExperienceReplayBuffer | replay.DeviceBuffer
+    if on_gpu := hindsight is None and run.replays_on_gpu(size):
+        buffer = replay.DeviceBuffer(source, size, device=run.device)
+    else:
+        buffer = experience.ExperienceReplayBuffer(
+            source, size, storage=run.storage(), hindsight=hindsight
+        )
+    return source, replay.BatchStream(
+        buffer, cfg.batch_size, device=run.device, act_ahead=on_gpu, **cfg.pace
     )
-    return source, replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
 
 
 def main(run: Run[Config]) -> None:
@@ -184,9 +194,9 @@ def main(run: Run[Config]) -> None:
         return (actor_losses + temperature_losses).mean(), q.mean(), worth
 
     # Each computes its loss and the gradient of its own optimizer's weights, and makes a step.
-    options: dict[str, Any] = dict(compile=cfg.compile, grad_clip=cfg.grad_clip)
-    update_critics = optim.Update(critic_loss, critic_optimizer, **options)
-    update_actor = optim.Update(actor_loss, actor_optimizer, **options)
+    period, clip = cfg.steps_per_update, cfg.grad_clip
+    update_critics = run.make_update(critic_loss, critic_optimizer, period, clip)
+    update_actor = run.make_update(actor_loss, actor_optimizer, period * cfg.policy_delay, clip)
 
     parts: dict[str, object] = dict(
         critics=critics,

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, experience, losses, nets, noise, optim, replay
+from ptan2 import agent, experience, losses, nets, noise, replay
 from ptan2.errors import InputError
 from ptan2.presets import Presets
 from ptan2.run import (
@@ -24,6 +24,7 @@ from ptan2.run import (
     PositiveFraction,
     ReplayOptions,
     Run,
+    SpeedOptions,
     UnitOptions,
 )
 
@@ -36,7 +37,7 @@ PRESETS = Presets({
 
 
 @dataclass(kw_only=True)
-class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
+class Config(UnitOptions, ReplayOptions, SpeedOptions, CustomOptions, GymConfig):
     agent: str = "td3"
     """td3, or td3+her for hindsight replay on a goal env, which has a compute_reward method."""
     env: str = "Pendulum-v1"  # A Gymnasium id, module:Class or module:function.
@@ -56,7 +57,6 @@ class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
     lr: Positive = 1e-3  # Adam's learning rate.
     adam_eps: Positive = 1e-8  # Adam's ε.
     grad_clip: Positive | None = None  # Clip each gradient to this norm.
-    compile: bool = False  # Compile the updates. That takes up to a minute, and makes them quicker.
 
     batch_size: Count = 256  # Records in an update.
     replay_size: Count | None = None  # type: ignore[assignment]
@@ -64,7 +64,7 @@ class Config(UnitOptions, ReplayOptions, CustomOptions, GymConfig):
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
     presets: ClassVar = PRESETS  # Settings for other envs.
-    adjustable: ClassVar[str] = "compile"  # A resumed run may set it anew.
+    learns_in_bfloat16: ClassVar[bool] = True
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 
     def check(self) -> None:
@@ -96,10 +96,16 @@ def make_data(
         env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )
     size = cfg.replay_size or replay.size_for(run.observation_space)
-    buffer = experience.ExperienceReplayBuffer(
-        source, size, storage=run.storage(), hindsight=hindsight
+    buffer: experience.ExperienceReplayBuffer | replay.DeviceBuffer
+    if on_gpu := hindsight is None and run.replays_on_gpu(size):
+        buffer = replay.DeviceBuffer(source, size, device=run.device)
+    else:
+        buffer = experience.ExperienceReplayBuffer(
+            source, size, storage=run.storage(), hindsight=hindsight
+        )
+    return source, replay.BatchStream(
+        buffer, cfg.batch_size, device=run.device, act_ahead=on_gpu, **cfg.pace
     )
-    return source, replay.BatchStream(buffer, cfg.batch_size, device=run.device, **cfg.pace)
 
 
 def main(run: Run[Config]) -> None:
@@ -134,9 +140,9 @@ def main(run: Run[Config]) -> None:
         return losses.deterministic_policy_loss(q).mean(), q.mean()
 
     # Each computes its loss and the gradient of its own optimizer's weights, and makes a step.
-    options: dict[str, Any] = dict(compile=cfg.compile, grad_clip=cfg.grad_clip)
-    update_critics = optim.Update(critic_loss, critic_optimizer, **options)
-    update_actor = optim.Update(actor_loss, actor_optimizer, **options)
+    period, clip = cfg.steps_per_update, cfg.grad_clip
+    update_critics = run.make_update(critic_loss, critic_optimizer, period, clip)
+    update_actor = run.make_update(actor_loss, actor_optimizer, period * cfg.policy_delay, clip)
 
     parts = dict(
         critics=critics,

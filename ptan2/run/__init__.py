@@ -27,6 +27,7 @@ from ptan2.run._options import (
     InputOptions,
     NetOptions,
     ReplayOptions,
+    SpeedOptions,
     UnitOptions,
 )
 from ptan2.run._peek import Peek, peek
@@ -60,6 +61,7 @@ __all__ = [
     "RunConfig",
     "Script",
     "ScriptConfig",
+    "SpeedOptions",
     "Task",
     "TaskConfig",
     "UnitOptions",

@@ -130,6 +130,8 @@ class GymConfig(TaskConfig):
 
     n_envs: Count = 1  # Envs that are played side by side.
     clip_reward: bool = False  # Learn from rewards clipped to ±1. Reported scores stay real.
+    check_episodes: Count | None = None
+    """At most this many episodes in each evaluation before the final one, to save time."""
     eval_max_steps: Count | None = None
     """Cut an evaluation episode here. By default at the env's time limit, or else at 27,000."""
     env_kwargs: Annotated[dict[str, Any], _AS_JSON] = field(default_factory=dict)
@@ -192,6 +194,8 @@ class QConfig(UnitOptions, NetOptions, ReplayOptions, RunConfig):
     gamma: Fraction = 0.99  # The discount per step.
     returns_every: Count | None = None  # Gradient steps between checks of Q against real returns.
 
+    learns_in_bfloat16: ClassVar[bool] = True
+
 
 @dataclass(kw_only=True)
 class AtariConfig(UnitOptions, NetOptions, ReplayOptions, RunConfig):
@@ -206,6 +210,8 @@ class AtariConfig(UnitOptions, NetOptions, ReplayOptions, RunConfig):
     adam_eps: Positive = 1e-5  # Adam's ε.
     warmup: Whole = 3000  # Learning starts after this many random steps.
     updates_per_collect: Count = 2  # Gradient steps in a row, between two collections.
+
+    learns_in_bfloat16: ClassVar[bool] = True
 
 
 @dataclass(kw_only=True)

@@ -15,7 +15,7 @@ _SMALL_PASS = 2**23
 
 def suits_the_cpu(config: GymConfig, observation_space: Space) -> bool:
     """Whether the run's net is a small MLP. A script with no `hidden` may have any net."""
-    hidden, inputs = getattr(config, "hidden", None), _vector_size(observation_space)
+    hidden, inputs = getattr(config, "hidden", None), vector_size(observation_space)
     sizes = (hidden, hidden) if isinstance(hidden, int) else hidden
     if inputs is None or not isinstance(sizes, tuple | list):
         return False
@@ -30,11 +30,11 @@ def _setting(config: GymConfig, name: str) -> int | None:
     return value if isinstance(value, int) else None
 
 
-def _vector_size(space: Space) -> int | None:
+def vector_size(space: Space) -> int | None:
     """The numbers in an observation, or None if it holds an image, text or a graph."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.values() if isinstance(space, spaces.Dict) else space
-        sizes: list[Any] = [_vector_size(part) for part in parts]
+        sizes: list[Any] = [vector_size(part) for part in parts]
         return None if None in sizes else sum(sizes)
     vectors = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
     is_vector = isinstance(space, vectors) and len(space.shape or ()) < 3

@@ -303,7 +303,10 @@ class EnvTask(Task[Config]):
     def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
         config = self.config
         policy = self.policy(net)
-        played = self._scorer.measure(policy, config.eval_episodes, seed, config.info_keys)
+        episodes = config.eval_episodes
+        if config.check_episodes and not final:
+            episodes = min(episodes, config.check_episodes)
+        played = self._scorer.measure(policy, episodes, seed, config.info_keys)
         self.cut_episodes = played.cut_episodes
         has_limit = self._atari or config.eval_max_steps
         self.endless_steps = 0 if has_limit else played.cut_episodes * LONGEST_GAME

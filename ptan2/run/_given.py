@@ -17,6 +17,7 @@ from ptan2.run._values import Words, converted, from_words
 
 _FILE_BYTES = 2**20
 _REPEATABLE = ("wrapper", "eval_wrapper", "info_keys", "handlers")
+_SWITCHES = (bool, bool | None)
 _PATHS = ("out", "resume", "play", "video", "init_from", "dataset", "config")
 
 
@@ -79,16 +80,16 @@ def checked(
     for key, value in settings.items():
         label = flag_of(key) if isinstance(value, Words) else f"{key}{where}"
         # As there is a flag --no-progress, there is a key no_progress.
-        negated = key not in fields and hints.get(key.removeprefix("no_")) is bool
+        negated = key not in fields and hints.get(key.removeprefix("no_")) in _SWITCHES
         name = key.removeprefix("no_") if negated else key
         if name in unused:
             raise InputError(f"This script has no use for {label}.")
         if name not in fields:
             known = [field for field in fields if field not in unused]
-            switches = [f"no_{field}" for field in known if hints[field] is bool]
+            switches = [f"no_{field}" for field in known if hints[field] in _SWITCHES]
             raise _unknown(key, value, known + switches, where)
         if isinstance(value, Words):  # Of two flags, the later one holds.
-            is_switch = hints[name] is bool
+            is_switch = hints[name] is bool or (hints[name] in _SWITCHES and (negated or not value))
             setting = _switch(label, value) if is_switch else from_words(label, value, hints[name])
         elif name in found:
             raise InputError(f"There is both {name} and no_{name}{where}.")

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections import defaultdict
+from typing import Annotated
 
 import tyro
 
@@ -22,7 +23,9 @@ from ptan2.run._options import (
     BonusOptions,
     NetOptions,
     PixelOptions,
+    PrecisionOptions,
     ReplayOptions,
+    SpeedOptions,
 )
 from ptan2.run._presets import named_presets
 
@@ -33,6 +36,8 @@ _GROUPS: dict[type, str] = {
     QConfig: "net",
     ReplayOptions: "replay",
     BonusOptions: "bonus",
+    SpeedOptions: "speed",
+    PrecisionOptions: "speed",
     GymConfig: "env",
     CustomOptions: "your own",
     AtariOptions: _ATARI,
@@ -40,6 +45,7 @@ _GROUPS: dict[type, str] = {
     TaskConfig: "run",
     ScriptConfig: "run",
 }
+_WITHOUT_DEFAULT = Annotated[bool, tyro.conf.arg(help_behavior_hint="")]
 _MORE = "\n\nAtari games have further flags, which --env Pong --help lists."
 
 
@@ -94,6 +100,9 @@ def _part_of(config: ScriptConfig, names: list[str]) -> object:
     namespace = {name: vars(kind).get(name) for name in ("__module__", "__firstlineno__")}
     namespace["__qualname__"], namespace["__doc__"] = kind.__qualname__, " "
     namespace["__dataclass_fields__"] = {name: kind.__dataclass_fields__[name] for name in names}
+    # A switch that the run sets by itself is shown as a switch, and with no default.
+    undecided = [name for name in names if kind.__dataclass_fields__[name].type == bool | None]
+    namespace["__annotations__"] = dict.fromkeys(undecided, _WITHOUT_DEFAULT)
     part: object = object.__new__(type(kind.__name__, (kind,), namespace))
-    vars(part).update(vars(config))
+    vars(part).update(vars(config) | dict.fromkeys(undecided, False))
     return part

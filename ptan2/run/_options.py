@@ -1,7 +1,7 @@
 """Groups of settings that many methods share. A config lists those that it uses among its bases."""
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import ClassVar, Literal, TypedDict
 
 from ptan2.replay import Store
 from ptan2.run._values import Count, Fraction, Positive, Whole
@@ -19,15 +19,34 @@ class AtariOptions:
 
 
 @dataclass(kw_only=True)
-class PixelOptions:
+class PrecisionOptions:
+    """What the wide layers of a net multiply in while it learns. `Run` follows it."""
+
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """What wide layers multiply in. auto is bfloat16 where it is quicker and learns as well."""
+
+    learns_in_bfloat16: ClassVar[bool] = False
+    """Whether the method has been seen to learn as well in it. Without this, auto is float32."""
+
+
+@dataclass(kw_only=True)
+class SpeedOptions(PrecisionOptions):
+    """Adds whether updates are compiled, which `Run.make_update` follows."""
+
+    compile: bool | None = None
+    """Compile the updates, which takes 10 to 60 s. By default a run does if that will be repaid."""
+
+    adjustable: ClassVar[str] = "compile"
+
+
+@dataclass(kw_only=True)
+class PixelOptions(PrecisionOptions):
     """The choice of an encoder for screens."""
 
     pixels: Literal["conv", "patches"] = "conv"  # The Nature DQN's encoder, or a cheaper one.
     still: Fraction = 0.03
     """The share of a motionless object's brightness that the patch encoder sees. At 0 it sees
     only what moves."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """What the patch encoder multiplies in. auto is bfloat16 on a GPU that has it."""
 
 
 @dataclass(kw_only=True)

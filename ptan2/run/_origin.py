@@ -1,6 +1,5 @@
 """What a run takes over from the folder that it resumes, plays or starts from."""
 
-import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,11 +20,15 @@ class Conventions:
             latter, the actions of a script's own env also keep their own numbers.
         uncut_dataset: Whether a dataset's episodes go on beyond the env's time limit.
         standardizes: Whether `UnitOptions` apply, and an end of a support may be open.
+        wide_layers: Whether `PrecisionOptions` reach the wide layers, beside a patch encoder.
+        began_on_cuda: A buffer that the run has put on that device keeps its kind on any other.
     """
 
     inputs: str = "bounds"
     uncut_dataset: bool = False
     standardizes: bool = True
+    wide_layers: bool = True
+    began_on_cuda: bool = False
 
 
 def continued_folder(config: ScriptConfig) -> Path | None:
@@ -38,7 +41,8 @@ def conventions_of(config: ScriptConfig) -> Conventions:
     if folder := continued_folder(config):
         return _saved_conventions(folder) if (folder / "config.json").is_file() else Conventions()
     if start := getattr(config, "init_from", None):
-        return dataclasses.replace(_saved_conventions(Path(start)), uncut_dataset=False)
+        saved = _saved_conventions(Path(start))
+        return Conventions(inputs=saved.inputs, standardizes=saved.standardizes)
     return Conventions()
 
 
@@ -61,4 +65,5 @@ def _saved_conventions(folder: Path) -> Conventions:
     saved = read_config(folder)
     if (inputs := saved.get("inputs")) not in ("bounds", "dtype"):
         raise InputError(f"The config.json in {folder} is damaged: inputs cannot be {inputs!r}.")
-    return Conventions(inputs, bool(saved.get("uncut_dataset")), bool(saved["standardizes"]))
+    switches = ("uncut_dataset", "standardizes", "wide_layers", "began_on_cuda")
+    return Conventions(inputs, **{name: bool(saved.get(name)) for name in switches})

@@ -13,7 +13,7 @@ from ptan2.presets import Presets
 
 # These describe an env and not a way to learn it, so a preset gives them on the default env too.
 _ENV_FACTS = {"steps", "pass_mark", "pass_margin", "v_min", "v_max"}
-_ENV_FACTS |= {"eval_every", "eval_episodes", "eval_from"}
+_ENV_FACTS |= {"eval_every", "eval_episodes", "check_episodes", "eval_from"}
 
 STANDARD_PROTOCOL = {"episodic_life": False, "eval_max_steps": None}
 """The protocol's part in the settings. `envs.make` sees to the rest of it."""

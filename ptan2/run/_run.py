@@ -1,6 +1,7 @@
 """`Run`: the chores of a training script, which keeps its algorithm and its loop to itself."""
 
 import contextlib
+import dataclasses
 import functools
 import shutil
 import time
@@ -15,7 +16,7 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 from typing_extensions import TypeVar
 
-from ptan2 import ignite, nets, offline, units
+from ptan2 import ignite, nets, offline, optim, units
 from ptan2._data._protocols import ReportsEpisodes
 from ptan2._data._random import seed_globals
 from ptan2._runs._folder import CHECKPOINT, Folder
@@ -25,7 +26,7 @@ from ptan2.agent import TargetNet
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
 from ptan2.records import Batch, Rollout
-from ptan2.run import _provenance
+from ptan2.run import _provenance, _speed
 from ptan2.run._command import command_line
 from ptan2.run._config import CustomOptions, GymConfig, chosen_policy, seed_for
 from ptan2.run._custom import (
@@ -50,6 +51,7 @@ from ptan2.run._trackers import import_tracker
 from ptan2.run._training import Training
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 TaskType = TypeVar("TaskType", bound=Task[Any], default=GymTask)
 
 
@@ -108,6 +110,9 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         seed_globals(seed_for(config, "globals"))
         self._task = self._make_task(task, make_env)
         self.device = self._task.device
+        if not continued_folder(config):
+            on_cuda = self.device.type == "cuda"
+            self._conventions = dataclasses.replace(self._conventions, began_on_cuda=on_cuda)
 
     @functools.cached_property
     def task(self) -> TaskType:
@@ -183,6 +188,36 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
     def reward_scale(self) -> float:
         """What `standardize` now multiplies rewards by, and so values too."""
         return 1.0 if self._standardizer is None else self._standardizer.reward_scale
+
+    def make_update(
+        self,
+        loss_function: Callable[..., Result],
+        optimizer: torch.optim.Optimizer,
+        steps_per_update: float | None,
+        grad_clip: float | None = None,
+    ) -> optim.Update[Result]:
+        """An `optim.Update` that follows `SpeedOptions`, or compiles if the budget repays that.
+
+        Args:
+            steps_per_update: How many of the run's steps pass for each call. With None it compiles
+                only if asked to, which suits batches that change their shape.
+        """
+        wait = None
+        if (asked := getattr(self.config, "compile", None)) is not None:
+            wait = 0 if asked else None
+        elif steps_per_update is not None:
+            wait = _speed.updates_before_compiling(self._task, steps_per_update)
+        return optim.Update(
+            loss_function,
+            optimizer,
+            compile=wait is not None,
+            compile_after=wait or 0,
+            grad_clip=grad_clip,
+        )
+
+    def replays_on_gpu(self, records: int) -> bool:
+        """Whether a buffer of this size should be a `DeviceBuffer`, and its stream act ahead."""
+        return self._conventions.began_on_cuda and _speed.fits_on_a_gpu(self._task, records)
 
     def loop(
         self, batches: Iterable[Item], source: ReportsEpisodes, net: nn.Module, **parts: object
@@ -327,6 +362,8 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             # Adam's averages for idle weights decay into denormals, which CPUs are very slow at.
             torch.set_flush_denormal(True)
             stack.callback(torch.set_flush_denormal, False)
+            if self._conventions.wide_layers:
+                stack.enter_context(nets.multiply_in(_speed.learning_dtype(config, self.device)))
             files = _provenance.of_data(config)
             training = Training(
                 task, self.score, folder, source, net, self._started, self._from_python, files

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, experience, losses, nets, noise, optim, replay
+from ptan2 import agent, experience, losses, nets, noise, replay
 from ptan2.presets import CONTROL_PRESETS, book_preset
 from ptan2.run import (
     Count,
@@ -25,12 +25,13 @@ from ptan2.run import (
     Positive,
     ReplayOptions,
     Run,
+    SpeedOptions,
     UnitOptions,
 )
 
 
 @dataclass
-class Config(UnitOptions, NetOptions, ReplayOptions, GymConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, SpeedOptions, GymConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
@@ -42,9 +43,7 @@ class Config(UnitOptions, NetOptions, ReplayOptions, GymConfig):
     tau: Fraction = 0.01  # The share of each net that is blended into its target at each step.
     noise: NonNegative = 0.2  # The size of the noise's steps, where the bounds are ±1.
     theta: Fraction = 0.15  # The share of the noise that fades at each step.
-    compile: bool = False  # Compile the updates. That takes up to a minute, and makes them quicker.
 
-    adjustable: ClassVar = "compile"  # A resumed run may set it anew.
     presets: ClassVar = CONTROL_PRESETS.plus(gamma=0.99)  # Settings for other envs, and pass marks.
     named_presets: ClassVar = book_preset("continuous/02")
 
@@ -82,8 +81,8 @@ def main(run: Run[Config]) -> None:
         return losses.deterministic_policy_loss(q).mean(), q.mean()
 
     # Each computes its loss and the gradient of its own optimizer's weights, and makes a step.
-    update_critic = optim.Update(critic_loss, critic_optimizer, compile=cfg.compile)
-    update_actor = optim.Update(actor_loss, actor_optimizer, compile=cfg.compile)
+    update_critic = run.make_update(critic_loss, critic_optimizer, cfg.steps_per_update)
+    update_actor = run.make_update(actor_loss, actor_optimizer, cfg.steps_per_update)
 
     parts = dict(
         critic=critic,

@@ -34,6 +34,7 @@ class Config(UnitOptions, NetOptions, RunConfig):
 
     presets: ClassVar = DQN_PRESETS  # Settings for other envs than CartPole, and the pass marks.
     named_presets: ClassVar = book_preset("q_learning/02")
+    learns_in_bfloat16: ClassVar = True  # So wide layers use it, on a CPU that is quicker so.
 
 
 class ReplayBuffer:

@@ -11,17 +11,15 @@ average of its weights. Compare 05_fast_pong.py for how differently the work rea
 It has not been run on a GPU yet, nor tuned on Pong. It also runs on a CPU: try --env CartPole-v1.
 """
 
-import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
-from ptan2 import actions, agent, envs, evaluate, experience, losses, nets, optim, replay, schedules
+from ptan2 import actions, agent, envs, experience, losses, nets, optim, replay, schedules
 from ptan2.presets import ATARI_DQN_PRESETS
-from ptan2.run import Count, Fraction, GymTask, NonNegative, PixelConfig, Positive, Run, Whole
+from ptan2.run import Count, Fraction, NonNegative, PixelConfig, Positive, Run, Whole
 
 
 @dataclass
@@ -52,39 +50,16 @@ class Config(PixelConfig):
     beta: Fraction = 0.5  # The share of the sampling bias that the weights undo.
     weight_decay: NonNegative = 0.3  # AdamW's. It wears away what was learned by heart.
     keep: Fraction = 0.96  # The share of the average that is kept when the net is blended in.
-    check_episodes: Count = 10  # Episodes in an evaluation, except for the final one.
     compile: bool = True  # On a GPU, capture the update as a CUDA graph.
 
     adjustable: ClassVar[str] = "env_threads compile"
     unused: ClassVar[str] = "info_keys"
     # Settings for other envs, and each env's pass mark. With this many envs a game is over only
     # after 50,000 steps or so. Its score is old news by then, so evaluations start at a low one.
-    presets: ClassVar = ATARI_DQN_PRESETS.plus(
-        {"pong": dict(eval_from=0.0, eval_every=30_000), "CartPole-v1": dict(check_episodes=20)}
-    )
+    presets: ClassVar = ATARI_DQN_PRESETS.plus({"pong": dict(eval_from=0.0, eval_every=30_000)})
 
 
-class QuickChecks(GymTask[Config]):
-    """While training, an evaluation is one episode on each of a few envs, all played at once."""
-
-    @functools.cached_property
-    def evaluation_envs(self) -> Any:
-        cfg, whole_games = self.config, dict(clip_reward=False, episodic_life=False, info_log=None)
-        return self.make_envs(cfg.check_episodes, num_threads=cfg.env_threads, **whole_games)
-
-    def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
-        if final:
-            return super().score(net, seed, final)
-        cfg = self.config
-        player = agent.DQNAgent(net, actions.ArgmaxActionSelector())
-        # A greedy agent can fall into a rally that never ends, so patience has a limit too.
-        patience = None if cfg.protocol == "standard" or cfg.eval_max_steps else 1500
-        return evaluate.play_episodes(
-            self.evaluation_envs, player, cfg.check_episodes, seed, cfg.eval_max_steps, patience
-        )
-
-
-def main(run: Run[Config, QuickChecks]) -> None:
+def main(run: Run[Config]) -> None:
     cfg = run.config
     encoder = run.encoder(cfg.hidden)
     head = nets.Dueling(
@@ -142,5 +117,5 @@ def main(run: Run[Config, QuickChecks]) -> None:
 
 
 if __name__ == "__main__":
-    with Run.from_flags(Config, __doc__, task=QuickChecks) as run:
+    with Run.from_flags(Config, __doc__) as run:
         main(run)

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, experience, losses, nets, optim, replay
+from ptan2 import agent, experience, losses, nets, replay
 from ptan2.presets import CONTROL_PRESETS, book_preset
 from ptan2.run import (
     Count,
@@ -25,12 +25,13 @@ from ptan2.run import (
     Positive,
     ReplayOptions,
     Run,
+    SpeedOptions,
     UnitOptions,
 )
 
 
 @dataclass
-class Config(UnitOptions, NetOptions, ReplayOptions, GymConfig):
+class Config(UnitOptions, NetOptions, ReplayOptions, SpeedOptions, GymConfig):
     env: str = "Pendulum-v1"  # A Gymnasium id or module:Id.
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128, 128)  # The sizes of the dense layers.
@@ -41,9 +42,8 @@ class Config(UnitOptions, NetOptions, ReplayOptions, GymConfig):
     steps_per_update: Positive = 1.0  # The training frequency: env steps per gradient step.
     tau: Fraction = 0.01  # The share of each critic that is blended into its target at each step.
     temperature: Positive = 0.02  # What entropy is worth at the start, beside the scaled rewards.
-    compile: bool = False  # Compile the updates. That takes up to a minute, and makes them quicker.
 
-    adjustable: ClassVar = "compile"  # A resumed run may set it anew.
+    learns_in_bfloat16: ClassVar = True
     presets: ClassVar = CONTROL_PRESETS.plus(gamma=0.99)  # Settings for other envs, and pass marks.
     named_presets: ClassVar = book_preset("trust_region/04")
 
@@ -98,8 +98,8 @@ def main(run: Run[Config]) -> None:
         return (actor_losses + temperature_losses).mean(), temperature
 
     # Each computes its loss and the gradient of its own optimizer's weights, and makes a step.
-    update_critics = optim.Update(critic_loss, critic_optimizer, compile=cfg.compile)
-    update_actor = optim.Update(actor_loss, actor_optimizer, compile=cfg.compile)
+    update_critics = run.make_update(critic_loss, critic_optimizer, cfg.steps_per_update)
+    update_actor = run.make_update(actor_loss, actor_optimizer, cfg.steps_per_update)
 
     parts = dict(
         critics=critics,
