@@ -13,6 +13,7 @@ import torch
 
 from ptan2.errors import InputError
 
+_NUMBERS = (np.ndarray, int, float, np.number)
 _IMMUTABLE = (int, float, str, bytes, np.generic, type(None))
 
 
@@ -61,16 +62,17 @@ def snapshot(value: Any) -> Any:
 
 def stack(nests: Sequence[object]) -> Any:
     """Many nests to one nest of arrays with a batch axis. Text and objects become lists."""
-    if isinstance(nests[0], np.ndarray):
+    if isinstance(nests[0], _NUMBERS):
         return _stack_leaves(*nests)
     return map_leaves(_stack_leaves, *nests)
 
 
 def _stack_leaves(*values: Any) -> Any:
-    if isinstance(values[0], str | bytes):
-        return list(values)
-    if isinstance(values[0], torch.Tensor):
-        return torch.stack(values).detach()
+    if not isinstance(values[0], _NUMBERS):  # Asking whether a value is a tensor is slow.
+        if isinstance(values[0], str | bytes):
+            return list(values)
+        if isinstance(values[0], torch.Tensor):
+            return torch.stack(values).detach()
     try:
         array = np.array(values)
     except ValueError as error:

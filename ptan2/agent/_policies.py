@@ -26,6 +26,7 @@ from ptan2.agent._base import (
 from ptan2.devices import Device, to_numpy
 from ptan2.errors import DivergedError, InputError
 from ptan2.nets import ContinuousPolicy, JointDistribution, MultiCategorical
+from ptan2.nets._distributions import Softmax
 from ptan2.noise import Noise
 
 _DIVERGED = "The policy's output contains NaN: the network has diverged."
@@ -54,7 +55,8 @@ class DistributionAgent(ModelAgent):
                 raise InputError(
                     f"The model must return a torch distribution, not a {type(policy).__name__}."
                 )
-            if self.device.type != "cpu":  # There a draw from NaN is an assert that ends CUDA.
+            # Off a CPU, a draw from NaN is an assert that ends CUDA. A Softmax would not notice it.
+            if type(policy) is Softmax or self.device.type != "cpu":
                 _check_probabilities(policy)
             try:
                 return _for_envs(policy.sample()), agent_states
@@ -91,9 +93,9 @@ class CorrelatedAgent(ModelAgent):
             mean, std = _finite(policy.mean), _finite(policy.stddev)
         noise = torch.randn(mean.shape, device="cpu").numpy()
         fresh = math.sqrt(1 - self._memory**2)
-        for row, last in enumerate(agent_states):
-            if last is not None:
-                noise[row] = self._memory * last + fresh * noise[row]
+        if going := [row for row, last in enumerate(agent_states) if last is not None]:
+            last = np.array([agent_states[row] for row in going])
+            noise[going] = self._memory * last + fresh * noise[going]
         return mean + std * noise, list(noise)
 
 
@@ -194,7 +196,9 @@ def mode_of(policy: Distribution) -> Action:
 
 def _check_probabilities(policy: Distribution) -> None:
     """The mode of a distribution over whole numbers would hide a NaN."""
-    if isinstance(policy, Categorical | MultiCategorical):
+    if isinstance(policy, Softmax):
+        _finite(policy.scores)
+    elif isinstance(policy, Categorical | MultiCategorical):
         _finite(policy.probs)
     elif isinstance(normal := getattr(policy, "base_dist", policy), Normal):
         _finite(normal.scale)

@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ptan2._data._protocols import State
 from ptan2._util import _checks
@@ -33,10 +33,8 @@ class TargetNet:
     def alpha_sync(self, alpha: float) -> None:
         """Soft update: target ← alpha * target + (1 - alpha) * model."""
         alpha = _checks.fraction("alpha", alpha)
-        # Not state_dict(), which lists a shared tensor twice and so would blend it twice.
-        olds = [*self.target_model.parameters(), *self.target_model.buffers()]
         blended, towards = [], []
-        for old, new in zip(olds, [*self.model.parameters(), *self.model.buffers()], strict=True):
+        for old, new in zip(_tensors_of(self.target_model), _tensors_of(self.model), strict=True):
             if old.is_floating_point():
                 blended.append(old)
                 towards.append(new)
@@ -50,3 +48,18 @@ class TargetNet:
 
     def load_state_dict(self, state: State) -> None:
         self.target_model.load_state_dict(with_names_of(self.target_model, state))
+
+
+def _tensors_of(net: nn.Module) -> list[Tensor]:
+    """Its weights and buffers. A shared one comes once, so that it is not blended twice.
+
+    This may run at every update, where `parameters()` and `buffers()` would cost five times more.
+    """
+    layers: list[nn.Module | None] = [net]
+    tensors: list[Tensor | None] = []
+    for layer in layers:
+        if layer is not None:
+            layers += layer._modules.values()
+            tensors += layer._parameters.values()
+            tensors += layer._buffers.values()
+    return list({id(tensor): tensor for tensor in tensors if tensor is not None}.values())

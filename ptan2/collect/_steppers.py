@@ -190,7 +190,7 @@ class ListStepper(GymStepper):
 def stack_steps(steps: list[Step]) -> Step:
     """A step of each env as one `Step` of arrays."""
     steps = [s._replace(score=s.reward) if s.score is None else s for s in steps]
-    return Step(*map(stack, zip(*steps, strict=True)))
+    return as_step(map(stack, zip(*steps, strict=True)))
 
 
 def _is_env(env: object) -> bool:

@@ -19,7 +19,7 @@ def entropy(policy: Distribution) -> Tensor:
 
     Where there is no formula, as for a squashed Gaussian, it is estimated from one draw.
     """
-    if type(policy) is Categorical:
+    if type(policy).entropy is Categorical.entropy and isinstance(policy, Categorical):
         # torch puts the lowest float in place of a masked action's -inf, whose gradient overflows.
         terms: Tensor = policy.logits.clamp(min=-1e4) * policy.probs
         return -terms.sum(-1)

@@ -1,10 +1,11 @@
-"""Distributions over continuous actions. Each gives one log-probability for a whole action."""
+"""Distributions over actions. Each gives one log-probability for a whole action."""
 
 import math
 
 import torch
 from torch import Tensor
-from torch.distributions import Distribution, Independent, Normal
+from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions.utils import lazy_property
 from torch.nn import functional as F
 
 SampleShape = torch.Size | list[int] | tuple[int, ...]
@@ -17,6 +18,37 @@ def within(action: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """
     action.detach().clamp_(low, high)
     return action
+
+
+class Softmax(Categorical):
+    """A `Categorical` of `scores` that does no more work than is asked of it.
+
+    Acting needs only a draw or the mode, which then take half the time of a small policy's pass.
+    """
+
+    def __init__(self, scores: Tensor) -> None:
+        self.scores = self._param = scores
+        self._num_events = scores.shape[-1]
+        Distribution.__init__(self, scores.shape[:-1], validate_args=False)
+
+    @lazy_property
+    def logits(self) -> Tensor:  # type: ignore[override]
+        return self.scores - self.scores.logsumexp(dim=-1, keepdim=True)
+
+    @property
+    def mode(self) -> Tensor:
+        return self.scores.argmax(dim=-1)
+
+    def sample(self, sample_shape: SampleShape = ()) -> Tensor:
+        if sample_shape:
+            draws: Tensor = super().sample(sample_shape)  # type: ignore[no-untyped-call]
+            return draws
+        # Each action waits an exponential time at the rate of its probability, and the first wins.
+        probs = self.scores.detach().softmax(dim=-1)
+        return probs.div_(torch.empty_like(probs).exponential_()).argmax(dim=-1)
+
+    def expand(self, batch_shape: SampleShape, _instance: object = None) -> "Softmax":
+        return Softmax(self.scores.expand(*batch_shape, -1))
 
 
 class DiagonalGaussian(Independent):  # type: ignore[type-arg]  # Not generic in torch 2.6.

@@ -37,7 +37,9 @@ class Rescale(Layer):
         self.out_features = len(scale)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x.reshape(x.shape[0], -1).float() - self.centre) * self.scale
+        if x.dim() != 2 or x.dtype is not torch.float32:  # Even a call that does nothing is slow.
+            x = x.reshape(x.shape[0], -1).float()
+        return (x - self.centre) * self.scale
 
 
 class OneHot(Layer):

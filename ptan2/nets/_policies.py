@@ -10,11 +10,17 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution
+from torch.distributions import Distribution
 
 from ptan2._util import _checks
 from ptan2.errors import InputError
-from ptan2.nets._distributions import ClippedGaussian, DiagonalGaussian, SquashedGaussian, within
+from ptan2.nets._distributions import (
+    ClippedGaussian,
+    DiagonalGaussian,
+    Softmax,
+    SquashedGaussian,
+    within,
+)
 from ptan2.nets._layer import Layer
 from ptan2.nets._noisy import NoisyLinear
 
@@ -27,7 +33,7 @@ class DiscretePolicy(Layer):
         self.logits = faint_linear(in_features, _checks.count("actions", actions), sigma0)
 
     def forward(self, x: Tensor) -> Distribution:
-        return Categorical(logits=self.logits(x), validate_args=False)
+        return Softmax(self.logits(x))
 
 
 class ContinuousPolicy(Layer):

@@ -52,7 +52,8 @@ class Config(NetOptions, SpeedOptions, CustomOptions, RunConfig):
     agent: str = "ppo"
     """ppo, or ppo+memory for an env in which one observation does not tell the whole state."""
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
-    eval_every: Count = 10_000  # Env steps between evaluations.
+    eval_every: Count | None = None  # type: ignore[assignment]
+    """Env steps between evaluations. By default 10,000, and later a fifth of the steps so far."""
     n_envs: Count = 8  # Envs that are played side by side.
 
     hidden: tuple[int, ...] = (64, 64)  # The sizes of the dense layers.

@@ -11,8 +11,8 @@ from ptan2.run._options import PrecisionOptions
 from ptan2.run._precedence import step_limit
 from ptan2.run._task import Task
 
-# A build takes about ten seconds, and then saves about two thirds of a millisecond at each update.
-_UPDATES_THAT_REPAY = 15_000
+# A first build takes about ten seconds, and then saves about a millisecond at each update.
+_UPDATES_THAT_REPAY = 10_000
 _MINUTES_THAT_REPAY = 2
 _MOST_BYTES_ON_A_GPU = 10**9
 

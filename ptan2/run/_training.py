@@ -49,6 +49,9 @@ Item = TypeVar("Item")
 # An evaluation whose episodes never end is slow, so the next one waits until training has taken a
 # tenth as many steps as they did.
 _ENDLESS_STEPS_PER_STEP = 10
+# With no --eval-every, evaluations start this far apart, and then wait for this share of the steps
+# so far. At even gaps they would take as long as a quick agent's training.
+_FIRST_GAP, _LATER_GAPS = 10_000, 0.2
 
 Score = Callable[[nn.Module, int, bool], Sequence[float]]
 
@@ -81,7 +84,11 @@ class Training:
         memory = 0.7 if envs.is_atari(config.env) else 0.95
         self._episodes = ignite.EndOfEpisodeHandler(source, alpha=memory)
         self._evaluator = ignite.Evaluator(
-            self._evaluate, config.eval_every, source, net=net, when=self._worth_evaluating
+            self._evaluate,
+            config.eval_every or _FIRST_GAP,
+            source,
+            net=net,
+            when=self._worth_evaluating,
         )
         mark = self._stop_mark = task.pass_mark if task.stops_early and config.stop_early else None
         self._stopper = ignite.Stopper(
@@ -328,9 +335,11 @@ class Training:
                 self._evaluator.best_reward = float(np.mean(scores))
             scores = self._scores(self._task.policy(self._net), "evaluation")
             self._evaluation_infos = self._task.pop_evaluation_infos()
-            next_step = self._source.env_steps + self._task.endless_steps // _ENDLESS_STEPS_PER_STEP
+            steps, gap = self._source.env_steps, self._task.endless_steps // _ENDLESS_STEPS_PER_STEP
+            if not self._config.eval_every:
+                gap = max(gap, int(_LATER_GAPS * steps) - _FIRST_GAP // 2)
             self._last_evaluation.update(
-                conditions=self._conditions, next_step=next_step, lucky=self._lucky(scores)
+                conditions=self._conditions, next_step=steps + gap, lucky=self._lucky(scores)
             )
         return scores
 

@@ -1,10 +1,12 @@
 """Interleaved rounds, a check that the work was the same, and a table."""
 
+import contextlib
 import gc
 import importlib.util
+import io
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +18,7 @@ PEERS = {
     "stable_baselines3": "stable-baselines3",
     "sbx": "sbx-rl",
     "cpprb": "cpprb",
+    "rltools": "rltools",
 }
 
 Round = Callable[[], float]
@@ -35,6 +38,12 @@ class Options:
 
 def installed(module: str) -> bool:
     return importlib.util.find_spec(module) is not None
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        yield
 
 
 def cartpole_net() -> nn.Module:

@@ -1,9 +1,6 @@
 """Rollouts beside a loop that keeps nothing, and PPO beside stable-baselines3's."""
 
-import contextlib
 import functools
-import io
-import runpy
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,16 +11,13 @@ from typing import Any
 import gymnasium as gym
 import torch
 from torch.distributions import Categorical
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from bench.harness import Options, cartpole_net, check, compare, installed
-from ptan2 import agent, experience
-from ptan2.run import Run
+import ptan2
+from bench.harness import Options, cartpole_net, check, compare, installed, quiet
+from ptan2 import agent, checkpoint, experience
+from ptan2.recipes.ppo import Config as PPO
 
 ENVS, STEPS = 64, 128
-# stable-baselines3's defaults, which are the sample's too.
-ROLLOUT_STEPS, UPDATES_EACH = 2048, 320
-PPO = Path(__file__).parents[2] / "trust_region" / "01_ppo.py"
 
 
 def rollouts(options: Options) -> None:
@@ -65,47 +59,44 @@ def rollouts(options: Options) -> None:
 
 
 def ppo(options: Options) -> None:
-    count = options.size(10)
-
-    def per_step(train: Callable[[int, int], float], n_envs: int) -> float:
-        sizes: list[int] = []
-
-        def note(optimizer: Any, *_: Any) -> None:
-            sizes.append(sum(p.numel() for p in optimizer.param_groups[0]["params"]))
-
-        with register_optimizer_step_post_hook(note):
-            seconds = train(count * ROLLOUT_STEPS, n_envs)
-        check(train.__name__, "the number of updates", len(sizes), count * UPDATES_EACH)
-        check(train.__name__, "the number of weights", sizes[0], 9155)
-        return seconds / (count * ROLLOUT_STEPS) * 1e6
-
-    for n_envs in (1, 8):
-        rounds = {"ptan2": functools.partial(per_step, our_ppo, n_envs)}
+    """`ptan2.train` from start to end, with its evaluations. The peer makes none."""
+    steps = options.size(200) * PPO.n_envs * PPO.rollout
+    for env in ("CartPole-v1", "Pendulum-v1"):
+        rounds = {"ptan2": functools.partial(our_ppo, env, steps)}
         if installed("stable_baselines3"):
-            rounds["stable_baselines3"] = functools.partial(per_step, their_ppo, n_envs)
-        compare(f"PPO on CartPole, {n_envs} env(s)", "µs per step", rounds, options.repeats)
+            rounds["stable_baselines3"] = functools.partial(their_ppo, env, steps)
+        compare(f"PPO on {env}", "µs per step", rounds, options.repeats)
 
 
-def our_ppo(steps: int, n_envs: int) -> float:
-    """The sample itself, with its logs and checkpoints, but without evaluations."""
-    sample = runpy.run_path(str(PPO))
-    with tempfile.TemporaryDirectory() as folder:
-        config = sample["Config"](
-            env="CartPole-v1", steps=steps, n_envs=n_envs, rollout=ROLLOUT_STEPS // n_envs,
-            normalize_states=False, normalize_rewards=False, eval_every=2 * steps, eval_episodes=1,
-            device="cpu", out=folder, progress=False,
-        )  # fmt: skip
+def our_ppo(env: str, steps: int) -> float:
+    with tempfile.TemporaryDirectory() as folder, quiet():
         started = time.perf_counter()
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            sample["main"](Run(config))
-        return time.perf_counter() - started
+        ptan2.train(
+            env, "ppo", steps=steps, stop_early=False, device="cpu", out=folder, progress=False
+        )
+        seconds = time.perf_counter() - started
+        optimizer = checkpoint.read(Path(folder, "checkpoint.ptan2"))["parts"]["optimizer"]
+    check_updates("ptan2", optimizer["state"][0]["step"], steps)
+    return seconds / steps * 1e6
 
 
-def their_ppo(steps: int, n_envs: int) -> float:
-    from stable_baselines3 import PPO
+def their_ppo(env: str, steps: int) -> float:
+    """With our default settings, which include its own nets, and with `VecNormalize`."""
+    import stable_baselines3
     from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
 
     started = time.perf_counter()
-    env = make_vec_env("CartPole-v1", n_envs, seed=0)
-    PPO("MlpPolicy", env, n_steps=ROLLOUT_STEPS // n_envs, device="cpu", seed=0).learn(steps)
-    return time.perf_counter() - started
+    model = stable_baselines3.PPO(
+        "MlpPolicy", VecNormalize(make_vec_env(env, PPO.n_envs, seed=0)), learning_rate=PPO.lr,
+        n_steps=PPO.rollout, batch_size=PPO.batch_size, n_epochs=PPO.epochs, gae_lambda=PPO.lam,
+        device="cpu", seed=0,
+    ).learn(steps)  # fmt: skip
+    seconds = time.perf_counter() - started
+    state = next(iter(model.policy.optimizer.state.values()))
+    check_updates("stable_baselines3", state["step"], steps)
+    return seconds / steps * 1e6
+
+
+def check_updates(who: str, count: torch.Tensor, steps: int) -> None:
+    check(who, "the update count", float(count), steps * PPO.epochs / PPO.batch_size)
