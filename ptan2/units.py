@@ -10,6 +10,7 @@
 An on-policy loop has `ActorCritic.scale_rewards` and `ActorCritic.track_states` for the same job.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -24,8 +25,8 @@ from ptan2.records import Batch
 
 __all__ = ["Standardizer"]
 
-# Statistics take in each of the first this many batches, and then one in this many.
-_TRACK_EVERY = 16
+# Statistics take in fewer batches as they settle: up to each count of batches, one in so many.
+_TRACKING_PERIODS = ((16, 1), (1024, 16), (math.inf, 64))
 
 
 class Standardizer:
@@ -77,7 +78,8 @@ class Standardizer:
         scale = self.reward_normalizer
         if scale is not None and scale.scale.device != batch.rewards.device:
             scale.to(batch.rewards.device)
-        if self._batches < _TRACK_EVERY or self._batches % _TRACK_EVERY == 0:
+        period = next(period for count, period in _TRACKING_PERIODS if self._batches < count)
+        if self._batches % period == 0:
             self._track(batch)
         self._batches += 1
         if self._heads:

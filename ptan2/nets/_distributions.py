@@ -32,7 +32,7 @@ class Softmax(Categorical):
         Distribution.__init__(self, scores.shape[:-1], validate_args=False)
 
     @lazy_property
-    def logits(self) -> Tensor:  # type: ignore[override]
+    def logits(self) -> Tensor:
         return self.scores - self.scores.logsumexp(dim=-1, keepdim=True)
 
     @property
@@ -41,7 +41,7 @@ class Softmax(Categorical):
 
     def sample(self, sample_shape: SampleShape = ()) -> Tensor:
         if sample_shape:
-            draws: Tensor = super().sample(sample_shape)  # type: ignore[no-untyped-call]
+            draws: Tensor = super().sample(sample_shape)
             return draws
         # Each action waits an exponential time at the rate of its probability, and the first wins.
         probs = self.scores.detach().softmax(dim=-1)

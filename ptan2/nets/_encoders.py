@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -51,10 +52,10 @@ class MLP(Layer):
         layers, norms, out = self.layers, self.norms, self.out  # A module's attributes are slow.
         if norms is None:
             for layer in layers:
-                x = self._activation(run_wide(layer, x, layer.out_features))
+                x = self._activation(run_wide(layer, x))
         else:
             for layer, norm in zip(layers, norms, strict=True):
-                x = self._activation(norm(run_wide(layer, x, layer.out_features)))
+                x = self._activation(norm(run_wide(layer, x)))
         return x if out is None else out(x)
 
 
@@ -140,11 +141,11 @@ class ConvEncoder(ImageEncoder):
             # oneDNN is quicker with a pixel's channels side by side in memory. Stacking puts them
             # so in half the time that `contiguous` takes.
             images = torch.stack(images.unbind(1), dim=3).permute(0, 3, 1, 2)
-        if gains_from_bfloat16(images, self.layers[0].out_channels):
-            return in_bfloat16(self._convolve, self._scaled(images, torch.bfloat16)).flatten(1)
-        return self._convolve(self._scaled(images)).flatten(1)
+        if gains_from_bfloat16(images, cast(int, self.layers[0].out_channels)):
+            return in_bfloat16(self._convolve, self._scaled(images, torch.bfloat16))
+        return self._convolve(self._scaled(images))
 
     def _convolve(self, x: Tensor) -> Tensor:
         for layer in self.layers:
             x = F.relu(layer(x))
-        return x
+        return x.flatten(1)

@@ -49,8 +49,11 @@ def in_bfloat16(layers: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return layers(x).float()
 
 
-def run_wide(layers: Callable[[Tensor], Tensor], x: Tensor, width: int) -> Tensor:
-    return in_bfloat16(layers, x) if gains_from_bfloat16(x, width) else layers(x)
+def run_wide(layer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`layer(x)`, for a linear layer or another that has `out_features`."""
+    if gains_from_bfloat16(x, getattr(layer, "out_features", 0)):
+        return in_bfloat16(layer, x)
+    return layer(x)
 
 
 class Wide(Layer):
@@ -63,7 +66,8 @@ class Wide(Layer):
     def __init__(self, layers: nn.Module) -> None:
         super().__init__()
         self.layers = layers
-        self._width = next((len(weight) for weight in layers.parameters() if weight.dim() > 1), 0)
+        self._width = next((len(one) for one in layers.parameters() if one.dim() > 1), 0)
 
     def forward(self, x: Tensor) -> Tensor:
-        return run_wide(self.layers, x, self._width)
+        layers = self.layers
+        return in_bfloat16(layers, x) if gains_from_bfloat16(x, self._width) else layers(x)

@@ -1,6 +1,6 @@
 """Time ptan2 and its installed peers on the same work. Run it on an idle machine.
 
-The peers: pip install ".[peers]" && pip install --no-deps ptan==0.8.1
+The peers: pip install ".[peers]" "rltools[mkl]" && pip install --no-deps ptan==0.8.1
 """
 
 import argparse
@@ -33,7 +33,9 @@ WORKS = {
     "prioritized": prioritized.run,
     "collect": collecting.run,
     "dqn": learning.run,
-    "sac": sac.run,
+    "nature": atari.nature,
+    "sac": sac.wide,
+    "small-sac": sac.small,
     "rollouts": on_policy.rollouts,
     "ppo": on_policy.ppo,
     "scaling": scaling.run,
@@ -47,7 +49,18 @@ WORKS = {
     "defaults": defaults.run,
 }
 # These take minutes each.
-ON_REQUEST = ("sac", "memory", "datasets", "actors", "workers", "ladder", "pong", "defaults")
+ON_REQUEST = (
+    "nature",
+    "sac",
+    "small-sac",
+    "memory",
+    "datasets",
+    "actors",
+    "workers",
+    "ladder",
+    "pong",
+    "defaults",
+)
 
 
 def main() -> None:
@@ -59,7 +72,9 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     parser.add_argument("--runs", help="keep the Pong runs in this folder")
     parser.add_argument("--ray", help="the address of a cluster for the actors")
-    parser.add_argument("--device", help="for dqn and sac (default: cpu), or gpu (default: cuda)")
+    parser.add_argument(
+        "--device", help="for dqn, nature and the SACs (default: cpu), or gpu (default: cuda)"
+    )
     args = parser.parse_args()
     on_gpu = "gpu" in args.works
     if on_gpu and len(args.works) > 1:

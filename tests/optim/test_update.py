@@ -672,8 +672,10 @@ def test_an_old_torch_says_so_once(monkeypatch):
 
 def test_a_device_that_cannot_compile_says_so(builds):
     net = nn.Linear(1, 1, device="meta")
+    update = Update(lambda: net.bias.sum(), SGD(net.parameters()), compile=True)
+    update()
     with pytest.warns(UserWarning, match="only CPUs and CUDA"):
-        Update(lambda: net.bias.sum(), SGD(net.parameters()), compile=True)()
+        update()
 
 
 @pytest.mark.parametrize("device", [CUDA])

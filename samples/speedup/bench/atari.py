@@ -14,14 +14,15 @@ import gymnasium as gym
 import torch
 from torch import nn
 
-from bench import learning
+from bench import learning, scripts
 from bench.harness import Options, Round, compare, installed
 from ptan2 import nets
 
 SCRIPTS = sorted(Path(__file__).parent.parent.glob("0[1-5]*.py"))  # The sixth is for a GPU.
 # The quickest of the book's published Pong runs, 2-step DQN, reached 18 in this many steps.
 BOOK_STEPS = 225_000
-FRESH_SEEDS = range(100, 110)  # No setting was tuned on these.
+NATURE_WEIGHTS = 1_687_206
+FRESH_SEEDS = range(200, 210)  # No setting was tuned on these.
 
 
 def train(script: Path, out: Path, *flags: str) -> dict[str, Any]:
@@ -59,18 +60,36 @@ def pong(options: Options) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         rounds: dict[str, Round] = {"ptan2": lambda: fast(Path(options.runs or scratch))}
         if installed("ptan"):
-            rounds[f"ptan, projected to {BOOK_STEPS:,} steps"] = book_loop
+            rounds[f"ptan, projected to {BOOK_STEPS:,} steps"] = lambda: (
+                BOOK_STEPS * book_step(300, threads=os.cpu_count() or 1)
+            )
         compare("Pong to +18", "seconds", rounds, len(seeds))
 
 
-def book_loop(updates: int = 300) -> float:
-    """The Nature net and one batch-32 update per step, on every core."""
+def nature(options: Options) -> None:
+    """Chapter 8's plain DQN with the book's net, and one batch-32 update for each step of Pong."""
+    updates = options.size(300, 2)
+    ours = functools.partial(
+        scripts.per_update, scripts.sample("rainbow/01_dqn_basic.py"), updates, options.device,
+        NATURE_WEIGHTS, preset="book", env="Pong", warmup=100, replay_size=10_000,
+    )  # fmt: skip
+    rounds: dict[str, Round] = {
+        "ptan2": ours,
+        "ptan2 --precision float32": functools.partial(ours, precision="float32"),
+    }
+    if installed("ptan") and options.device == "cpu":
+        rounds["ptan"] = lambda: book_step(updates, threads=1) * 1e6
+    compare(f"The Nature net on Pong, on {options.device}", "µs per step", rounds, options.repeats)
+
+
+def book_step(updates: int, threads: int) -> float:
+    """Seconds for a step of the book's PTAN loop, which has the Nature net and one update."""
     from ptan.common.wrappers import wrap_dqn
 
     net = nn.Sequential(nets.ConvEncoder((4, 84, 84)), nets.MLP(3136, [512], 6))
     run, _ = learning.with_ptan(updates, wrap_dqn(gym.make("PongNoFrameskip-v4")), net, 32)
-    torch.set_num_threads(os.cpu_count() or 1)
+    torch.set_num_threads(threads)
     started = time.perf_counter()
     run()
     torch.set_num_threads(1)
-    return (time.perf_counter() - started) / updates * BOOK_STEPS
+    return (time.perf_counter() - started) / updates

@@ -13,11 +13,14 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from bench import scripts
 from bench.harness import Options, cartpole_net, check, clock, compare, installed
 from bench.prioritized import ptan_tensors
 from ptan2 import actions, agent, experience, ignite, losses, nets, optim, replay
+from ptan2.recipes import dqn
 
 BATCH, WARMUP, CAPACITY, GAMMA, RATE, EPSILON, SYNC = 64, 100, 10_000, 0.99, 1e-3, 0.1, 100
+WEIGHTS = 17_410
 
 # Set up for a number of updates, it returns the call that makes them, and its optimizer.
 Setup = tuple[Callable[[], object], Any]
@@ -26,8 +29,8 @@ Setup = tuple[Callable[[], object], Any]
 def run(options: Options) -> None:
     device = options.device
     setups: dict[str, Callable[[int], Setup]] = {
-        "ptan2, compiled": functools.partial(ours, device=device, compile=True),
-        "ptan2": functools.partial(ours, device=device),
+        "ptan2's parts, compiled": functools.partial(ours, device=device, compile=True),
+        "ptan2's parts": functools.partial(ours, device=device),
     }
     if device == "cpu":
         setups["bare loop"] = bare
@@ -35,11 +38,22 @@ def run(options: Options) -> None:
             setups["ptan"] = with_ptan
     if installed("stable_baselines3"):
         setups["stable_baselines3"] = functools.partial(with_sb3, device=device)
-    rounds = {
-        name: functools.partial(per_step, name, setup, options.size(3000, 20), device)
+    updates = options.size(3000, 20)
+    rounds = {"ptan2 train": functools.partial(recipe, updates, device)}
+    rounds |= {
+        name: functools.partial(per_step, name, setup, updates, device)
         for name, setup in setups.items()
     }
     compare(f"DQN on CartPole, on {device}", "µs per step", rounds, options.repeats)
+
+
+def recipe(updates: int, device: str) -> float:
+    """It also standardises states and rewards, and keeps its logs."""
+    return scripts.per_update(
+        dqn, updates, device, WEIGHTS, agent="dqn", env="CartPole-v1", n_envs=1, layer_norm=False,
+        n_steps=1, steps_per_update=1, batch_size=BATCH, warmup=WARMUP, replay_size=CAPACITY,
+        target_period=SYNC, eps_start=EPSILON, eps_final=EPSILON, search_steps=0,
+    )  # fmt: skip
 
 
 def per_step(name: str, setup: Callable[[int], Setup], updates: int, device: str = "cpu") -> float:
@@ -51,7 +65,7 @@ def per_step(name: str, setup: Callable[[int], Setup], updates: int, device: str
     before, started = count(), clock(device)
     train()
     seconds = clock(device) - started
-    check(name, "the weight count", sum(weight.numel() for weight in optimizer.state), 17_410)
+    check(name, "the weight count", sum(weight.numel() for weight in optimizer.state), WEIGHTS)
     check(name, "the update count", count() - before, updates)
     return seconds / updates * 1e6
 

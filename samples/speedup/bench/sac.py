@@ -1,111 +1,129 @@
-"""SAC on HalfCheetah: 256×256 nets, and one update of each on 256 records for each env step."""
+"""The book's SAC with two hidden layers, and one update of each net for each env step."""
 
-import contextlib
 import functools
-import importlib
-import io
 import os
+import subprocess
 import sys
-import tempfile
-import warnings
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
-from ignite.engine import Events
 
+from bench import scripts
 from bench.harness import Options, check, clock, compare, installed
-from ptan2 import checkpoint
-from ptan2.run import Run
+from bench.scripts import UNTIMED
 
-SAC = Path(__file__).parents[2] / "trust_region" / "04_sac.py"
-ENV, HIDDEN, BATCH, CAPACITY = "HalfCheetah-v5", (256, 256), 256, 100_000
-GAMMA, RATE, TAU, WARMUP = 0.99, 3e-4, 0.005, 300
-# Whoever compiles does so in these first updates, before the clock starts.
-UNTIMED = 10
-# The actor's, the two critics' and the temperature.
-WEIGHTS = 73_484 + 2 * 72_193 + 1
+CAPACITY, GAMMA, RATE, TAU, WARMUP = 100_000, 0.99, 3e-4, 0.005, 300
 
 
-def run(options: Options) -> None:
-    if not installed("mujoco"):
-        print('\nSAC is left out, as it needs MuJoCo: pip install ".[mujoco]"')
-        return
-    updates, device = options.size(1000, 5), options.device
-    rounds = {
-        "ptan2, compiled": functools.partial(ours, updates, device, compile=True),
-        "ptan2": functools.partial(ours, updates, device),
-    }
+class Work(NamedTuple):
+    """`weights` counts the actor's, the two critics' and the temperature."""
+
+    env: str
+    width: int
+    batch: int
+    weights: int
+
+
+WIDE = Work("HalfCheetah-v5", 256, 256, 73_484 + 2 * 72_193 + 1)
+SMALL = Work("Pendulum-v1", 64, 100, 4546 + 2 * 4545 + 1)
+
+# RLtools brings an MKL of its own, and so refuses to share a process with torch.
+_RLTOOLS = """
+import time, gymnasium, rltools
+def make_env():
+    return gymnasium.wrappers.RescaleAction(gymnasium.make({work.env!r}), -1, 1)
+run = rltools.SAC(
+    make_env, enable_evaluation=False, STEP_LIMIT={capacity}, N_WARMUP_STEPS={warmup},
+    ACTOR_HIDDEN_DIM={work.width}, CRITIC_HIDDEN_DIM={work.width}, ACTOR_BATCH_SIZE={work.batch},
+    CRITIC_BATCH_SIZE={work.batch},
+).State(0)
+for _ in range({warmup} + {untimed}):
+    run.step()
+started = time.process_time()
+for _ in range({updates}):
+    run.step()
+print(time.process_time() - started)
+"""
+
+
+def wide(options: Options) -> None:
+    if installed("mujoco"):
+        compare_on(WIDE, options.size(1000, 5), options)
+    else:
+        print('\nSAC on HalfCheetah is left out, as it needs MuJoCo: pip install ".[mujoco]"')
+
+
+def small(options: Options) -> None:
+    compare_on(SMALL, options.size(3000, 5), options)
+
+
+def compare_on(work: Work, updates: int, options: Options) -> None:
+    device = options.device
+    ptan2 = functools.partial(ours, updates, device, work)
+    rounds = {"ptan2": ptan2, "ptan2 --no-compile": functools.partial(ptan2, compile=False)}
+    if work is WIDE:
+        rounds["ptan2 --precision float32"] = functools.partial(ptan2, precision="float32")
+    if work is SMALL and installed("rltools") and device == "cpu":
+        rounds["rltools"] = functools.partial(with_rltools, updates, work)
     if installed("sbx") and device == "cpu":
-        rounds["sbx"] = functools.partial(with_sbx, updates)
+        rounds["sbx"] = functools.partial(with_sbx, updates, work)
     if installed("stable_baselines3"):
-        rounds["stable_baselines3"] = functools.partial(with_sb3, updates, device)
-    compare(f"SAC on HalfCheetah, on {device}", "µs per step", rounds, options.repeats)
+        rounds["stable_baselines3"] = functools.partial(with_sb3, updates, device, work)
+    compare(f"SAC on {work.env}, on {device}", "µs per step", rounds, options.repeats)
 
 
-def ours(updates: int, device: str, compile: bool = False) -> float:
-    """The sample itself, with its logs, but without evaluations."""
-    sys.path.append(str(SAC.parent))
-    sample, times = importlib.import_module(SAC.stem), []  # torch.compile needs a real module.
-    steps = WARMUP + UNTIMED + updates
-    with tempfile.TemporaryDirectory() as folder:
-        config = sample.Config(
-            env=ENV, hidden=HIDDEN, batch_size=BATCH, replay_size=CAPACITY, gamma=GAMMA, lr=RATE,
-            tau=TAU, warmup=WARMUP, steps=steps, eval_every=2 * steps, eval_episodes=1,
-            eval_max_steps=1, checkpoint_seconds=3600, device=device, compile=compile, out=folder,
-            progress=False,
-        )  # fmt: skip
-        training = Run(config)
-        ends = Events.ITERATION_COMPLETED(once=[UNTIMED, UNTIMED + updates])
-        training.engine.add_event_handler(ends, lambda: times.append(clock(device)))
-        with (
-            contextlib.redirect_stdout(io.StringIO()),
-            contextlib.redirect_stderr(io.StringIO()),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("error", "The update runs uncompiled")  # It would be hidden.
-            sample.main(training)
-        parts = checkpoint.read(Path(folder, "checkpoint.ptan2"))["parts"]
-    optimizers = parts["actor_optimizer"], parts["critic_optimizer"]
-    states = [state for optimizer in optimizers for state in optimizer["state"].values()]
-    check("ptan2", "the weight count", sum(state["exp_avg"].numel() for state in states), WEIGHTS)
-    check("ptan2", "the update count", min(state["step"] for state in states), UNTIMED + updates)
-    return (times[1] - times[0]) / updates * 1e6
+def ours(updates: int, device: str, work: Work = WIDE, **settings: object) -> float:
+    return scripts.per_update(
+        scripts.sample("trust_region/04_sac.py"), updates, device, work.weights, env=work.env,
+        hidden=(work.width, work.width), batch_size=work.batch, replay_size=CAPACITY, gamma=GAMMA,
+        lr=RATE, tau=TAU, warmup=WARMUP, **settings,
+    )  # fmt: skip
 
 
-def with_sb3(updates: int, device: str) -> float:
+def with_rltools(updates: int, work: Work) -> float:
+    program = _RLTOOLS.format(
+        work=work, capacity=CAPACITY, warmup=WARMUP, untimed=UNTIMED, updates=updates
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"rltools failed: {done.stderr}")
+    return float(done.stdout.split()[-1]) / updates * 1e6
+
+
+def with_sb3(updates: int, device: str, work: Work = WIDE) -> float:
     from stable_baselines3 import SAC
 
-    model, cost = time_peer(SAC, updates, device)
+    model, cost = time_peer(SAC, updates, device, work)
     nets = model.actor, model.critic
     weights = sum(weight.numel() for net in nets for weight in net.parameters())
-    check("stable_baselines3", "the weight count", weights + 1, WEIGHTS)
+    check("stable_baselines3", "the weight count", weights + 1, work.weights)
     return cost
 
 
-def with_sbx(updates: int) -> float:
+def with_sbx(updates: int, work: Work) -> float:
     os.environ["JAX_PLATFORMS"] = "cpu"
     import jax
     from sbx import SAC
 
-    model, cost = time_peer(SAC, updates, "cpu")
+    model, cost = time_peer(SAC, updates, "cpu", work)
     nets = model.policy.actor_state.params, model.policy.qf_state.params
-    check("sbx", "the weight count", sum(leaf.size for leaf in jax.tree.leaves(nets)) + 1, WEIGHTS)
+    weights = sum(leaf.size for leaf in jax.tree.leaves(nets))
+    check("sbx", "the weight count", weights + 1, work.weights)
     return cost
 
 
-def time_peer(algorithm: Any, updates: int, device: str) -> tuple[Any, float]:
+def time_peer(algorithm: Any, updates: int, device: str, work: Work) -> tuple[Any, float]:
     """SBX has stable-baselines3's interface."""
     model = algorithm(
         "MlpPolicy",
-        gym.make(ENV),
+        gym.make(work.env),
         learning_rate=RATE,
         buffer_size=CAPACITY,
         learning_starts=WARMUP,
-        batch_size=BATCH,
+        batch_size=work.batch,
         tau=TAU,
         gamma=GAMMA,
-        policy_kwargs={"net_arch": list(HIDDEN)},
+        policy_kwargs={"net_arch": [work.width, work.width]},
         device=device,
     )
     model.learn(WARMUP + UNTIMED)
