@@ -207,6 +207,8 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             wait = 0 if asked else None
         elif steps_per_update is not None:
             wait = _speed.updates_before_compiling(self._task, steps_per_update)
+            if wait == 0 and _speed.COMPILING not in self._task.remarks:
+                self._task.remarks.append(_speed.COMPILING)
         return optim.Update(
             loss_function,
             optimizer,

@@ -16,6 +16,8 @@ _UPDATES_THAT_REPAY = 10_000
 _MINUTES_THAT_REPAY = 2
 _MOST_BYTES_ON_A_GPU = 10**9
 
+COMPILING = "The updates are compiled first, as this budget repays the wait. See --no-compile."
+
 
 def learning_dtype(config: TaskConfig, device: torch.device) -> torch.dtype:
     """What wide layers multiply in while the run learns."""

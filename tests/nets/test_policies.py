@@ -153,3 +153,19 @@ def test_statistics_are_saved_with_the_policy_and_frozen_in_it(tmp_path):
     policy.net.scale_rewards(rollout)
     assert policy(np.array([13.0])).tolist() == [0.5]
     assert plain(policy.net.state_dict()) == plain(net.state_dict())
+
+
+def test_a_discrete_policy_draws_and_scores_as_torchs_categorical_does():
+    torch.manual_seed(0)
+    head, x = nets.DiscretePolicy(3, 5), 300 * torch.randn(500, 3)
+    ours, theirs = head(x), torch.distributions.Categorical(logits=head.logits(x))
+    seen = []
+    for policy in (ours, theirs):
+        torch.manual_seed(1)
+        drawn = policy.sample()
+        loss = policy.log_prob(drawn).sum() + policy.entropy().sum()
+        (gradient,) = torch.autograd.grad(loss, head.logits.weight)
+        more = policy.sample((2,)), policy.expand((2, 500)).probs, policy.param_shape
+        seen.append((drawn, policy.mode, loss, gradient, *more))
+    torch.testing.assert_close(*seen, rtol=1e-5, atol=0)
+    assert not torch.distributions.kl_divergence(ours, theirs).any()
