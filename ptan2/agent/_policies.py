@@ -197,7 +197,8 @@ def mode_of(policy: Distribution) -> Action:
 def _check_probabilities(policy: Distribution) -> None:
     """The mode of a distribution over whole numbers would hide a NaN."""
     if isinstance(policy, Softmax):
-        _finite(policy.scores)
+        if not np.isfinite(to_numpy(policy.scores).max(axis=-1)).all():  # -inf bans an action.
+            raise DivergedError(_DIVERGED)
     elif isinstance(policy, Categorical | MultiCategorical):
         _finite(policy.probs)
     elif isinstance(normal := getattr(policy, "base_dist", policy), Normal):

@@ -45,6 +45,7 @@ class Scorer:
         self._most_envs = _MOST_ENVS if atari_protocol is None else _MOST_EMULATORS
         self._patience = _ATARI_PATIENCE if atari_protocol == "default" else None
         self._envs: list[Env] | VecEnv | None = None
+        self._count = 0
 
     def measure(
         self,
@@ -55,11 +56,11 @@ class Scorer:
         max_steps: int | None = None,
     ) -> Evaluation:
         """The same seed gives every policy the same games."""
-        if self._envs is None:
+        count = min(self._most_envs, episodes) if self._independent else 1
+        if self._envs is None or count != self._count:
+            self.close()
             with separate_globals(seed):
-                self._envs = self._make_many(
-                    min(self._most_envs, episodes) if self._independent else 1
-                )
+                self._envs, self._count = self._make_many(count), count
         envs: Any = self._envs
         if isinstance(envs, list) and isinstance(envs[0], gym.Env):
             envs = [_NumberedGames(env, stride=len(envs)) for env in envs]

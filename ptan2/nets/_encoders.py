@@ -1,6 +1,6 @@
 """Encoders turn a batch of observations into features, [B, out_features]."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import cast
 
@@ -10,15 +10,14 @@ from torch.nn import functional as F
 
 from ptan2._util import _checks, _sizes
 from ptan2.errors import InputError
-from ptan2.nets._layer import Layer
 from ptan2.nets._noisy import linear
-from ptan2.nets._precision import gains_from_bfloat16, in_bfloat16, run_wide
+from ptan2.nets._precision import MixedPrecisionLayer, in_bfloat16
 
 SMALLEST_PICTURE = 36
 """The shortest side that the Nature DQN's convolutions can take."""
 
 
-class MLP(Layer):
+class MLP(MixedPrecisionLayer):
     """Linear layers with a ReLU after each. `layer_norm` normalises before each ReLU.
 
     With `out_features` it ends in one more linear layer, which has no ReLU. `tanh` takes the
@@ -52,11 +51,15 @@ class MLP(Layer):
         layers, norms, out = self.layers, self.norms, self.out  # A module's attributes are slow.
         if norms is None:
             for layer in layers:
-                x = self._activation(run_wide(layer, x))
+                x = self._activation(self._multiply(layer, x))
         else:
             for layer, norm in zip(layers, norms, strict=True):
-                x = self._activation(norm(run_wide(layer, x)))
+                x = self._activation(norm(self._multiply(layer, x)))
         return x if out is None else out(x)
+
+    def _multiply(self, layer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        width = getattr(layer, "out_features", 0)  # A user may have put any layer in its place.
+        return in_bfloat16(layer, x) if self._gains(x, width) else layer(x)
 
 
 def dense_layers(
@@ -75,7 +78,7 @@ def dense_layers(
     return MLP(in_features, hidden, out_features, layer_norm, tanh, noisy=noisy, sigma0=sigma0)
 
 
-class ImageEncoder(Layer):
+class ImageEncoder(MixedPrecisionLayer):
     """The base of encoders that take pixels of any dtype, with the channels first or last."""
 
     divisor: Tensor | None
@@ -141,7 +144,7 @@ class ConvEncoder(ImageEncoder):
             # oneDNN is quicker with a pixel's channels side by side in memory. Stacking puts them
             # so in half the time that `contiguous` takes.
             images = torch.stack(images.unbind(1), dim=3).permute(0, 3, 1, 2)
-        if gains_from_bfloat16(images, cast(int, self.layers[0].out_channels)):
+        if self._gains(images, cast(int, self.layers[0].out_channels)):
             return in_bfloat16(self._convolve, self._scaled(images, torch.bfloat16))
         return self._convolve(self._scaled(images))
 

@@ -17,31 +17,25 @@ from ptan2.nets._layer import Layer
 _FEWEST_MULTIPLICATIONS = 2**22
 _FEWEST_ROWS = 32
 
-_dtype = torch.float32
+
+class _Permission:
+    """Lets a layer use bfloat16. A copy of it is None, so no saved policy or export has it."""
+
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        return type(None), ()
 
 
-@contextlib.contextmanager
-def multiply_in(dtype: torch.dtype) -> Iterator[None]:
-    """Inside this block, wide layers multiply in `dtype`, which is bfloat16 or float32.
+class MixedPrecisionLayer(Layer):
+    """The base of the layers that follow `multiply_in`."""
 
-    They are the hidden layers of an `MLP`, the convolutions of a `ConvEncoder`, and whatever you
-    put in a `Wide`. `devices.fast_dtype` says which dtype suits a device.
-    """
-    global _dtype
-    if dtype not in (torch.bfloat16, torch.float32):
-        raise InputError(f"Layers can multiply in torch.bfloat16 or torch.float32, not {dtype}.")
-    before, _dtype = _dtype, dtype
-    try:
-        yield
-    finally:
-        _dtype = before
+    _not_saved = ("_permission",)
+    _permission: _Permission | None = None
 
-
-def gains_from_bfloat16(x: Tensor, width: int) -> bool:
-    """Whether a layer should use it now. Each number in `x` is multiplied `width` times."""
-    if _dtype is torch.float32 or x.dtype is torch.float64:
-        return False
-    return x.shape[0] >= _FEWEST_ROWS and x.numel() * width >= _FEWEST_MULTIPLICATIONS
+    def _gains(self, x: Tensor, width: int) -> bool:
+        """Whether to use bfloat16 on `x`, each of whose numbers is multiplied `width` times."""
+        if self._permission is None or x.dtype is torch.float64:
+            return False
+        return x.shape[0] >= _FEWEST_ROWS and x.numel() * width >= _FEWEST_MULTIPLICATIONS
 
 
 def in_bfloat16(layers: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -49,14 +43,28 @@ def in_bfloat16(layers: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return layers(x).float()
 
 
-def run_wide(layer: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """`layer(x)`, for a linear layer or another that has `out_features`."""
-    if gains_from_bfloat16(x, getattr(layer, "out_features", 0)):
-        return in_bfloat16(layer, x)
-    return layer(x)
+@contextlib.contextmanager
+def multiply_in(dtype: torch.dtype, *nets: nn.Module) -> Iterator[None]:
+    """Inside this block, the wide layers of `nets` multiply in bfloat16 or in float32.
+
+    They are the hidden layers of an `MLP`, the convolutions of a `ConvEncoder`, and whatever you
+    put in a `Wide`. A copy of a net, such as a `Policy` holds, multiplies in float32.
+    `devices.fast_dtype` says which dtype suits a device.
+    """
+    if dtype not in (torch.bfloat16, torch.float32):
+        raise InputError(f"Layers can multiply in torch.bfloat16 or torch.float32, not {dtype}.")
+    layers = [one for one in nn.ModuleList(nets).modules() if isinstance(one, MixedPrecisionLayer)]
+    before = [layer._permission for layer in layers]
+    for layer in layers:
+        layer._permission = _Permission() if dtype is torch.bfloat16 else None
+    try:
+        yield
+    finally:
+        for layer, permission in zip(layers, before, strict=True):
+            layer._permission = permission
 
 
-class Wide(Layer):
+class Wide(MixedPrecisionLayer):
     """Lets `layers` follow `multiply_in`, for batches that are large enough to gain.
 
     bfloat16 has under three decimal digits. That does for features and logits, but leave a layer
@@ -69,5 +77,5 @@ class Wide(Layer):
         self._width = next((len(one) for one in layers.parameters() if one.dim() > 1), 0)
 
     def forward(self, x: Tensor) -> Tensor:
-        layers = self.layers
-        return in_bfloat16(layers, x) if gains_from_bfloat16(x, self._width) else layers(x)
+        layers: Callable[[Tensor], Tensor] = self.layers
+        return in_bfloat16(layers, x) if self._gains(x, self._width) else layers(x)

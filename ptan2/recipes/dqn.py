@@ -83,8 +83,9 @@ class Config(
 
     batch_size: Count = 128  # Records in an update.
     steps_per_update: Positive = 8  # The training frequency: env steps per gradient step.
-    act_ahead: bool = False
-    """Choose actions before the update, so that Atari is emulated during it. Not with +memory."""
+    act_ahead: bool | None = None
+    """Choose actions before the update, so that Atari is emulated during it, or envs step while a
+    GPU learns. By default it does so on CUDA. Not with +memory."""
 
     eps_schedule: Literal["linear", "exponential", "piecewise"] = "linear"
     """How ε falls. piecewise is two straight lines, fast and then slow, and the point where they
@@ -394,7 +395,7 @@ def played_data(
         updates_per_collect=cfg.updates_per_collect,
         beta=lambda records: beta_at(cfg, records * length),
         device=run.device,
-        act_ahead=on_gpu or (cfg.act_ahead and not features.memory),
+        act_ahead=on_gpu if cfg.act_ahead is None else cfg.act_ahead and not features.memory,
     )
 
 

@@ -365,7 +365,8 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             torch.set_flush_denormal(True)
             stack.callback(torch.set_flush_denormal, False)
             if self._conventions.wide_layers:
-                stack.enter_context(nets.multiply_in(_speed.learning_dtype(config, self.device)))
+                dtype = _speed.learning_dtype(config, self.device)
+                stack.enter_context(nets.multiply_in(dtype, *_nets_among(net, *parts.values())))
             files = _provenance.of_data(config)
             training = Training(
                 task, self.score, folder, source, net, self._started, self._from_python, files
@@ -413,10 +414,14 @@ def _standardize(engine: Engine, standardizer: units.Standardizer) -> None:
         standardizer(engine.state.batch)
 
 
+def _nets_among(*parts: object) -> list[nn.Module]:
+    models = (part.target_model if isinstance(part, TargetNet) else part for part in parts)
+    return [model for model in models if isinstance(model, nn.Module)]
+
+
 def _for_open_supports(*parts: object) -> units.Standardizer | None:
     """For a script that standardises nothing, but has left an end of a support open."""
-    models = (part.target_model if isinstance(part, TargetNet) else part for part in parts)
-    layers = nn.ModuleList(model for model in models if isinstance(model, nn.Module)).modules()
+    layers = nn.ModuleList(_nets_among(*parts)).modules()
     heads = [one for one in layers if isinstance(one, nets.Categorical) and one.has_open_end]
     return units.Standardizer(*heads, rewards=False) if heads else None
 

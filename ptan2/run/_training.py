@@ -311,9 +311,9 @@ class Training:
         return scores, {name: float(value) for name, value in figures.items()}
 
     def _scores(self, policy: Policy, purpose: str) -> Sequence[float]:
-        """Each `purpose` has its own seeds. The net plays in float32, as it will once saved."""
+        """Each `purpose` has its own seeds."""
         seed = seed_for(self._config, purpose)
-        with separate_globals(seed), torch.no_grad(), nets.multiply_in(torch.float32):
+        with separate_globals(seed), torch.no_grad():
             return self._score(policy.net, seed, purpose == "final")
 
     def _worth_evaluating(self, engine: Engine) -> bool:

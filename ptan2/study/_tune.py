@@ -67,7 +67,8 @@ def tune(
     given = {**settings, "env": env, "agent": agent, "steps": steps}
     space = _checked_space(space, given)
     # Pruning compares trials at the same steps, so none may skip an evaluation.
-    watched = {"eval_every": max(steps // _EVALUATIONS, 1), **given, "eval_from": None}
+    period = every if every not in (None, "None") else max(steps // _EVALUATIONS, 1)
+    watched = {**given, "eval_every": period, "eval_from": None}
 
     out = Path(out)
     workspace = Workspace(out / "trials")

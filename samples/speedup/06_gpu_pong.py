@@ -50,6 +50,7 @@ class Config(PixelConfig):
     beta: Fraction = 0.5  # The share of the sampling bias that the weights undo.
     weight_decay: NonNegative = 0.3  # AdamW's. It wears away what was learned by heart.
     keep: Fraction = 0.96  # The share of the average that is kept when the net is blended in.
+    check_episodes: Count | None = 10  # Episodes in an evaluation, except for the final one.
     compile: bool = True  # On a GPU, capture the update as a CUDA graph.
 
     adjustable: ClassVar[str] = "env_threads compile"

@@ -169,3 +169,13 @@ def test_a_discrete_policy_draws_and_scores_as_torchs_categorical_does():
         seen.append((drawn, policy.mode, loss, gradient, *more))
     torch.testing.assert_close(*seen, rtol=1e-5, atol=0)
     assert not torch.distributions.kl_divergence(ours, theirs).any()
+
+
+def test_a_score_of_minus_infinity_bans_an_action_and_nan_is_divergence():
+    head, states = nets.DiscretePolicy(1, 2), [np.zeros(1, np.float32)] * 20
+    for player in (agent.DistributionAgent(head), agent.GreedyAgent(head)):
+        head.logits.bias.detach()[0] = -torch.inf
+        assert player(states)[0].tolist() == [1] * 20
+        head.logits.bias.detach()[0] = torch.nan
+        with pytest.raises(DivergedError):
+            player(states)

@@ -1,5 +1,8 @@
 """Wide layers in bfloat16, held to products that are rounded by hand."""
 
+import copy
+import pickle
+
 import pytest
 import torch
 from torch import nn
@@ -19,7 +22,7 @@ def test_only_the_wide_hidden_layer_is_rounded():
     first, second = net.layers
     product = F.linear(rounded(first(x).relu()), rounded(second.weight), rounded(second.bias))
     expected, exact = net.out(rounded(product).relu()), net(x)
-    with nets.multiply_in(torch.bfloat16):
+    with nets.multiply_in(torch.bfloat16, net):
         found = net(x)
     # A sum that lands between two numbers may be rounded to either.
     assert (found - expected).abs().mean() < 0.02 * (exact - expected).abs().mean()
@@ -39,7 +42,7 @@ def test_only_the_wide_hidden_layer_is_rounded():
 )
 def test_narrow_layers_few_rows_and_doubles_stay_exact(make, shape, dtype):
     net, x = make(), torch.randn(shape, dtype=dtype)
-    with nets.multiply_in(torch.bfloat16):
+    with nets.multiply_in(torch.bfloat16, net):
         found = net(x)
     assert torch.equal(found, net(x))
 
@@ -59,7 +62,7 @@ def test_outputs_and_gradients_are_float32_and_near_the_exact_ones(make, shape):
     net, x, seen = make(), torch.rand(shape), []
     for dtype in (torch.float32, torch.bfloat16):
         torch.manual_seed(1)
-        with nets.multiply_in(dtype):
+        with nets.multiply_in(dtype, net):
             out = net(x)
         seen.append([out, *torch.autograd.grad(out.square().mean(), list(net.parameters()))])
     assert not torch.equal(seen[0][0], seen[1][0])
@@ -81,3 +84,13 @@ def test_the_order_of_pixels_in_memory_does_not_change_the_features(dtype):
 def test_another_dtype_is_refused():
     with pytest.raises(InputError, match=r"not torch\.float16"), nets.multiply_in(torch.float16):
         pass
+
+
+def test_it_reaches_no_other_net_and_no_copy():
+    net, other, x = nets.MLP(256, (256,)), nets.MLP(256, (256,)), torch.randn(64, 256)
+    other.load_state_dict(net.state_dict())
+    exact = net(x)
+    with nets.multiply_in(torch.bfloat16, net):
+        assert not torch.equal(net(x), exact)
+        for one in (other, copy.deepcopy(net), pickle.loads(pickle.dumps(net))):
+            assert torch.equal(one(x), exact)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import ptan2
-from ptan2 import nets, optim
+from ptan2 import evaluate, nets, optim
 from ptan2.run import Run, SpeedOptions, _speed, make_config
 from tests.commands import outcome, part, result, rows
 from tests.commands import ptan2 as command
@@ -153,19 +153,25 @@ def test_a_run_in_bfloat16_resumes_exactly_and_an_older_one_stays_in_float32(
     assert outcome(path.parent)[1] == outcome(train("exact", 52, precision="float32"))[1]
 
 
-def test_a_policy_is_scored_in_float32_and_the_dtype_ends_with_the_run():
-    net, x, exact = nets.MLP(256, (256,)), torch.randn(64, 256), []
+def test_while_a_net_learns_in_bfloat16_its_policy_is_scored_and_exported_in_float32(tmp_path):
+    net, x, exact = nets.MLP(4, (256, 256), 2), torch.randn(64, 4), []
     expected = net(x)
 
     class Checking(Run):
         def score(self, played, seed, final):
-            exact.append(torch.equal(net(x), expected))
+            exact.append(torch.equal(played(x), expected))
             return [0.0]
 
-    with Checking.from_settings(Config, precision="bfloat16") as run:
-        learning = [torch.equal(net(x), expected) for _ in run.loop(*tiny.pieces(run))]
-    assert (set(exact), set(learning)) == ({True}, {False})
+    with Checking.from_settings(Config, precision="bfloat16", out=tmp_path / "run") as run:
+        batches, source, _ = tiny.pieces(run)
+        for _ in run.loop(batches, source, net):
+            assert not torch.equal(net(x), expected)
+            if run.updates == 1:
+                evaluate.export_policy(run.task.policy(net), tmp_path / "policy.pt2")
+    assert set(exact) == {True}
     assert torch.equal(net(x), expected)
+    exported = torch.export.load(tmp_path / "policy.pt2").module()
+    assert torch.equal(exported(x), expected.argmax(dim=1))
 
 
 @pytest.mark.parametrize(("agent", "env"), [("sac", "Pendulum-v1"), ("rainbow", "CartPole-v1")])
@@ -186,12 +192,13 @@ def test_checks_play_fewer_episodes_than_the_final_evaluation(monkeypatch, tmp_p
     asked, measure = [], ptan2.evaluate._scorer.Scorer.measure
 
     def noting(scorer, policy, episodes, *rest):
-        asked.append(episodes)
-        return measure(scorer, policy, episodes, *rest)
+        played = measure(scorer, policy, episodes, *rest)
+        asked.append((episodes, len(scorer._envs)))
+        return played
 
     monkeypatch.setattr(ptan2.evaluate._scorer.Scorer, "measure", noting)
     tiny.by_settings(eval_episodes=7, check_episodes=3, out=tmp_path)
-    assert (asked, result(tmp_path)["eval_episodes"]) == ([3, 3, 7], 7)
+    assert (asked, result(tmp_path)["eval_episodes"]) == ([(3, 3), (3, 3), (7, 7)], 7)
 
 
 def test_with_no_period_evaluations_grow_further_apart(tmp_path):
