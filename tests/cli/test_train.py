@@ -346,7 +346,8 @@ def test_rainbow_is_the_samples_agent_to_the_last_bit(env, tmp_path):
 def test_every_atari_game_has_the_same_learning_settings():
     pong, other = (vars(Config.for_env(game)) for game in ("Pong", "Seaquest"))
     differing = {name for name in pong if pong[name] != other[name]}
-    assert differing == {"env", "pass_mark", "pass_margin", "eval_every", "eval_from"}
+    scoring = {"pass_mark", "pass_margin", "eval_every", "eval_from", "check_episodes"}
+    assert differing == {"env", *scoring}
 
 
 def test_the_policy_is_the_running_average_of_the_net_that_learns(tmp_path):

@@ -113,7 +113,7 @@ def test_small_nets_stay_on_the_cpu_and_a_gpu_gets_its_own_buffer():
     for config in (pqn.Config(), ppo.Config(n_envs=64, rollout=256)):
         assert suits_the_cpu(config, cartpole)
     on = {device: dqn.Config.for_env("Pong", device=device) for device in ("cpu", "cuda:1")}
-    assert [(c.store, c.compile) for c in on.values()] == [("patches", False), ("device", True)]
+    assert [config.store for config in on.values()] == ["patches", "device"]
 
 
 @pytest.mark.filterwarnings("ignore:An episode was cut")

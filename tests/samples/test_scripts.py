@@ -235,6 +235,13 @@ def test_the_benchmark_runs_and_finds_the_work_equal():
 
 @pytest.mark.slow
 @pytest.mark.long
+def test_the_benchmarks_of_whole_scripts_find_the_work_equal():
+    output = brief_benchmark("nature sac small-sac")
+    assert len(re.findall(r"^\| ptan2 \|.*\| 1\.00 \|$", output, re.MULTILINE)) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.long
 def test_the_memory_benchmark_has_a_row_for_each_storage():
     storages = re.findall(r"^\| Pong, (\w+) \|", brief_benchmark("memory"), re.MULTILINE)
     assert {"frames", "compressed", "patches"} <= set(storages)

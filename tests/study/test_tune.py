@@ -66,6 +66,19 @@ def test_settings_that_would_fail_every_trial_are_refused_at_once(tmp_path, fixe
         study.tune("CartPole-v1", "dqn", 2, 100, tmp_path, **fixed)
 
 
+@pytest.mark.parametrize("unset", [None, "None"])
+def test_trials_get_a_period_even_if_the_settings_leave_it_open(unset, tmp_path, monkeypatch):
+    def search(optuna, workspace, fixed, *rest):
+        raise KeyError(fixed["eval_every"])
+
+    monkeypatch.setattr(study._tune, "Search", search)
+    with pytest.raises(KeyError) as caught:
+        study.tune(
+            env="CartPole-v1", agent="ppo", steps=3000, trials=2, out=tmp_path, eval_every=unset
+        )
+    assert caught.value.args == (3000 // study._tune._EVALUATIONS,)
+
+
 def test_a_narrow_range_is_searched_between_its_ends():
     search = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     space = {"gamma": {"low": 0.999, "high": 0.9999}}
