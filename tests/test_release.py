@@ -96,6 +96,18 @@ for script, *flags in commands:
             if (vars(module).get("__file__") or "").startswith(sys.path[0]):
                 del sys.modules[name]
 """
+# A page that seeds nothing now and then wins CartPole at once, and stops before its test expects.
+SEEDING = """
+import pytest
+from gymnasium.utils import seeding
+from ptan2._data._random import seed_globals
+
+@pytest.fixture(autouse=True)
+def _seeded(monkeypatch):
+    seed_globals(0)
+    generator = seeding.np_random
+    monkeypatch.setattr(seeding, "np_random", lambda seed=None: generator(seed or 0))
+"""
 
 pytestmark = pytest.mark.slow
 
@@ -216,6 +228,7 @@ def test_the_last_releases_manual_runs_today(checkout, tmp_path):
     release = shutil.copytree(checkout(LAST), tmp_path / "release")
     for name in ("ptan2", "tests/conftest.py"):  # The second uses a private module of the first.
         (release / name).rename(tmp_path / name.replace("/", "-"))
+    (release / "tests/conftest.py").write_text(SEEDING)
     scratch = f"--basetemp={tmp_path / 'scratch'}"
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "tests/test_docs.py", "-k", "not every_command", scratch],
