@@ -1,4 +1,4 @@
-"""Pong from pixels in minutes on two cores: one acts while the other learns.
+"""Pong from pixels in a minute or two, on two cores: one acts while the other learns.
 
 The agent is a dueling, n-step DQN with prioritized replay. Two things keep its learning steady:
 
@@ -14,6 +14,7 @@ To save work it departs from the papers twice. The dueling streams share their h
 advantage learning takes its gaps from the learning net, which has valued those states already.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -31,12 +32,13 @@ PLAIN = dict(
     steps_per_update=4, keep=0.96,
 )  # fmt: skip
 # A game's score is 20,000 steps old when it ends, so evaluations begin well before the pass mark.
-PONG = dict(eval_from=12.0, eval_every=10_000, pass_margin=1.0)
+PONG = dict(eval_from=13.0, eval_every=10_000, pass_margin=1.0)
 
 
 @dataclass
 class Config(AtariConfig):
     n_envs: Count = 8  # Envs that are played side by side.
+    env_threads: Count = 2  # The emulators' threads. The second takes what the learner leaves.
     block_channels: Count = 32  # The patch encoder's features for each block of patches.
     hidden: tuple[int, ...] = (128,)  # The sizes of the dense layers.
     gamma: Fraction = 0.99  # The discount per step.
@@ -59,6 +61,7 @@ class Config(AtariConfig):
     weight_decay: NonNegative = 0.3  # AdamW's. It wears away what was learned by heart.
     keep: Fraction = 0.92  # The share of the average that is kept when the net is blended in.
 
+    adjustable: ClassVar = "env_threads"  # A resumed run may set it anew.
     presets: ClassVar = ATARI_DQN_PRESETS.plus({"not atari": PLAIN, "pong": PONG})
 
 
@@ -83,8 +86,9 @@ def main(run: Run[Config]) -> None:
     selector = actions.EpsilonGreedyActionSelector()
     policy = agent.DQNAgent(average.target_model, selector)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, cfg.warmup_hold)
+    make_envs = functools.partial(run.make_envs, num_threads=cfg.env_threads)
     source = distributed.ActorSource(
-        run.make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed, restarts=0
+        make_envs, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed, restarts=0
     )
     buffer = experience.PrioritizedReplayBuffer(
         source, cfg.replay_size, cfg.alpha, storage=run.storage()
