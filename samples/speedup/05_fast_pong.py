@@ -31,8 +31,6 @@ PLAIN = dict(
     lr=7e-4, lr_share=1.0, replay_size=100_000, target_period=100, double_q=True, gap_weight=0.0,
     steps_per_update=4, keep=0.96,
 )  # fmt: skip
-# A game's score is 20,000 steps old when it ends, so evaluations begin well before the pass mark.
-PONG = dict(eval_from=13.0, eval_every=10_000, pass_margin=1.0)
 
 
 @dataclass
@@ -48,7 +46,7 @@ class Config(AtariConfig):
     batch_size: Count = 64  # Records in a batch.
     replay_size: Count = 40_000  # Records in the replay buffer.
     store: replay.Store = "patches"  # How the buffer keeps Atari screens.
-    steps_per_update: Positive = 8  # The training frequency: env steps per gradient step.
+    steps_per_update: Positive = 6  # The training frequency: env steps per gradient step.
     target_period: Count | None = None
     """Gradient steps between copies to a separate target net. By default the average is that."""
     double_q: bool = False  # The learning net chooses the next action, at the cost of a third pass.
@@ -59,10 +57,10 @@ class Config(AtariConfig):
     alpha: NonNegative = 0.5  # How strongly priorities count. 0 is uniform replay.
     beta: Fraction = 0.5  # The share of the sampling bias that the weights undo.
     weight_decay: NonNegative = 0.3  # AdamW's. It wears away what was learned by heart.
-    keep: Fraction = 0.92  # The share of the average that is kept when the net is blended in.
+    keep: Fraction = 0.94  # The share of the average that is kept when the net is blended in.
 
     adjustable: ClassVar = "env_threads"  # A resumed run may set it anew.
-    presets: ClassVar = ATARI_DQN_PRESETS.plus({"not atari": PLAIN, "pong": PONG})
+    presets: ClassVar = ATARI_DQN_PRESETS.plus({"not atari": PLAIN})  # And each env's pass mark.
 
 
 def main(run: Run[Config]) -> None:
