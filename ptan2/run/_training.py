@@ -346,15 +346,21 @@ class Training:
     def _lucky(self, scores: Sequence[float]) -> bool:
         """Whether scores that would stop the run are not borne out on other games.
 
-        Those are played only if the lead over the pass mark is within two standard errors.
+        Those are played if the lead over the pass mark is within two standard errors, and always
+        after a shortened evaluation, whose few games may have missed a rare failure altogether.
         """
         mark, mean = self._stop_mark, np.mean(scores)
-        if mark is None or mean < mark + self._config.pass_margin or np.size(scores) < 2:
+        if mark is None or mean < mark + self._config.pass_margin:
             return False
-        best = self._evaluator.best_reward
+        best, count = self._evaluator.best_reward, np.size(scores)
         is_best = best is None or mean >= best
-        if is_best and mean - 2 * np.std(scores, ddof=1) / math.sqrt(len(scores)) >= mark:
-            return False
+        most = getattr(self._config, "check_episodes", None)
+        shortened = most is not None and most < self._config.eval_episodes
+        if not shortened:
+            if count < 2:
+                return False
+            if is_best and mean - 2 * np.std(scores, ddof=1) / math.sqrt(count) >= mark:
+                return False
         kept = self._task.policy(self._net) if is_best else self._best_policy()
         return bool(np.mean(self._scores(kept, f"check {self._evaluator.count}")) < mark)
 

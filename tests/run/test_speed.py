@@ -201,6 +201,17 @@ def test_checks_play_fewer_episodes_than_the_final_evaluation(monkeypatch, tmp_p
     assert (asked, result(tmp_path)["eval_episodes"]) == ([(3, 3), (3, 3), (7, 7)], 7)
 
 
+@pytest.mark.parametrize(("check_episodes", "steps"), [(None, 6), (3, 12)])
+def test_a_shortened_evaluation_alone_never_stops_a_run(check_episodes, steps, tmp_path):
+    class FailsOnOtherGames(Run):
+        def score(self, net, seed, final):
+            return [21.0 if seed == self.seed_for("evaluation") else -21.0] * 3
+
+    settings = dict(eval_episodes=6, check_episodes=check_episodes, pass_mark=18.0, out=tmp_path)
+    with FailsOnOtherGames.from_settings(tiny.Config, **settings) as run:
+        assert tiny.main(run)["steps"] == steps
+
+
 def test_with_no_period_evaluations_grow_further_apart(tmp_path):
     @dataclass
     class Open(tiny.Config):
