@@ -72,6 +72,13 @@ class ExperienceWithOneStep(ExperienceFirstLast):
 
 
 @dataclass(frozen=True)
+class ExperienceWithNextAction(ExperienceFirstLast):
+    """A logged record, with the action that was taken next. At an episode's end it is the last."""
+
+    next_action: Action
+
+
+@dataclass(frozen=True)
 class ExperienceOfTeam(ExperienceFirstLast):
     """A record from an env with many agents, which says whose it is."""
 

@@ -76,6 +76,7 @@ def _add_policy_commands(commands: Any) -> None:
     export = commands.add_parser("export", help="write a policy that runs without ptan2")
     export.add_argument("folder", help=_FOLDER)
     export.add_argument("--out", required=True, help="a .pt2 file for torch, or an .onnx file")
+    export.add_argument("--team", help="which one's policy, if the env has several teams")
     export.set_defaults(run="ptan2.cli._policies:export")
 
     for command in (play, score, export):

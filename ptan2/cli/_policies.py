@@ -62,4 +62,10 @@ def _info_keys(path: Path) -> list[str]:
 
 
 def export(options: argparse.Namespace) -> None:
-    print(export_policy(load_policy(options.folder, policy=options.policy), options.out))
+    policy = load_policy(options.folder, policy=options.policy)
+    if options.team is not None:
+        if options.team not in policy.teams:
+            known = ", ".join(policy.teams) or "only one, so leave out --team"
+            raise InputError(f"This policy has no team {options.team!r}. It has {known}.")
+        policy = policy.teams[options.team]
+    print(export_policy(policy, options.out))

@@ -302,10 +302,4 @@ class Player(EpisodeLog):
             return "This state was saved after an error in an env, so its open episodes restart."
         if state["envs"] is None:
             return RESTART_WARNING if state["started"] else None
-        stepper = self._stepper
-        if isinstance(stepper, GymStepper) and (changed := stepper.changed_settings(state["envs"])):
-            return (
-                f"This env differs from the saved one in {', '.join(changed)}, so its open "
-                "episodes restart. It was made with other arguments, or at random."
-            )
-        return None
+        return self._stepper._reason_to_restart(state["envs"])

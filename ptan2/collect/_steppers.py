@@ -86,6 +86,10 @@ class Stepper(ABC):
     def load_state_dict(self, state: Any) -> None:
         raise InputError(f"There is saved state for the {type(self).__name__}, which keeps none.")
 
+    def _reason_to_restart(self, state: Any) -> str | None:
+        """Why the open episodes of a saved state cannot go on here, if they cannot."""
+        return None
+
     def close(self) -> None:  # noqa: B027  (Most steppers have nothing to release.)
         """Release the simulator. A worker process calls this when it ends."""
 
@@ -113,10 +117,14 @@ class GymStepper(Stepper):
         taken, self._taken = self._taken, []
         return list(map(as_step, taken))
 
-    def changed_settings(self, state: list[Any]) -> list[str]:
-        """The settings in which these envs differ from the ones that were saved."""
+    def _reason_to_restart(self, state: list[Any]) -> str | None:
         pairs = zip(self.envs, state, strict=True)
-        return sorted({name for env, saved in pairs for name in changed_settings(env, saved)})
+        if changed := {name for env, saved in pairs for name in changed_settings(env, saved)}:
+            return (
+                f"This env differs from the saved one in {', '.join(sorted(changed))}, so its open "
+                "episodes restart. It was made with other arguments, or at random."
+            )
+        return None
 
     def state_dict(self) -> list[Any] | None:
         states = [snapshot_env(env) for env in self.envs]

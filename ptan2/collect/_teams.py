@@ -1,24 +1,22 @@
-"""A source for PettingZoo's parallel envs, whose agents come and go."""
+"""A source for PettingZoo's envs, whose agents come and go."""
 
 import warnings
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from gymnasium import Space
-
 from ptan2._data._protocols import State
 from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
-from ptan2._util import _checks, _nest, _sizes
-from ptan2._util._gym_types import Action, Observation
+from ptan2._util import _checks, _sizes
+from ptan2._util._gym_types import Action
 from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
-from ptan2.collect._env_data import BadData, DataCheck, name_of
+from ptan2.collect._env_data import BadData
+from ptan2.collect._matches import match_of
 from ptan2.collect._player import EpisodeLog
-from ptan2.collect._step import Step, as_step
+from ptan2.collect._step import Step
 from ptan2.collect._window import Window, first_last
 from ptan2.errors import InputError
 from ptan2.records import ExperienceOfTeam
@@ -33,17 +31,17 @@ class _Member:
     """One of the env's agents, while it lives."""
 
     team: str
-    observation: Observation
     agent_state: object
     window: Window
 
 
 class MultiAgentSource(EpisodeLog):
-    """Yields an `ExperienceOfTeam` for each step of each member of a PettingZoo parallel env.
+    """Yields an `ExperienceOfTeam` for each step of each member of a PettingZoo env.
 
     Each member has a window of its own, from when it joins until it leaves. A team's members are
     one batch for its agent. An episode lasts until none is left, and its score is the mean
     return of the recorded members. An exception ends the open episode, which counts as truncated.
+    In a turn-based env, a step runs from a player's move to its own next turn.
 
     Args:
         agent: One for every team, or a dict with each team's.
@@ -67,22 +65,18 @@ class MultiAgentSource(EpisodeLog):
         env_seed: int | None = None,
     ) -> None:
         super().__init__()
-        if hasattr(env, "agent_iter") or not hasattr(env, "step") or not callable(env.action_space):
-            raise InputError(
-                f"Expected one PettingZoo parallel env, as parallel_env() makes, not {env!r}."
-            )
+        if not hasattr(env, "step") or not callable(env.action_space):
+            raise InputError(f"Expected one PettingZoo env, as parallel_env() makes, not {env!r}.")
         self.env, self.pool, self.agent = env, [env], agent
         self.gamma = _checks.fraction("gamma", gamma)
         self.steps_count = _sizes.limited("steps_count", steps_count, _sizes.WINDOW_STEPS)
         self.env_seed = None if env_seed is None else _checks.count("env_seed", env_seed, 0)
         self._teams = {teams} if isinstance(teams, str) else teams
         self._team_of, self._seed = team_of, self.env_seed
-        self.env_steps, self._length = 0, 0
+        self.env_steps, self._match = 0, match_of(env)
         self.team_scores: dict[str, float] = {}
         self._members: dict[Hashable, _Member] = {}
-        self._returns: dict[Hashable, float] = {}
         self._ready: deque[ExperienceOfTeam] = deque()
-        self._checks: dict[Hashable, DataCheck] = {}
 
     @resumable
     def __iter__(self) -> Iterator[ExperienceOfTeam]:
@@ -113,73 +107,35 @@ class MultiAgentSource(EpisodeLog):
 
     def _step_members(self) -> None:
         if not self._members:
-            self._checks.clear()  # An env may have new names in every episode.
-            observations, _ = self.env.reset(seed=self._seed)
-            self._seed, self._length, self._returns = None, 0, {}
-            self._admit(observations)
-            if not self._members:
-                raise InputError("This env has no agents after its reset.")
-        actions = self._act()
-        kept_actions = {name: _nest.snapshot(action) for name, action in actions.items()}
-        observations, rewards, terminations, truncations, _ = self.env.step(actions)
-        rewards = {name: self._check(name).reward(reward) for name, reward in rewards.items()}
-        seen = {
-            name: self._check(name).observation(observations[name])
-            for name in kept_actions
-            if name in observations and not (observations[name] is None and terminations.get(name))
-        }
-        self._length += 1
-        present = set(self.env.agents)
-        for name, action in kept_actions.items():
-            member, reward = self._members[name], rewards.get(name, 0.0)
-            # One that vanishes without a last observation leaves nothing to bootstrap from.
-            terminated = bool(terminations.get(name) or name not in observations)
-            ended = bool(terminated or truncations.get(name) or name not in present)
-            state = member.observation
-            reached = member.observation = seen.get(name, state)
+            self._match.reset(self._seed)
+            self._seed = None
+            self._admit()
+        for name, step in self._match.play(self._act()).items():
+            member = self._members[name]
             if self._records(member.team):
                 self.env_steps += 1
-                row = (state, action, reward, reached, terminated, ended, 0, True, reward, False)
-                self._ready += self._fold(name, member.window.push(as_step(row)))
-            if ended:
+                self._ready += self._fold(name, member.window.push(step))
+            if step.ended:
                 del self._members[name]
-        for name, reward in rewards.items():
-            self._returns[name] = self._returns.get(name, 0.0) + float(reward)
-        self._admit(observations)
+        self._admit()
         if not self._members:
             self._game_over()
 
-    def _admit(self, observations: Mapping[Hashable, Observation]) -> None:
-        """A member that has just joined has not acted yet, so it has no step."""
-        for name in self.env.agents:
+    def _admit(self) -> None:
+        for name in self._match.due:
             if name not in self._members:
-                if name not in observations:
-                    raise InputError(
-                        f"The env lists the agent {name!r}, but has no observation for it."
-                    )
-                team, seen = self._team_of(name), self._check(name).observation(observations[name])
+                team = self._team_of(name)
                 state = self._agent_of(team).initial_state()
-                self._members[name] = _Member(team, seen, state, Window(self.steps_count))
-                self._returns.setdefault(name, 0.0)
-
-    def _check(self, name: Hashable) -> DataCheck:
-        if name not in self._checks:
-            space = None
-            # PettingZoo's default method warns, and then reads a dict that the env may not have.
-            with warnings.catch_warnings(action="ignore"), suppress(AttributeError, LookupError):
-                space = self.env.observation_space(name)
-            who = f"The env {name_of(self.env)}, for its agent {name!r},"
-            self._checks[name] = DataCheck(who, space if isinstance(space, Space) else None)
-        return self._checks[name]
+                self._members[name] = _Member(team, state, Window(self.steps_count))
 
     def _act(self) -> dict[Hashable, Action]:
         teams: dict[str, dict[Hashable, _Member]] = {}
-        for name, member in self._members.items():
-            teams.setdefault(member.team, {})[name] = member
+        for name in self._match.due:
+            teams.setdefault(self._members[name].team, {})[name] = self._members[name]
         actions: dict[Hashable, Action] = {}
         for team, members in teams.items():
             chosen, states = self._agent_of(team)(
-                [member.observation for member in members.values()],
+                [self._match.due[name] for name in members],
                 [member.agent_state for member in members.values()],
             )
             if len(chosen) != len(members):
@@ -205,13 +161,13 @@ class MultiAgentSource(EpisodeLog):
 
     def _game_over(self) -> None:
         teams: dict[str, list[float]] = {}
-        for name, total in self._returns.items():
+        for name, total in self._match.returns.items():
             teams.setdefault(self._team_of(name), []).append(total)
         self.team_scores = {team: fmean(returns) for team, returns in teams.items()}
         recorded = [total for team in filter(self._records, teams) for total in teams[team]]
         if not recorded:
             raise InputError(f"No member of {self._teams} has played. The teams are {list(teams)}.")
-        self.log_episodes([(fmean(recorded), self._length)])
+        self.log_episodes([(fmean(recorded), self._match.length)])
 
     def state_dict(self) -> State:
         """The env's state is not in it, so after a load the open episode restarts."""

@@ -4,7 +4,7 @@ from ptan2.envs._atari import wrap_atari
 from ptan2.envs._atari_vector import AtariGames
 from ptan2.envs._bit_flipping import BitFlipping
 from ptan2.envs._info_log import InfoLog
-from ptan2.envs._make import atari_options, is_atari, make, make_many
+from ptan2.envs._make import atari_options, is_atari, make, make_game, make_many
 from ptan2.envs._scores import LIFE_LOST, RAW_REWARD, SENT_ACTION, SHAPED_REWARD, score_of
 from ptan2.envs._snapshot import changed_settings, restore, skip_first_checks, snapshot
 from ptan2.envs._wrappers import (
@@ -27,6 +27,7 @@ __all__ = [
     "ignore_terminations",
     "is_atari",
     "make",
+    "make_game",
     "make_many",
     "restore",
     "snapshot",

@@ -19,6 +19,7 @@ from ptan2._util._gym_types import Env, Observation, VecEnv
 from ptan2._util._modules import module_of, why_hidden
 from ptan2.envs._atari import FRAME_SKIP, wrap_atari
 from ptan2.envs._atari_vector import AtariGames
+from ptan2.envs._games import FoundGame, in_natural_form, is_game
 from ptan2.envs._info_log import InfoLog
 from ptan2.envs._minatar import register_minatar
 from ptan2.envs._named import names_in_module, unregistered_maker, wrap_by_name
@@ -155,6 +156,15 @@ def make(
     if clip_reward and not atari:
         env = ClipReward(env)
     return env if info_log is None else info_log.watch(env)
+
+
+def make_game(env_id: str, **options: Any) -> Any:
+    """One PettingZoo env, from the arguments of `make`. It gets none of Gymnasium's wrappers."""
+    try:
+        make(env_id, **options).close()
+    except FoundGame as found:
+        return found.game
+    raise InputError(f"{env_id} is a Gymnasium env, where a PettingZoo env is needed.")
 
 
 def make_many(
@@ -294,6 +304,8 @@ def _make_other(
         if isinstance(error, InputError) or not blame_options:
             raise
         raise InputError(f"The env {env_id!r} cannot be made with {options}: {error!r}") from error
+    if is_game(env):
+        raise FoundGame(env_id, in_natural_form(env))
     if not isinstance(env, gym.Env):
         raise InputError(f"make_env must return one Gymnasium env, not {env!r:.80}.")
     return env
@@ -311,7 +323,9 @@ def _make_named(env_id: str, make: Callable[..., Env], /, **options: Any) -> Env
         limit = options.pop("max_episode_steps", None)
     with module_of(env_id):
         env = make(**options)
-    if not isinstance(env, gym.Env):
+    if is_game(env) and limit is not None:
+        raise InputError("max_episode_steps limits only Gymnasium envs. Use the game's own limit.")
+    if not (isinstance(env, gym.Env) or is_game(env)):
         raise InputError(f"{env_id} must give one Gymnasium env, not {env!r:.80}.")
     return env if limit is None else gym.wrappers.TimeLimit(env, limit)
 

@@ -11,6 +11,7 @@ import gymnasium as gym
 from ptan2._util._gym_types import Env
 from ptan2._util._modules import module_of
 from ptan2._util._named import find_named, function_in, is_library, is_name, is_own_code
+from ptan2.envs._games import is_game_class
 from ptan2.errors import InputError
 
 
@@ -82,4 +83,4 @@ def _makes_envs(maker: object) -> bool:
 
 
 def is_env_class(thing: object) -> bool:
-    return isinstance(thing, type) and issubclass(thing, gym.Env)
+    return (isinstance(thing, type) and issubclass(thing, gym.Env)) or is_game_class(thing)

@@ -17,15 +17,15 @@ from ptan2.agent import AgentStates, BaseAgent, States
 from ptan2.collect import Player, Stepper
 from ptan2.collect._env_data import action_space_of
 from ptan2.envs._elsewhere import Elsewhere, apply_to
+from ptan2.envs._games import Cast, in_natural_form, is_game
 from ptan2.envs._infos import SUCCESS
 from ptan2.envs._wrapped import time_limit_of
 from ptan2.errors import InputError
+from ptan2.evaluate._actions import InSpace
+from ptan2.evaluate._games import LONGEST_GAME, Referee
 from ptan2.evaluate._infos import LatestInfos
 from ptan2.evaluate._policy import Policy
 from ptan2.evaluate._results import Evaluation
-
-LONGEST_GAME = 27_000
-"""For envs that have no time limit of their own. It is half an hour of an Atari game."""
 
 Rule = Callable[[Observation], Action]
 """Any function from one observation to one action."""
@@ -49,6 +49,9 @@ def play_episodes(
     `max_steps` gives a warning. By default that is a `Policy`'s own, or else 27,000 or the env's
     longer time limit. The global generators are left as they were. For an env whose
     `reset` takes no seed, pass `seed=None`.
+
+    A PettingZoo env is scored as a run on it would be: by its members' mean return, or against
+    random play if it has turns or rival teams.
     """
     return _play(env, agent, episodes, seed, max_steps, patience, []).scores
 
@@ -68,7 +71,13 @@ def measure(
     """
     if info_keys and isinstance(env, Stepper):
         raise InputError("A Stepper gives no info, so info_keys must be empty.")
-    keys = [] if isinstance(env, Stepper) else list(dict.fromkeys([SUCCESS, *info_keys]))
+    if info_keys and is_game(env):
+        raise InputError("info_keys needs a Gymnasium env, and not a PettingZoo one.")
+    keys = (
+        []
+        if isinstance(env, Stepper) or is_game(env)
+        else list(dict.fromkeys([SUCCESS, *info_keys]))
+    )
     evaluation = _play(env, agent, episodes, seed, max_steps, patience, keys)
     if keys and all(map(math.isnan, evaluation.info[SUCCESS])):
         del evaluation.info[SUCCESS]
@@ -85,12 +94,14 @@ def _play(
     info_keys: list[str],
 ) -> Evaluation:
     _sizes.limited("episodes", episodes, _sizes.EPISODES)
+    if is_game(env):
+        return _play_game(in_natural_form(env), agent, episodes, seed or 0, max_steps)
     first = env[0] if isinstance(env, list | tuple) and env else env
     if isinstance(agent, Policy):
         max_steps = agent.max_steps if max_steps is None else max_steps
         agent = agent.agent_for(action_space_of(env))
-    elif not hasattr(agent, "initial_state"):
-        agent = _RuleAgent(agent, action_space_of(env))
+    else:
+        agent = _as_agent(agent, action_space_of(env))
     if max_steps is None:
         first = first.env if isinstance(getattr(first, "env", None), Elsewhere) else first
         max_steps = max(apply_to(first, time_limit_of) or 0, LONGEST_GAME)
@@ -114,6 +125,26 @@ def _play(
             stacklevel=3,
         )
     return dataclasses.replace(played, cut_episodes=len(cut_lengths))
+
+
+def _play_game(
+    game: Any, player: BaseAgent | Policy | Rule, episodes: int, seed: int, max_steps: int | None
+) -> Evaluation:
+    if isinstance(player, Policy):
+        cast = Cast(game, player.takes_masks)
+        agents, max_steps = player.agents_for(cast), max_steps or player.max_steps
+    else:  # It gives the env's own actions.
+        cast = Cast(game, masks=None)
+        agents = {name: _as_agent(player, team.own_actions) for name, team in cast.teams.items()}
+        for name, team in cast.teams.items():
+            if isinstance(own := team.own_actions, spaces.Discrete) and own.start:
+                agents[name] = InSpace(agents[name], team.action_space, int(own.start))
+    return Referee(game, cast, max_steps).score(agents, episodes, seed)
+
+
+def _as_agent(player: Any, actions: Any) -> BaseAgent:
+    agent: BaseAgent = player if hasattr(player, "initial_state") else _RuleAgent(player, actions)
+    return agent
 
 
 class _RuleAgent(BaseAgent):

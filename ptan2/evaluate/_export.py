@@ -58,6 +58,7 @@ def export_policy(policy: Policy, path: PathLike) -> Exported:
     written. The spaces are the policy's, or else those of `policy.make_env()`.
     """
     path = Path(path)
+    policy._require_one_team()
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"An exported policy's name must end in .pt2 or .onnx, not {path.name!r}.")
     if path.is_dir():

@@ -1,10 +1,11 @@
 """A trained net with what is needed to use it: its architecture, and how to make its env."""
 
+import functools
 import sys
 import warnings
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -12,7 +13,7 @@ from torch import nn
 
 from ptan2 import checkpoint, envs, nets
 from ptan2._data._random import separate_globals
-from ptan2._data._saved_spaces import describe_space
+from ptan2._data._saved_spaces import describe_space, fits
 from ptan2._runs._folder import CHECKPOINT, read_config
 from ptan2._util import _nest
 from ptan2._util._files import PathLike
@@ -20,6 +21,7 @@ from ptan2._util._gym_types import Env, Observation, Space
 from ptan2._util._named import find_named
 from ptan2.agent import BaseAgent, GreedyAgent, RecurrentAgent
 from ptan2.devices import Device, pick_device
+from ptan2.envs._games import Cast
 from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics
 from ptan2.errors import DivergedError, InputError
 from ptan2.evaluate._actions import (
@@ -110,6 +112,7 @@ class Policy:
 
         Given a batch, and knowing its observation space, it does what `act` does.
         """
+        self._require_one_team()
         if _is_batch(observation, self.observation_space):
             return self.act(observation)
         actions = self.act([observation])
@@ -122,6 +125,7 @@ class Policy:
 
         A recurrent net keeps a memory for each place in the batch, until `reset`.
         """
+        self._require_one_team()
         is_list = isinstance(observations, list)
         count = len(observations if is_list else _nest.leaves(observations)[0])
         if not count:
@@ -138,8 +142,56 @@ class Policy:
             raise InputError("The observation holds a NaN or an infinite number.") from None
         return actions
 
+    @functools.cached_property
+    def teams(self) -> dict[str, "Policy"]:
+        """If it is of a game with several teams, a policy for one member of each. Else none."""
+        if not isinstance(self.net, nets.ByTeam):
+            return {}
+        observations, actions = cast(Any, (self.observation_space, self.action_space))
+        return {
+            name: Policy(
+                net,
+                device=self._device,
+                observation_space=observations[name],
+                action_space=actions[name],
+            )
+            for name, net in zip(self.net.names, self.net.nets, strict=True)
+        }
+
+    @property
+    def takes_masks(self) -> bool:
+        """Whether each observation must come with its action mask."""
+        return any(getattr(layer, "takes_masks", False) for layer in self.net.modules())
+
+    def agents_for(self, game: Cast) -> dict[str, BaseAgent]:
+        """An agent for each team of a game. A policy for one team plays all of them."""
+        agents = {}
+        for name, team in game.teams.items():
+            if self.teams and name not in self.teams:
+                raise InputError(f"This policy has the teams {list(self.teams)}, and not {name!r}.")
+            own = self.teams.get(name, self)
+            pairs = (
+                (own.observation_space, team.observation_space),
+                (own.action_space, team.own_actions),
+            )
+            for trained, found in pairs:
+                if trained is not None and not fits(trained, found):
+                    raise InputError(
+                        f"The policy is for {trained!s:.100}, but {name} has {found!s:.100}."
+                    )
+            agents[name] = own.agent_for(team.action_space)
+        return agents
+
+    def _require_one_team(self) -> None:
+        if self.teams:
+            raise InputError(
+                f"This policy has a net for each of the teams {', '.join(self.teams)}. Choose one, "
+                "with --team or as policy.teams[name]."
+            )
+
     def agent_for(self, action_space: Space | None) -> BaseAgent:
         """`agent` for an env that may number its actions otherwise, as `envs.make` does."""
+        self._require_one_team()
         if self.action_space is None and isinstance(action_space, spaces.Box):
             return Policy(self.net, None, self._device, action_space=action_space).agent
         agent = self.agent

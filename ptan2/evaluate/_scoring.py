@@ -17,9 +17,10 @@ from ptan2._util._files import PathLike
 from ptan2._util._gym_types import Env, Space, VecEnv
 from ptan2._util._named import name_for
 from ptan2.envs._copies import known_to_be_independent
+from ptan2.envs._games import FoundGame
 from ptan2.envs._wrapped import numbered_from, own_action_space, warn_of_statistics
 from ptan2.errors import InputError
-from ptan2.evaluate._episodes import Rule
+from ptan2.evaluate._episodes import Rule, measure
 from ptan2.evaluate._guard import refuse_code_in_options
 from ptan2.evaluate._policy import Policy
 from ptan2.evaluate._results import Evaluation
@@ -68,7 +69,16 @@ def score_policy(
     with ExitStack() as stack:
         steps = None if trace is None else stack.enter_context(tracing(Path(trace)))
         with separate_globals(seed):
-            unplayed = [envs.make(**options)]  # Some simulators can be made only once.
+            try:
+                unplayed = [envs.make(**options)]  # Some simulators can be made only once.
+            except FoundGame as found:
+                stack.callback(found.game.close)
+                if baseline or trace or wrapper:
+                    raise InputError(
+                        "A baseline, a trace and wrappers need a Gymnasium env, and "
+                        f"{options['env_id']} is a PettingZoo one."
+                    ) from None
+                return measure(found.game, policy, episodes, seed, max_steps, None, info_keys)
             stack.callback(lambda: unplayed[0].close() if unplayed else None)
             warn_of_statistics(unplayed[0])
             if ours:

@@ -30,11 +30,13 @@ from ptan2.nets._quantiles import ImplicitQuantiles, Quantiles
 from ptan2.nets._recurrent import Recurrent
 from ptan2.nets._recurrent_actor_critic import RecurrentActorCritic
 from ptan2.nets._saving import load_weights, plain_copy
+from ptan2.nets._teams import ByTeam
 from ptan2.nets._text import TextEncoder
 
 __all__ = [
     "MLP",
     "ActorCritic",
+    "ByTeam",
     "Categorical",
     "ClippedGaussianPolicy",
     "ConvEncoder",

@@ -39,10 +39,10 @@ def read_arrays(path: Path, hdf5: bool, time_limit: int | None) -> Iterator[Epis
             raise InputError(f"there is no {missing[0]!r} array, only {sorted(file)}.")
         size = _common_length(fields)
         if np.any(np.asarray(fields.setdefault("timeouts", np.zeros(size, bool)))):
-            yield from _episodes(fields, size, None)
+            yield from episodes_in(fields, size, None)
             return
         finished = []
-        for episode in _episodes(fields, size, time_limit):
+        for episode in episodes_in(fields, size, time_limit):
             finished.append(episode.finished)
             yield episode
         # An unfinished episode before the last means that next observations show the limits.
@@ -111,7 +111,8 @@ def _prepared(name: str, value: Any) -> Any:
     return value[()] if small else value
 
 
-def _episodes(fields: dict[str, Any], size: int, time_limit: int | None) -> Iterator[Episode]:
+def episodes_in(fields: dict[str, Any], size: int, time_limit: int | None) -> Iterator[Episode]:
+    """`fields` has D4RL's arrays, each of `size` rows."""
     flags = [np.asarray(fields[key]) for key in ("terminals", "timeouts")]
     ends = np.any([flag.any(axis=tuple(range(1, flag.ndim))) for flag in flags], axis=0)
     start, number = 0, 0

@@ -1,5 +1,6 @@
 """A dataset of episodes, which can be turned into records or a replay buffer."""
 
+import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from ptan2.collect import Step, Window, first_last, with_one_step
 from ptan2.errors import InputError
 from ptan2.offline._batches import Sealed
 from ptan2.offline._episode import Episode, checked, usable
-from ptan2.records import ExperienceFirstLast
+from ptan2.records import ExperienceFirstLast, ExperienceWithNextAction
 from ptan2.replay import ArrayStorage, ExperienceReplayBuffer, PrioritizedReplayBuffer, Storage
 
 
@@ -87,14 +88,18 @@ class Dataset:
         steps_count: int = 1,
         *,
         one_step: bool = False,
+        next_action: bool = False,
         clip_reward: bool = False,
         observe: Callable[[Observation], Observation] | None = None,
     ) -> Iterator[ExperienceFirstLast]:
         """What an `ExperienceSourceFirstLast` would have yielded for these episodes.
 
         Args:
+            next_action: Each record also has the action that was taken in its next state.
             observe: Maps an episode's observations to those to keep, as `PatchEncoder.pack` does.
         """
+        if one_step and next_action:
+            raise InputError("A record can have either one_step or next_action.")
         gamma = _checks.fraction("gamma", gamma)
         window = Window(_sizes.limited("steps_count", steps_count, _sizes.WINDOW_STEPS))
         fold = with_one_step if one_step else first_last
@@ -103,10 +108,23 @@ class Dataset:
             rewards = (episode.rewards.clip(-1, 1) if clip_reward else episode.rewards).tolist()
             terminated = episode.terminations.tolist()
             ended = [*(episode.terminations | episode.truncations)[:-1].tolist(), True]
-            columns = states[:-1], _rows(episode.actions), rewards, states[1:], terminated, ended
-            for state, action, reward, reached, terminal, last in zip(*columns, strict=True):
-                for run in window.push(Step(state, action, reward, reached, terminal, last, 0)):
-                    yield fold(run, gamma)
+            actions = _rows(episode.actions)
+            columns = states[:-1], actions, rewards, states[1:], terminated, ended, [0] * len(ended)
+            runs = (run for step in map(Step, *columns) for run in window.push(step))
+            for start, run in enumerate(runs):
+                record = fold(run, gamma)
+                if next_action:
+                    following = actions[min(start + len(run), len(actions) - 1)]
+                    record = ExperienceWithNextAction(**vars(record), next_action=following)
+                yield record
+
+    def numbered_as(self, action_space: Space) -> "Dataset":
+        """With its discrete actions counted from the `start` of that space."""
+        shift = getattr(action_space, "start", 0) - getattr(self.action_space, "start", 0)
+        if not np.any(shift):
+            return self
+        moved = (dataclasses.replace(one, actions=one.actions + shift) for one in self._read())
+        return Dataset(moved, self.observation_space, action_space, self.name)
 
     def buffer(
         self,

@@ -14,7 +14,15 @@ from ptan2.errors import InputError
 
 # An action that was squashed or rescaled in float32 may overshoot its bound by rounding alone.
 _ROUNDING = 1e-5
-_FLAG = spaces.Discrete(2)
+FLAG = spaces.Discrete(2)
+
+
+class BadStep(InputError):
+    """A value that does not fit. A reader that knows the step's line can name that instead."""
+
+    def __init__(self, name: str, value: object, step: int, why: str) -> None:
+        super().__init__(f"{name} has {value} at step {step}{why}.")
+        self.value, self.step, self.why = value, step, why
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +62,11 @@ def checked(
     rewards = _numbers("rewards", episode.rewards)
     steps = len(rewards)
     return Episode(
-        _fitted("observations", episode.observations, observation_space, steps + 1),
-        _fitted("actions", episode.actions, action_space, steps, bounded=True),
+        fitted("observations", episode.observations, observation_space, steps + 1),
+        fitted("actions", episode.actions, action_space, steps, bounded=True),
         _shaped("rewards", rewards, ()).astype(np.float64),
-        _fitted("terminations", episode.terminations, _FLAG, steps).astype(bool),
-        _fitted("truncations", episode.truncations, _FLAG, steps).astype(bool),
+        fitted("terminations", episode.terminations, FLAG, steps).astype(bool),
+        fitted("truncations", episode.truncations, FLAG, steps).astype(bool),
         episode.end_known,
     )
 
@@ -74,14 +82,14 @@ def usable(episode: Episode) -> Episode:
     return Episode(observations, actions, rewards, terminations, truncations)
 
 
-def _fitted(name: str, values: Any, space: Space | None, rows: int, bounded: bool = False) -> Any:
+def fitted(name: str, values: Any, space: Space | None, rows: int, bounded: bool = False) -> Any:
     """A field of `rows` rows. Only if `bounded` must floats keep to a Box: few observations do."""
     if isinstance(space, spaces.Dict) or (space is None and isinstance(values, Mapping)):
         items = dict.fromkeys(values) if space is None else space.spaces
         if not isinstance(values, Mapping) or values.keys() != items.keys():
             found = sorted(values) if isinstance(values, Mapping) else "none"
             raise InputError(f"{name} should have the keys {sorted(items)}, but has {found}.")
-        return {k: _fitted(f"{name}/{k}", values[k], s, rows, bounded) for k, s in items.items()}
+        return {k: fitted(f"{name}/{k}", values[k], s, rows, bounded) for k, s in items.items()}
     if isinstance(space, spaces.Tuple) or (space is None and isinstance(values, tuple)):
         if isinstance(values, np.ndarray) and values.ndim == 2:  # A column for each item.
             values = tuple(values.T)
@@ -89,7 +97,7 @@ def _fitted(name: str, values: Any, space: Space | None, rows: int, bounded: boo
         if not isinstance(values, tuple) or len(values) != len(parts):
             raise InputError(f"{name} should be a tuple of {len(parts)} items.")
         pairs = enumerate(zip(values, parts, strict=True))
-        return tuple(_fitted(f"{name}/{i}", v, s, rows, bounded) for i, (v, s) in pairs)
+        return tuple(fitted(f"{name}/{i}", v, s, rows, bounded) for i, (v, s) in pairs)
     if isinstance(values, Mapping | tuple):
         raise InputError(f"{name} has several parts, but should be one array of {space}.")
     text = isinstance(space, spaces.Text) or (
@@ -137,7 +145,7 @@ def _in_space(name: str, values: np.ndarray, space: Space, bounded: bool) -> np.
             raise InputError(f"{name} cannot be of a {type(space).__name__} space.")
     values = _shaped(name, values, space.shape or ())
     dtype: Any = np.dtype(space.dtype)
-    outside = ", not 0 or 1" if space is _FLAG else f", outside {space}"
+    outside = ", not 0 or 1" if space is FLAG else f", outside {space}"
     if dtype.kind == "f":
         if values.dtype != dtype:
             _require(name, values, abs(values) <= np.finfo(dtype).max, f", too large for {dtype}")
@@ -161,4 +169,4 @@ def _shaped(name: str, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray
 def _require(name: str, values: np.ndarray, good: np.ndarray, why: str) -> None:
     if not good.all():
         place = np.unravel_index(good.argmin(), good.shape)
-        raise InputError(f"{name} has {values[place]} at step {place[0]}{why}.")
+        raise BadStep(name, values[place], int(place[0]), why)

@@ -18,6 +18,8 @@ from ptan2.offline._arrays import read_arrays
 from ptan2.offline._dataset import Dataset
 from ptan2.offline._episode import Episode
 from ptan2.offline._minari import METADATA, MinariFolder, minari_root
+from ptan2.offline._table import Columns, Table
+from ptan2.offline._table_steps import read_table
 
 # What the libraries raise for a file that is cut short, or is not what its name says.
 _DAMAGE = (
@@ -32,8 +34,9 @@ def load(
     action_space: Space | None = None,
     *,
     max_episode_steps: int | None = None,
+    columns: Columns | None = None,
 ) -> Dataset:
-    """A Minari dataset, by its folder or its id, or D4RL-style arrays in an HDF5 or NPZ file.
+    """A Minari dataset by its folder or id, D4RL's arrays in an HDF5 or NPZ file, or a CSV table.
 
     Nothing is downloaded, and nothing that the file names is imported. Give your env's spaces
     to have the data checked against them, and cast to their dtypes.
@@ -41,12 +44,20 @@ def load(
     Args:
         max_episode_steps: The env's time limit. Arrays that mark no timeouts are cut into episodes
             there. Without it they give a warning, unless their next observations show the cuts.
+        columns: For a table, the columns of each role, as in `{"observation": ["level", "price"],
+            "action": "valve", "reward": "profit", "episode": "day"}`.
     """
     if max_episode_steps is not None:
         max_episode_steps = _checks.count("max_episode_steps", max_episode_steps)
     path = locate(source)
+    if columns and not is_table(path):
+        raise InputError(f"Only a .csv or .tsv file has columns to name, and {path} is neither.")
     with _reading(path):
-        if path.is_file():
+        if is_table(path):
+            table = Table(path, columns or {})
+            episodes = list(read_table(table, observation_space, action_space, max_episode_steps))
+            read: Callable[[], Iterator[Episode]] = functools.partial(iter, episodes)
+        elif path.is_file():
             read = functools.partial(read_arrays, path, _is_hdf5(path), max_episode_steps)
         else:
             folder = MinariFolder(_data_folder(path), observation_space, action_space)
@@ -70,6 +81,10 @@ def locate(source: PathLike) -> Path:
     )
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv") and path.is_file()
+
+
 def _data_folder(path: Path) -> Path:
     for folder in (path / "data", path):  # The outer one may have a namespace's metadata.
         if (folder / METADATA).is_file():
@@ -81,7 +96,7 @@ def _is_hdf5(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(4)
     if start != b"\x89HDF" and not start.startswith(b"PK") and path.suffix not in (".h5", ".hdf5"):
-        raise InputError("this is neither an HDF5 nor an NPZ file.")
+        raise InputError("this is neither an HDF5 nor an NPZ file, and is not named .csv.")
     return not start.startswith(b"PK")
 
 

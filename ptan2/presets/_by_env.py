@@ -13,6 +13,7 @@ class Presets:
         by_env: Settings by env id. An Atari game takes "atari", then its ROM's name, and then
             "ram" with --ram, or else "cuda" on such a device. Any other env takes "not atari",
             and then its id. With other arguments or wrappers, its name or id does not count.
+            A run that learns from logs takes "--dataset" or "--demos" last.
         common: Settings for every env in `by_env`, unless its own entry says otherwise.
     """
 
@@ -168,6 +169,8 @@ DQN_RECIPE_PRESETS = Presets({**DQN_PRESETS.by_env, **_LEARNED_BY_DEFAULT}).plus
     # Pong keeps its pass mark and its evaluations, but not the samples' narrower support.
     "pong": dict(steps=2_000_000, **_ATARI_SUPPORT),
     "cuda": dict(store="device"),
+    # The logs take the place of random play.
+    "--demos": dict(warmup=0, search_steps=0, eps_start=0.1, cql_temperature=0.1, average=100),
 })  # fmt: skip
 
 OFFLINE_PRESETS = CONTROL_PRESETS.plus({

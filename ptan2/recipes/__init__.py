@@ -1,7 +1,8 @@
 """The algorithms of `ptan2 train` and `ptan2.train`, each in one file that is made of public parts.
 
-The files are `dqn`, `btr`, `pqn`, `ppo`, `sac` and `td3`. Each has a dataclass `Config`, whose
-fields are its flags, and a function `main(run)`. `ptan2 copy NAME FILE` gives you one to edit.
+The files are `dqn`, `btr`, `pqn`, `ppo`, `sac`, `td3` and `bc`. Each has a dataclass `Config`,
+whose fields are its flags, and a function `main(run)`.
+`ptan2 copy NAME FILE` gives you one to edit.
 """
 
 from ptan2.recipes._agents import agents_for, recipe_for

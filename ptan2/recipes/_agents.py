@@ -18,7 +18,7 @@ SCRIPT = BUILT_IN
 """What a folder's config.json names as its script, whichever recipe made it."""
 
 # The additions that each recipe's name takes. Any other name is left to the DQN recipe.
-_ADDITIONS = {"ppo": ("memory",), "pqn": (), "sac": ("her",), "td3": ("her",), "btr": ()}
+_ADDITIONS = {"ppo": ("memory",), "pqn": (), "sac": ("her",), "td3": ("her",), "btr": (), "bc": ()}
 
 
 def recipe_for(agent: str) -> ModuleType:
@@ -51,7 +51,7 @@ def run_recipe(run: Run[Any], reason: str | None = None) -> None:
     """Call the `main` of the run's agent. If that cannot act in the env, name those that can."""
     env, agent = run.config.env, run.config.agent
     recipe, fitting = recipe_for(agent), fitting_agents(env, run.action_space)
-    if _name_of(recipe) not in fitting:
+    if _name_of(recipe) not in (*fitting, "bc"):  # That takes whatever actions any other does.
         raise InputError(
             f"{_has(env, run.action_space)}, which {agent} cannot take. "
             f"Choose an agent from {', '.join(fitting)}."

@@ -4,6 +4,7 @@ The choice follows from the spaces, the budget in steps and the flags. It never 
 clock, so that a seed repeats.
 """
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from gymnasium import spaces
 from ptan2 import envs
 from ptan2._data._random import separate_globals
 from ptan2._util._gym_types import Env
+from ptan2.envs._games import Cast, FoundGame
 from ptan2.nets._encoders import SMALLEST_PICTURE
 from ptan2.recipes._agents import SCRIPT, fitting_agents, has_setting
 from ptan2.recipes._dqn_rules import MOST_OUTPUTS
@@ -21,6 +23,7 @@ from ptan2.run._config import flag_of
 # Up to these budgets, an agent that replays its steps gets further than PPO.
 _FEW_STEPS = {"rainbow": 150_000, "sac": 100_000}
 _ATOMS = 51
+_OFFLINE = {"rainbow": "dueling", "sac": "td3", "ppo": "bc"}
 _WITH_HINDSIGHT = {"rainbow": "dqn+her", "sac": "sac+her"}
 
 
@@ -29,6 +32,7 @@ class Choice(NamedTuple):
 
     agent: str
     reason: str | None = None
+    preset: str | None = None
 
 
 def choose_agent(request: Peek) -> Choice:
@@ -40,15 +44,15 @@ def choose_agent(request: Peek) -> Choice:
         return Choice(agent or "rainbow")
     if request.agent is not None:
         return Choice(request.agent)
+    if "dataset" in request.given and request.env is None:
+        return Choice("bc", "it is the safest where nothing can be evaluated")
     if request.env is not None and envs.is_atari(request.env):  # An emulator is slow to start.
         fitting = fitting_agents(request.env, spaces.Discrete(2))
         best = Choice("rainbow", "it learns Atari games soonest")
     else:
-        with separate_globals(0), request.borrow_env() as env:
-            fitting = fitting_agents(request.env or "The env", env.action_space)
-            best = _best_for(env, fitting[0], request.steps)
-    if "dataset" in request.given and "dqn" in fitting:
-        return Choice("dueling", "it can learn from a --dataset")
+        fitting, best = _look_at_env(request)
+    if "dataset" in request.given:
+        return Choice(_OFFLINE[fitting[0]], "it can learn such actions from a --dataset")
     # Whichever agent is chosen refuses any other name, and says whose it may be.
     wanted = [name for name in request.given if any(has_setting(one, name) for one in fitting)]
     if lacking := [name for name in wanted if not has_setting(best.agent, name)]:
@@ -56,6 +60,25 @@ def choose_agent(request: Peek) -> Choice:
             if all(has_setting(agent, name) for name in wanted):
                 return Choice(agent, f"it has {flag_of(min(lacking))}")
     return best
+
+
+def _look_at_env(request: Peek) -> tuple[list[str], Choice]:
+    """The agents that can play it, and the best of them."""
+    with separate_globals(0):
+        try:
+            with request.borrow_env() as env:
+                fitting = fitting_agents(request.env or "The env", env.action_space)
+                return fitting, _best_for(env, fitting[0], request.steps)
+        except FoundGame as found:
+            if found.game is None:
+                raise
+            with contextlib.closing(found.game) as game:
+                cast = Cast(game, masks=None)
+    if not all(isinstance(team.action_space, spaces.Discrete) for team in cast.teams.values()):
+        return ["ppo"], Choice("ppo", "no other takes a game with such actions")
+    if cast.turn_based:
+        return ["rainbow", "ppo"], Choice("rainbow", "it remembers the rare positions of self-play")
+    return ["rainbow", "ppo"], Choice("ppo", "replay goes stale while other agents learn")
 
 
 def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:
@@ -72,7 +95,9 @@ def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:
         return Choice("rainbow", "Q-learning suits states that are numbered")
     if steps is not None and steps <= _FEW_STEPS[replaying]:
         return Choice(replaying, f"it makes the most of a budget of {steps:,} steps")
-    return Choice("ppo", f"it learns soonest. Where steps are costly, {replaying} needs fewer")
+    if replaying == "sac":
+        return Choice("sac", "it learns soonest. Where steps are costly, give --agent sac", "quick")
+    return Choice("ppo", "it learns soonest. Where steps are costly, rainbow needs fewer")
 
 
 def _is_goal_env(env: Env) -> bool:

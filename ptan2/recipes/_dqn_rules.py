@@ -104,6 +104,8 @@ def check_dqn_settings(config: _Settings) -> None:
             "+her asks the env for the rewards of single steps under new goals, so it cannot "
             "go with +memory, a --dataset or a --bonus."
         )
+    if getattr(config, "demos", None) and (features.memory or features.hindsight):
+        raise InputError("--demos has neither memories nor new goals, which +memory and +her need.")
     if config.eps_knee_steps is not None and config.eps_knee_steps >= config.eps_steps:
         raise InputError("--eps-knee-steps must be below --eps-steps.")
     if config.dataset is not None:
@@ -140,7 +142,7 @@ def _check_offline(config: _Settings, features: DQNFeatures) -> None:
 
 def _warn_of_idle_settings(config: _Settings, features: DQNFeatures) -> None:
     """A flag such as --munchausen looks as if it would turn its method on."""
-    online = config.dataset is None
+    given, online = vars(config), config.dataset is None
     needs = {
         "an agent with c51": ("first_spread", features.values == "c51"),
         "an agent with qr or iqn": ("quantiles kappa", features.values in ("qr", "iqn")),
@@ -153,13 +155,12 @@ def _warn_of_idle_settings(config: _Settings, features: DQNFeatures) -> None:
         "an agent without +memory": ("act_ahead", not features.memory),
         "an agent with +her": ("her_goals", features.hindsight),
         "a --bonus": ("bonus_scale bins bits bonus_lr bonus_every", config.bonus != "none"),
-        "a --dataset": ("cql_temperature", not online),
+        "a --dataset or --demos": ("cql_temperature", not online or bool(given.get("demos"))),
         "a run with no --dataset": (
             "n_envs warmup replay_size steps_per_update eps_start eps_final eps_steps",
             online,
         ),
     }
-    given = vars(config)
     of_env = {name: given[name] for name in ("ram", "env_kwargs", "wrapper")}
     usual = vars(config.for_env(config.env, **of_env))
     for need, (names, met) in needs.items():

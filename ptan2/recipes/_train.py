@@ -22,7 +22,7 @@ _USAGE = """ptan2 train ENV --agent NAME: train an agent. These are the flags of
 
 With no --agent, one is chosen by the env's spaces, --steps and the other flags.
 Add --agent to see another's flags: rainbow, dqn, pqn or btr for discrete actions, sac or td3 for
-continuous ones, or ppo for any.
+continuous ones, ppo for any, or bc to copy logged play.
 
 """
 
@@ -56,11 +56,13 @@ def train(
     named = {"env": None if callable(env) else env, "agent": agent}
     settings |= {name: value for name, value in named.items() if value is not None}
     request = peek(make_env=make_env, **settings)
-    agent, reason = choose_agent(request)
+    agent, reason, preset = choose_agent(request)
     recipe = recipe_for(agent)
     refuse_settings_of_others(agent, settings)
     if request.folder is None:
         settings["agent"] = agent
+    if preset and "preset" not in request.given:
+        settings["preset"] = preset
     with Run.from_settings(recipe.Config, SCRIPT, make_env, **settings) as run:
         run_recipe(run, reason)
     if run.config.play:
@@ -79,11 +81,13 @@ def train_from_flags(args: Sequence[str]) -> None:
         args = [*args, "--agent", agent, "--env", env]
     with command_line():
         request = peek(args)
-        agent, reason = choose_agent(request)
+        agent, reason, preset = choose_agent(request)
         recipe = recipe_for(agent)
         refuse_settings_of_others(agent, map(flag_of, flags))
     if request.folder is None:
         args = [*args, "--agent", agent]
+    if preset and "preset" not in request.given:
+        args = [*args, "--preset", preset]
     description = _USAGE.format(agent=agent) + (recipe.__doc__ or "")
     with Run.from_flags(recipe.Config, description, args, SCRIPT) as run:
         run_recipe(run, reason)

@@ -36,7 +36,9 @@ from ptan2.run import (
     BonusOptions,
     Count,
     CustomOptions,
+    DemoOptions,
     Fraction,
+    LogOptions,
     NetOptions,
     NonNegative,
     Positive,
@@ -54,8 +56,9 @@ __all__ = ["Config", "main"]
 
 @dataclasses.dataclass(kw_only=True)
 class Config(
-    UnitOptions, NetOptions, ReplayOptions, BonusOptions, SpeedOptions, CustomOptions, RunConfig
-):
+    UnitOptions, NetOptions, ReplayOptions, BonusOptions, LogOptions, DemoOptions, SpeedOptions,
+    CustomOptions, RunConfig,
+):  # fmt: skip
     agent: str = "rainbow"
     """[noisy_][dueling] and dqn, c51, qr or iqn, and then any of +per, +soft, +munchausen,
     +memory and +her. Or a paper's name: rainbow, qrdqn, soft_dqn, mdqn, miqn or drqn."""
@@ -141,19 +144,17 @@ class Config(
     her_goals: Count = 4
     """+her: copies of each step that are replayed with a goal that its episode reached later."""
 
-    dataset: str | None = None
-    """Learn only from this Minari dataset, or HDF5 or NPZ file. Steps are then gradient steps."""
     cql_weight: NonNegative | None = None
     """--dataset: the weight of CQL's penalty, by default 1. At 0 there is none."""
     cql_budget: float | None = None
     """--dataset: tune the weight, as a Lagrange multiplier, to hold the mean penalty at this."""
     cql_temperature: Positive = 1.0
-    """--dataset: the softness of the penalty's maximum over actions."""
+    """With logs: the softness of the penalty's maximum over actions."""
 
     presets: ClassVar = DQN_RECIPE_PRESETS  # Settings for other envs, and pass marks.
-    adjustable: ClassVar = "dataset"  # A resumed run may set it anew.
     learns_in_bfloat16: ClassVar = True
     handles_masks: ClassVar = True
+    handles_games: ClassVar = True
 
     @property
     def features(self) -> DQNFeatures:
@@ -169,7 +170,7 @@ def main(run: Run[Config]) -> None:
     run.require_discrete("DQN")
     dataset = None if cfg.dataset is None else run.load_dataset()
     kind = value_kind(run)
-    net = playing = make_net(run, kind).to(run.device)
+    net = playing = run.for_each_team(lambda: make_net(run, kind)).to(run.device)
     target = agent.TargetNet(net)
     parts: dict[str, object] = {"target": target}
     if cfg.average:
@@ -181,7 +182,10 @@ def main(run: Run[Config]) -> None:
         weight = 1.0 if cfg.cql_weight is None else cfg.cql_weight
         parts["weight"] = cql = offline.PenaltyWeight(weight, cfg.cql_budget).to(run.device)
     optimizer, grad_clip = make_optimizer(cfg, net, cql)
-    loss_of = partial(batch_loss, cfg, features, kind, net, target.target_model, cql)
+    loss_for = partial(batch_loss, cfg, features, kind, cql)
+    loss_of = partial(loss_for, net, target.target_model)
+    if isinstance(net, nets.ByTeam):  # Each team's net learns from its own members' records.
+        loss_of = partial(net.loss, loss_for, target.target_model)
     period = cfg.steps_per_update if dataset is None else 1
     learn = run.make_update(loss_of, optimizer, None if features.memory else period, grad_clip)
 
@@ -211,7 +215,8 @@ def main(run: Run[Config]) -> None:
         if features.prioritized:
             if features.memory:
                 priorities = losses.sequence_priority(priorities, batch.extras["mask"])
-            buffer.update_priorities(batch.indices, priorities)
+            # Records of --demos come last in a batch, and have no indices.
+            buffer.update_priorities(batch.indices, priorities[: len(batch.indices)])
         return {"loss": loss, "bonus": curiosity and curiosity.mean_bonus}
 
     engine = Engine(update)
@@ -234,9 +239,9 @@ def batch_loss(
     cfg: Config,
     features: DQNFeatures,
     kind: values.Kind,
+    cql: offline.PenaltyWeight | None,
     online: nn.Module,
     frozen: nn.Module,
-    cql: offline.PenaltyWeight | None,
     batch: experience.Batch,
 ) -> tuple[Tensor, Tensor]:
     """The mean loss, and each step's priority. `frozen` is the target net."""
@@ -269,8 +274,12 @@ def batch_loss(
         )
         one_step_costs, _ = kind.loss(prediction, steps.actions, targets_of(first, first))
         costs = costs + cfg.one_step_weight * one_step_costs
-    if cql is not None:
-        costs = costs + cql(losses.cql_penalty(prediction.q, steps.actions, cfg.cql_temperature))
+    if cql is not None or cfg.demos:
+        penalties = losses.cql_penalty(prediction.q, steps.actions, cfg.cql_temperature)
+        if cql is not None:
+            costs = costs + cql(penalties)
+        else:
+            costs = costs + cfg.imitation * steps.extras["imitation"] * penalties
     return (steps.weights * costs).mean(), priorities
 
 
@@ -387,7 +396,9 @@ def played_data(
         buffer = experience.ExperienceReplayBuffer(
             source, size, storage=run.storage(), hindsight=hindsight
         )
-    return source, replay.BatchStream(
+    demos = run.demonstrations(cfg.gamma, cfg.n_steps, one_step=one_step)
+    stream = replay.BatchStream if demos is None else partial(offline.GuidedStream, demos)
+    return source, stream(
         buffer,
         math.ceil(cfg.batch_size / length),
         warmup=cfg.warmup // length,

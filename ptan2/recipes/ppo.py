@@ -7,6 +7,7 @@ Actions may be Discrete, Box, MultiDiscrete or MultiBinary, or dicts and tuples 
 """
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,12 +15,24 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from ptan2 import agent, collect, experience, losses, masks, nets, returns, schedules
+from ptan2 import (
+    agent,
+    collect,
+    experience,
+    losses,
+    masks,
+    nets,
+    offline,
+    optim,
+    returns,
+    schedules,
+)
 from ptan2.errors import InputError
 from ptan2.presets import ON_POLICY_PRESETS
 from ptan2.run import (
     Count,
     CustomOptions,
+    DemoOptions,
     Fraction,
     NetOptions,
     NonNegative,
@@ -29,7 +42,7 @@ from ptan2.run import (
     SpeedOptions,
 )
 
-Net = nets.ActorCritic | nets.RecurrentActorCritic
+Net = nets.ActorCritic | nets.RecurrentActorCritic | nets.ByTeam
 
 # Long runs do better with small, careful steps than with the defaults, which are made to be quick.
 MUJOCO = dict(rollout=256, batch_size=64, lr=3e-4, epochs=10, lam=0.95, noise_memory=0.0)
@@ -44,11 +57,12 @@ PRESETS = ON_POLICY_PRESETS.plus({
     "Walker2d-v5": MUJOCO,
     "Ant-v5": MUJOCO,
     "atari": dict(epochs=4, lr=2.5e-4, clip=0.1, lam=0.95),
+    "--demos": dict(lr=1e-3, std=0.25),  # Large steps and wide noise would undo what was copied.
 })  # fmt: skip
 
 
 @dataclass(kw_only=True)
-class Config(NetOptions, SpeedOptions, CustomOptions, RunConfig):
+class Config(NetOptions, DemoOptions, SpeedOptions, CustomOptions, RunConfig):
     agent: str = "ppo"
     """ppo, or ppo+memory for an env in which one observation does not tell the whole state."""
     steps: Count = 1_000_000  # The budget in env steps, over all envs.
@@ -82,8 +96,11 @@ class Config(NetOptions, SpeedOptions, CustomOptions, RunConfig):
     value_weight: NonNegative = 0.5  # The weight of the critic's loss.
     grad_clip: Positive = 0.5  # The largest norm that a gradient may have.
 
+    imitation: NonNegative = 0.5  # --demos: the weight of staying near their actions.
+
     presets: ClassVar = PRESETS  # Settings for some envs, and their pass marks.
     handles_masks: ClassVar[bool] = True
+    handles_games: ClassVar[bool] = True
 
     @property
     def recurrent(self) -> bool:
@@ -95,6 +112,8 @@ class Config(NetOptions, SpeedOptions, CustomOptions, RunConfig):
             raise InputError(f"--agent must be ppo or ppo+memory here, not {self.agent!r}.")
         if not self.recurrent and (self.memory, self.unroll) != (Config.memory, Config.unroll):
             warnings.warn("--memory and --unroll need --agent ppo+memory.", stacklevel=1)
+        if self.recurrent and self.demos:
+            raise InputError("--demos has none of the agent's memories, which ppo+memory needs.")
         if self.memory > nets.Recurrent.LARGEST_SIZE:
             raise InputError(f"--memory can be at most {nets.Recurrent.LARGEST_SIZE:,}.")
         if self.n_envs * self.rollout < 2:
@@ -150,16 +169,42 @@ def make_source(run: Run[Config], net: Net) -> experience.RolloutSource:
     )
 
 
+def start_from(demos: offline.Demonstrations, net: nets.ActorCritic, cfg: Config) -> None:
+    """The actor copies the logged actions, and the critic learns what they earn."""
+    sample, scale = demos.draw(4 * cfg.batch_size), net.reward_normalizer or nn.Identity()
+    net.track_states(sample.states)
+    if net.reward_normalizer is not None:
+        net.reward_normalizer.update(sample)
+
+    def loss_of(batch: experience.Batch) -> Tensor:
+        policy, values = net.both(batch.states)
+        with torch.no_grad():
+            ahead = net.value(batch.next_states)
+        targets = losses.value_target(scale(batch.rewards), batch.discounts, ahead)
+        costs = offline.imitation_loss(policy, batch.actions) + losses.squared(targets - values)
+        return costs.mean()
+
+    update = optim.Update(loss_of, torch.optim.Adam(net.parameters(), cfg.lr, fused=True))
+    for _ in range(demos.first_updates):
+        update(demos.draw(cfg.batch_size))
+
+
 def main(run: Run[Config]) -> None:
     cfg = run.config
-    net = make_net(run).to(run.device)
+    net = run.for_each_team(lambda: make_net(run)).to(run.device)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     source = make_source(run, net)
+    demos = run.demonstrations(cfg.gamma, steps_count=10)
     usual_entropy = 0.0 if isinstance(run.action_space, spaces.Box) else 0.01
     entropy_weight = usual_entropy if cfg.entropy is None else cfg.entropy
 
     def loss_of(
-        states: Any, actions: Any, old_log_probs: Tensor, advantages: Tensor, targets: Tensor
+        states: Any,
+        actions: Any,
+        old_log_probs: Tensor,
+        advantages: Tensor,
+        targets: Tensor,
+        logged: experience.Batch | None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         policy, values = net.both(states)
         log_probs = policy.log_prob(actions)
@@ -169,6 +214,9 @@ def main(run: Run[Config]) -> None:
         loss = (policy_losses + cfg.value_weight * value_losses).mean()
         if entropy_weight:
             loss = loss - entropy_weight * entropy
+        if logged is not None:
+            costs = offline.imitation_loss(net(logged.states), logged.actions)
+            loss = loss + cfg.imitation * (logged.extras["imitation"] * costs).mean()
         kl = losses.kl_estimate(log_probs.detach(), old_log_probs).mean()
         return loss, {"value_loss": value_losses.mean(), "entropy": entropy, "kl": kl}
 
@@ -184,14 +232,22 @@ def main(run: Run[Config]) -> None:
         divergences = []
         for batch in batches:
             old_log_probs = batch.extras["log_probs"]
+            logged = None if demos is None else demos.draw(cfg.batch_size, source.env_steps)
             loss, figures = update(
-                batch.states, batch.actions, old_log_probs, batch.advantages, batch.returns
+                batch.states, batch.actions, old_log_probs, batch.advantages, batch.returns, logged
             )
             divergences.append(figures["kl"])
         run.log(loss=loss, **figures)
         return torch.stack(divergences).mean()
 
-    for rollout in run.loop(source, source, net, optimizer=optimizer):
+    def rollouts() -> Iterator[experience.Rollout]:
+        # This begins once any checkpoint has been loaded, so a resumed run does not start again.
+        if demos is not None and isinstance(net, nets.ActorCritic) and not source.env_steps:
+            start_from(demos, net, cfg)
+        yield from source
+
+    parts = {} if demos is None else {"demos": demos}
+    for rollout in run.loop(rollouts(), source, net, optimizer=optimizer, **parts):
         if cfg.lr_steps is not None:
             schedule = schedules.Linear(cfg.lr, cfg.lr_final, cfg.lr_steps)
             optimizer.param_groups[0]["lr"] = schedule(source.env_steps)

@@ -10,18 +10,20 @@ weight decay keeps it from growing stiff (Lee et al. 2025, Palenicek et al. 2025
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, experience, losses, nets, replay, values
+from ptan2 import agent, experience, losses, nets, offline, replay, values
 from ptan2.errors import InputError
 from ptan2.presets import Presets
 from ptan2.run import (
     Count,
     CustomOptions,
+    DemoOptions,
     Fraction,
     GymConfig,
     NonNegative,
@@ -36,11 +38,20 @@ from ptan2.run import (
 
 __all__ = ["Config", "main"]
 
-PRESETS = Presets({"Pendulum-v1": dict(steps=60_000, eval_every=1000)})
+PRESETS = Presets({
+    "Pendulum-v1": dict(steps=60_000, eval_every=1000),
+    "--demos": dict(warmup=0),  # The logs take the place of random play.
+})  # fmt: skip
+# For envs whose steps are cheap: a small update for each step of eight envs. It takes more steps,
+# and a fraction of the time.
+QUICK = dict(
+    n_envs=8, steps_per_update=8, hidden=(128, 128), atoms=51, batch_size=128, n_steps=5, lr=2e-3,
+    tau=0.03,
+)  # fmt: skip
 
 
 @dataclass(kw_only=True)
-class Config(UnitOptions, ReplayOptions, SpeedOptions, CustomOptions, GymConfig):
+class Config(UnitOptions, ReplayOptions, DemoOptions, SpeedOptions, CustomOptions, GymConfig):
     agent: str = "sac"
     """sac, or sac+her for hindsight replay on a goal env, which has a compute_reward method."""
     env: str = "Pendulum-v1"  # A Gymnasium id, module:Class or module:function.
@@ -74,7 +85,11 @@ class Config(UnitOptions, ReplayOptions, SpeedOptions, CustomOptions, GymConfig)
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
+    imitation: NonNegative = 10.0
+    """--demos: the cost of leaving their actions. At first the actor strays by about 0.5 / this."""
+
     presets: ClassVar = PRESETS  # Budgets by env.
+    named_presets: ClassVar = {"quick": QUICK}  # For --preset.
     learns_in_bfloat16: ClassVar[bool] = True
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 
@@ -84,6 +99,8 @@ class Config(UnitOptions, ReplayOptions, SpeedOptions, CustomOptions, GymConfig)
             raise InputError(f"--agent must be sac or sac+her here, not {self.agent!r}.")
         if self.agent == "sac" and self.her_goals != Config.her_goals:
             raise InputError("--her-goals needs --agent sac+her.")
+        if self.agent == "sac+her" and self.demos:
+            raise InputError("+her has no new goals for the records of --demos. Use --agent sac.")
         if not -np.inf < self.target_entropy < np.log(2):
             raise InputError(
                 "--target-entropy must be finite and below 0.693, which a uniform policy has."
@@ -133,9 +150,9 @@ def make_data(
         buffer = experience.ExperienceReplayBuffer(
             source, size, storage=run.storage(), hindsight=hindsight
         )
-    return source, replay.BatchStream(
-        buffer, cfg.batch_size, device=run.device, act_ahead=on_gpu, **cfg.pace
-    )
+    demos = run.demonstrations(cfg.gamma, cfg.n_steps)
+    stream = replay.BatchStream if demos is None else partial(offline.GuidedStream, demos)
+    return source, stream(buffer, cfg.batch_size, device=run.device, act_ahead=on_gpu, **cfg.pace)
 
 
 def main(run: Run[Config]) -> None:
@@ -184,12 +201,16 @@ def main(run: Run[Config]) -> None:
         predictions = [kind.predict(critic, (batch.states, batch.actions)) for critic in critics]
         return torch.stack([kind.loss(one, only_output, targets)[0] for one in predictions]).mean()
 
-    def actor_loss(states: Any) -> tuple[Tensor, Tensor, Tensor]:
-        worth = log_temperature.detach().exp()
+    def actor_loss(batch: experience.Batch) -> tuple[Tensor, Tensor, Tensor]:
+        states, worth = batch.states, log_temperature.detach().exp()
         drawn, log_probs = draw(states)
         both = torch.cat([critic((states, drawn)) for critic in critics], dim=1)
         q = both.mean(dim=1).lerp(both.amin(dim=1), pessimism)
         actor_losses = losses.sac_policy_loss(q, log_probs, worth)
+        if cfg.demos:
+            slope = offline.critic_slope(lambda a: critics[0]((states, a)), drawn, head.radius)
+            weights = cfg.imitation * slope * batch.extras["imitation"]
+            actor_losses += weights * offline.action_distance(drawn, batch.actions, head.radius)
         temperature_losses = losses.temperature_loss(log_temperature, log_probs, target_entropy)
         return (actor_losses + temperature_losses).mean(), q.mean(), worth
 
@@ -217,7 +238,7 @@ def main(run: Run[Config]) -> None:
             pessimism.masked_fill_((batch.discounts == 0).any(), 1.0)
         run.log(loss=update_critics(batch))
         if run.updates % cfg.policy_delay == 0:
-            _, q, worth = update_actor(batch.states)
+            _, q, worth = update_actor(batch)
             run.log(q=q, temperature=worth)
         target.alpha_sync(1 - cfg.tau)
 

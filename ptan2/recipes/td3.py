@@ -3,22 +3,29 @@
 A deterministic actor climbs a critic's slope, and so seeks out its errors. Three things guard
 against that: targets use the lower of two critics, noise on the target's action smooths narrow
 peaks away, and the actor learns less often than the critics.
+
+With a --dataset it is ReBRAC (Tarasov et al. 2023). Nothing then corrects the value of an action
+that the logs lack, so the distance from the logged one costs the actor, and lowers the targets.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, experience, losses, nets, noise, replay
+from ptan2 import agent, experience, losses, nets, noise, offline, replay
 from ptan2.errors import InputError
 from ptan2.presets import Presets
 from ptan2.run import (
     Count,
     CustomOptions,
+    DemoOptions,
     Fraction,
     GymConfig,
+    LogOptions,
     NonNegative,
     Positive,
     PositiveFraction,
@@ -33,11 +40,15 @@ __all__ = ["Config", "main"]
 PRESETS = Presets({
     "Pendulum-v1": dict(steps=60_000, eval_every=1000),
     "Ant-v5": dict(lr=3e-4, warmup=10_000),
+    "--dataset": dict(steps=20_000, eval_every=5000, layer_norm=True, n_steps=3),
+    "--demos": dict(warmup=0, layer_norm=True, n_steps=3, imitation=10.0),
 })  # fmt: skip
 
 
 @dataclass(kw_only=True)
-class Config(UnitOptions, ReplayOptions, SpeedOptions, CustomOptions, GymConfig):
+class Config(
+    UnitOptions, ReplayOptions, LogOptions, DemoOptions, SpeedOptions, CustomOptions, GymConfig
+):
     agent: str = "td3"
     """td3, or td3+her for hindsight replay on a goal env, which has a compute_reward method."""
     env: str = "Pendulum-v1"  # A Gymnasium id, module:Class or module:function.
@@ -63,8 +74,13 @@ class Config(UnitOptions, ReplayOptions, SpeedOptions, CustomOptions, GymConfig)
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
+    imitation: NonNegative = 2.0
+    """With logs: the cost of leaving their actions. The actor strays by about 0.5 / this."""
+    target_imitation: NonNegative = 0.01  # --dataset: the same in targets, as a share of a reward.
+
     presets: ClassVar = PRESETS  # Settings for other envs.
     learns_in_bfloat16: ClassVar[bool] = True
+    acts_continuously: ClassVar[bool] = True
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 
     def check(self) -> None:
@@ -73,6 +89,8 @@ class Config(UnitOptions, ReplayOptions, SpeedOptions, CustomOptions, GymConfig)
             raise InputError(f"--agent must be td3 or td3+her here, not {self.agent!r}.")
         if self.agent == "td3" and self.her_goals != Config.her_goals:
             raise InputError("--her-goals needs --agent td3+her.")
+        if self.agent == "td3+her" and (self.dataset or self.demos):
+            raise InputError("+her has no new goals for logged records. Use --agent td3.")
 
 
 def make_critic(run: Run[Config]) -> nn.Module:
@@ -103,14 +121,15 @@ def make_data(
         buffer = experience.ExperienceReplayBuffer(
             source, size, storage=run.storage(), hindsight=hindsight
         )
-    return source, replay.BatchStream(
-        buffer, cfg.batch_size, device=run.device, act_ahead=on_gpu, **cfg.pace
-    )
+    demos = run.demonstrations(cfg.gamma, cfg.n_steps)
+    stream = replay.BatchStream if demos is None else partial(offline.GuidedStream, demos)
+    return source, stream(buffer, cfg.batch_size, device=run.device, act_ahead=on_gpu, **cfg.pace)
 
 
 def main(run: Run[Config]) -> None:
     cfg = run.config
     space = run.require_continuous()
+    dataset = None if cfg.dataset is None else run.load_dataset()
     encoder = run.encoder(cfg.hidden, normalize=cfg.normalize_states, text=True)
     head = nets.DeterministicPolicy(encoder.out_features, space.low, space.high)
     actor = nn.Sequential(encoder, head).to(run.device)
@@ -119,8 +138,15 @@ def main(run: Run[Config]) -> None:
     slow = target.target_model
     actor_optimizer = torch.optim.Adam(actor.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     critic_optimizer = torch.optim.Adam(critics.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
-    exploring = noise.OrnsteinUhlenbeck(cfg.noise, cfg.theta)
-    source, batches = make_data(run, agent.DeterministicAgent(actor, space, exploring))
+    source: experience.ExperienceSource | offline.Batches
+    batches: Iterable[experience.Batch]
+    if dataset is None:
+        exploring = noise.OrnsteinUhlenbeck(cfg.noise, cfg.theta)
+        source, batches = make_data(run, agent.DeterministicAgent(actor, space, exploring))
+    else:  # Nothing plays, so the batches are also the source that counts the steps.
+        buffer = run.buffer_of(dataset, cfg.gamma, cfg.n_steps, next_action=True)
+        source = batches = offline.Batches(buffer, cfg.batch_size, device=run.device)
+    distance = partial(offline.action_distance, radius=head.radius)
 
     def blur(actions: Tensor) -> Tensor:
         shift = cfg.target_noise * torch.randn_like(actions)
@@ -129,18 +155,29 @@ def main(run: Run[Config]) -> None:
 
     def critic_loss(batch: experience.Batch) -> Tensor:
         with torch.no_grad():
-            next_pairs = batch.next_states, blur(slow.actor(batch.next_states))
-            next_q = torch.minimum(*(critic(next_pairs) for critic in slow.critics))
+            ahead = blur(slow.actor(batch.next_states))
+            next_q = torch.minimum(*(critic((batch.next_states, ahead)) for critic in slow.critics))
+            if cfg.dataset:
+                weight = cfg.target_imitation * batch.rewards.abs().mean()
+                next_q -= weight * distance(ahead, batch.extras["next_action"])
             targets = losses.value_target(batch.rewards, batch.discounts, next_q)
         values = torch.stack([critic((batch.states, batch.actions)) for critic in critics])
         return losses.squared(targets - values).mean()
 
-    def actor_loss(states: Any) -> tuple[Tensor, Tensor]:
-        q = critics[0]((states, actor(states)))
-        return losses.deterministic_policy_loss(q).mean(), q.mean()
+    def actor_loss(batch: experience.Batch) -> tuple[Tensor, Tensor]:
+        chosen = actor(batch.states)
+        q = critics[0]((batch.states, chosen))
+        costs = losses.deterministic_policy_loss(q)
+        if cfg.dataset or cfg.demos:
+            slope = offline.critic_slope(
+                lambda a: critics[0]((batch.states, a)), chosen, head.radius
+            )
+            weights = cfg.imitation * slope * batch.extras.get("imitation", 1.0)
+            costs = costs + weights * distance(chosen, batch.actions)
+        return costs.mean(), q.mean()
 
     # Each computes its loss and the gradient of its own optimizer's weights, and makes a step.
-    period, clip = cfg.steps_per_update, cfg.grad_clip
+    period, clip = cfg.steps_per_update if dataset is None else 1, cfg.grad_clip
     update_critics = run.make_update(critic_loss, critic_optimizer, period, clip)
     update_actor = run.make_update(actor_loss, actor_optimizer, period * cfg.policy_delay, clip)
 
@@ -154,7 +191,7 @@ def main(run: Run[Config]) -> None:
     for batch in run.loop(batches, source, actor, **parts):
         run.log(loss=update_critics(batch))
         if run.updates % cfg.policy_delay == 0:
-            _, q = update_actor(batch.states)
+            _, q = update_actor(batch)
             target.alpha_sync(1 - cfg.tau)
             run.log(q=q)
 

@@ -13,7 +13,14 @@ from tyro.constructors import PrimitiveConstructorSpec
 from ptan2._util import _sizes
 from ptan2.errors import InputError
 from ptan2.presets import EVALUATION_PRESETS, Presets
-from ptan2.run._options import AtariOptions, NetOptions, PixelOptions, ReplayOptions, UnitOptions
+from ptan2.run._options import (
+    AtariOptions,
+    NetOptions,
+    PixelOptions,
+    ReplayOptions,
+    UnitOptions,
+    check_logs,
+)
 from ptan2.run._presets import FALLBACK, STANDARD_PROTOCOL, preset_settings
 from ptan2.run._values import Count, Fraction, NonNegative, Positive, Whole, check_range
 
@@ -146,9 +153,12 @@ class GymConfig(TaskConfig):
     presets: ClassVar[Presets | Mapping[str, Mapping[str, Any]]] = EVALUATION_PRESETS
     handles_masks: ClassVar[bool] = False
     """Whether the script honours action masks. If it does not, --masks is refused."""
+    handles_games: ClassVar[bool] = False
+    """Whether it makes its net through `Run.for_each_team`, and so can play PettingZoo's envs."""
 
     def check(self) -> None:
         super().check()
+        check_logs(self)
         if self.masks and not self.handles_masks:
             raise InputError(
                 "This script does not honour action masks, so it cannot take --masks. "

@@ -22,8 +22,8 @@ from ptan2._util import _checks
 from ptan2._util._gym_types import Env
 from ptan2.devices import pick_device
 from ptan2.errors import InputError
-from ptan2.evaluate import Policy, watch
-from ptan2.evaluate._episodes import LONGEST_GAME
+from ptan2.evaluate import Evaluation, Policy, watch
+from ptan2.evaluate._games import LONGEST_GAME
 from ptan2.evaluate._scorer import Scorer
 from ptan2.run._config import CustomOptions, GymConfig, atari_settings, flag_of, seed_for
 from ptan2.run._custom import Brought, custom_settings, held_out
@@ -302,11 +302,10 @@ class EnvTask(Task[Config]):
 
     def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
         config = self.config
-        policy = self.policy(net)
         episodes = config.eval_episodes
         if config.check_episodes and not final:
             episodes = min(episodes, config.check_episodes)
-        played = self._scorer.measure(policy, episodes, seed, config.info_keys)
+        played = self._measure(self.policy(net), episodes, seed)
         self.cut_episodes = played.cut_episodes
         has_limit = self._atari or config.eval_max_steps
         self.endless_steps = 0 if has_limit else played.cut_episodes * LONGEST_GAME
@@ -314,18 +313,23 @@ class EnvTask(Task[Config]):
         self._evaluation_infos = {name: mean for name, mean in infos.items() if mean is not None}
         return played.scores
 
+    def _measure(self, policy: Policy, episodes: int, seed: int) -> Evaluation:
+        return self._scorer.measure(policy, episodes, seed, self.config.info_keys)
+
     def show(self, net: Any) -> dict[str, Any]:
         config = self.config
         playback = watch(
             self.policy(net),
             config.video,
             seed=config.seed,
-            make_env=self._maker.make_own or self._make_judged,
+            make_env=self._make_shown,
         )
         print(playback)
         return {"scores": playback.scores}
 
-    def _make_judged(self, render_mode: str | None) -> Env:
+    def _make_shown(self, render_mode: str | None) -> Env:
+        if self._maker.make_own is not None:
+            return self._maker.make_own(render_mode)
         close_spare()
         return envs.make(**self._judged.options, render_mode=render_mode)
 

@@ -10,6 +10,7 @@ from ptan2._data._random import separate_globals
 from ptan2._util._gym_types import Env, Space
 from ptan2.envs._copies import known_to_be_independent, try_copies
 from ptan2.envs._elsewhere import apply_to
+from ptan2.envs._stand_in import StandIn
 from ptan2.envs._wrapped import (
     differs_from_its_id,
     own_action_space,
@@ -62,7 +63,7 @@ def _facts_of(maker: EnvMaker, env: Env) -> EnvFacts:
     from_function = maker.make_own or options.get("make_env")
     if threshold is not None and from_function and differs_from_its_id(env):
         threshold = None
-    if options.get("masks"):
+    if options.get("masks") and not isinstance(env, StandIn):
         env.reset(seed=0)  # An env with no mask is refused before there is a folder.
     named = [options["env_id"], *options.get("wrapper", ())]
     return EnvFacts(

@@ -16,9 +16,9 @@ from ptan2.run._config import ScriptConfig, flag_of, names_in
 from ptan2.run._values import Words, converted, from_words
 
 _FILE_BYTES = 2**20
-_REPEATABLE = ("wrapper", "eval_wrapper", "info_keys", "handlers")
+_REPEATABLE = ("wrapper", "eval_wrapper", "info_keys", "handlers", "columns")
 _SWITCHES = (bool, bool | None)
-_PATHS = ("out", "resume", "play", "video", "init_from", "dataset", "config")
+_PATHS = ("out", "resume", "play", "video", "init_from", "dataset", "demos", "config")
 
 
 def read_flags(args: Sequence[str]) -> dict[str, Words]:
@@ -93,6 +93,9 @@ def checked(
             setting = _switch(label, value) if is_switch else from_words(label, value, hints[name])
         elif name in found:
             raise InputError(f"There is both {name} and no_{name}{where}.")
+        elif name == "columns" and isinstance(value, Mapping):
+            words = [f"{role}={one}" for role, names in value.items() for one in _listed(names)]
+            setting = converted(label, words, hints[name])
         else:
             value = (
                 _wrapper_names(value) if name in ("wrapper", "eval_wrapper") and value else value
@@ -117,7 +120,11 @@ def _switch(flag: str, words: Words) -> bool:
 
 
 def _wrapper_names(value: object) -> list[object]:
-    return list(map(_name_of, value if isinstance(value, list | tuple) else [value]))
+    return list(map(_name_of, _listed(value)))
+
+
+def _listed(value: object) -> Sequence[object]:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _name_of(wrapper: object) -> object:

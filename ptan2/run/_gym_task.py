@@ -5,26 +5,37 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 from gymnasium import spaces
 from torch import nn
 
 from ptan2 import exploration, masks, nets, offline, replay
 from ptan2._data._random import separate_globals
-from ptan2._util._gym_types import Observation
+from ptan2._util._gym_types import Observation, Space
 from ptan2.errors import InputError
 from ptan2.nets._encoders import ImageEncoder
 from ptan2.nets._inputs import Chain
 from ptan2.nets._own import own_inputs
+from ptan2.offline._load import is_table
 from ptan2.records import Batch, ExperienceFirstLast, Rollout
 from ptan2.run import _sampling
 from ptan2.run._config import DatasetConfig, seed_for
 from ptan2.run._env_task import Config, EnvTask, Packer
 from ptan2.run._envs import closing_all
-from ptan2.run._options import BonusOptions, InputOptions, PixelOptions, UnitOptions
+from ptan2.run._options import (
+    BonusOptions,
+    DemoOptions,
+    InputOptions,
+    PixelOptions,
+    UnitOptions,
+    columns_of,
+)
 from ptan2.run._origin import UNKNOWN_END
 from ptan2.run._patches import BLOCK_CHANNELS, new_patch_encoder
+
+Net = TypeVar("Net", bound=nn.Module)
 
 
 class GymTask(EnvTask[Config]):
@@ -80,6 +91,13 @@ class GymTask(EnvTask[Config]):
             images=images,
             pictures=self._conventions.standardizes,
         )
+
+    def for_each_team(self, make_net: Callable[[], Net]) -> Net | nets.ByTeam:
+        """The net that the function makes. For a game with several teams, one for each of them.
+
+        During each call, the spaces and the encoder are that team's.
+        """
+        return make_net()
 
     def patch_encoder(self, block_channels: int = BLOCK_CHANNELS) -> nets.PatchEncoder | None:
         """With --pixels patches a new encoder that knows the env's background, and else None."""
@@ -170,8 +188,8 @@ class GymTask(EnvTask[Config]):
         with separate_globals(seed), self._env_apart() as env:
             return _sampling.episodes(env, player, gamma, seed)
 
-    def load_dataset(self) -> offline.Dataset:
-        """The data of a `DatasetConfig`, checked against the env, which then only evaluates.
+    def load_dataset(self, needs_rewards: bool = True) -> offline.Dataset:
+        """The --dataset, checked against the env, which then only evaluates.
 
         Call it first, since `encoder` and `sample_states` look at the data from then on. --play
         learns nothing, so it reads no file and gets one random step in the data's place.
@@ -181,7 +199,7 @@ class GymTask(EnvTask[Config]):
             with closing_all(self._maker(1, num_threads=1)) as env:
                 dataset = offline.Dataset(_sampling.one_step(env, config, self.action_space), *both)
         else:
-            dataset = self._read_dataset()
+            dataset = self._read_dataset(needs_rewards)
             print(dataset, file=sys.stderr, flush=True)
             if isinstance(config, DatasetConfig) and config.pass_mark is None:
                 self.pass_mark, self.stops_early = dataset.mean_return, False
@@ -196,6 +214,7 @@ class GymTask(EnvTask[Config]):
         *,
         alpha: float | None = None,
         one_step: bool = False,
+        next_action: bool = False,
     ) -> replay.ExperienceReplayBuffer:
         """`dataset.buffer`, with rewards and screens kept as the flags say."""
         return dataset.buffer(
@@ -204,17 +223,51 @@ class GymTask(EnvTask[Config]):
             storage=self.storage(),
             alpha=alpha,
             one_step=one_step,
+            next_action=next_action,
             clip_reward=self.config.clip_reward,
             observe=self._packer(),
         )
 
-    def _read_dataset(self) -> offline.Dataset:
+    def demonstrations(
+        self, gamma: float, steps_count: int = 1, *, one_step: bool = False
+    ) -> offline.Demonstrations | None:
+        """The --demos of the config's `DemoOptions`, or None if there are none to learn from."""
+        config = self.config
+        if not isinstance(config, DemoOptions) or config.demos is None or config.play:
+            return None
+        logs = self._read_logs("demos", needs_rewards=True)
+        print(logs, file=sys.stderr, flush=True)
+        buffer = self.buffer_of(logs, gamma, steps_count, one_step=one_step)
+        return offline.Demonstrations(
+            buffer, config.demo_updates, config.imitation_steps, self.device
+        )
+
+    def _read_logs(self, setting: str, needs_rewards: bool) -> offline.Dataset:
+        path = offline.locate(getattr(self.config, setting))
+        setattr(self.config, setting, str(path))  # To resume from any folder.
+        logs = offline.load(
+            path,
+            self.observation_space,
+            self._logged_actions(path),
+            max_episode_steps=None if self._conventions.uncut_dataset else self._time_limit,
+            columns=columns_of(self.config),
+        )
+        if needs_rewards and is_table(path) and not any(one.rewards.any() for one in logs):
+            raise InputError(
+                f"{path} has no rewards. Name their column, as in --columns reward=profit. "
+                "Only --agent bc needs none."
+            )
+        return logs.numbered_as(self.action_space)
+
+    def _logged_actions(self, path: Path) -> Space:
+        """A table has the env's own numbers for them. Recorded arrays count from 0."""
+        return self._facts.own_actions if is_table(path) else self.action_space
+
+    def _read_dataset(self, needs_rewards: bool) -> offline.Dataset:
         config: Any = self.config  # Any script may declare `dataset`.
         both = self.observation_space, self.action_space
         if config.dataset is not None:
-            config.dataset = str(offline.locate(config.dataset))  # To resume from any folder.
-            limit = None if self._conventions.uncut_dataset else self._time_limit
-            return offline.load(config.dataset, *both, max_episode_steps=limit)
+            return self._read_logs("dataset", needs_rewards)
         with closing_all(self._maker(_sampling.TEACHER_ENVS, num_threads=1)) as many:
             teacher = offline.teacher_for(config.env, self.action_space, config.seed)
             episodes = offline.play(many, teacher, config.data_steps, config.seed)

@@ -21,11 +21,14 @@ from ptan2.run._options import (
     ActorCriticOptions,
     AtariOptions,
     BonusOptions,
+    DemoOptions,
+    LogOptions,
     NetOptions,
     PixelOptions,
     PrecisionOptions,
     ReplayOptions,
     SpeedOptions,
+    TableOptions,
 )
 from ptan2.run._presets import named_presets
 
@@ -36,6 +39,9 @@ _GROUPS: dict[type, str] = {
     QConfig: "net",
     ReplayOptions: "replay",
     BonusOptions: "bonus",
+    LogOptions: "logs",
+    DemoOptions: "logs",
+    TableOptions: "logs",
     SpeedOptions: "speed",
     PrecisionOptions: "speed",
     GymConfig: "env",

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypedDict
 
+from ptan2.errors import InputError
 from ptan2.replay import Store
-from ptan2.run._values import Count, Fraction, Positive, Whole
+from ptan2.run._values import Count, Fraction, NonNegative, Positive, Whole
 
 
 @dataclass(kw_only=True)
@@ -124,3 +125,59 @@ class BonusOptions:
     bits: Count = 32  # counts: the length of the hash that any other observation is counted by.
     bonus_lr: Positive = 1e-3  # rnd, icm: the model's learning rate.
     bonus_every: Count = 32  # rnd, icm: env steps between the model's updates.
+
+
+@dataclass(kw_only=True)
+class TableOptions:
+    """How to read logs that are a CSV table."""
+
+    columns: tuple[str, ...] = ()
+    """For logs in a CSV file: observation=a,b action=c reward=d, and any of episode=, terminated=,
+    truncated= and next_observation=. By default each has the columns that are called after it."""
+
+
+@dataclass(kw_only=True)
+class LogOptions(TableOptions):
+    """Learning from logs alone, which `Run.load_dataset` reads."""
+
+    dataset: str | None = None
+    """Learn only from these logs: a CSV, NPZ or HDF5 file, or a Minari dataset. Steps are then
+    gradient steps. With --eval-episodes 0 the run needs no env."""
+
+    adjustable: ClassVar[str] = "dataset"  # It may have moved. A checkpoint knows its content.
+    acts_continuously: ClassVar[bool] = False
+    """With no env: whether actions that were logged as whole numbers are amounts, not choices."""
+
+
+@dataclass(kw_only=True)
+class DemoOptions(TableOptions):
+    """Starting from logs and going on online, which `Run.demonstrations` follows."""
+
+    demos: str | None = None
+    """Start from this logged play: a CSV, NPZ or HDF5 file, or a Minari dataset."""
+    demo_updates: Whole = 2000  # --demos: gradient steps on the logs alone, before any play.
+    imitation: NonNegative = 1.0  # With logs: the weight of staying near their actions.
+    imitation_steps: Count = 1000  # --demos: env steps after which that weight has halved.
+
+    adjustable: ClassVar[str] = "demos"
+
+
+def columns_of(config: object) -> dict[str, list[str]]:
+    """Its --columns, as `offline.load` takes them."""
+    columns: dict[str, list[str]] = {}
+    for word in config.columns if isinstance(config, TableOptions) else ():
+        role, equals, names = word.partition("=")
+        if not (equals and names):
+            raise InputError(f"--columns takes words such as observation=a,b, and not {word!r}.")
+        columns.setdefault(role.strip(), []).extend(name.strip() for name in names.split(","))
+    return columns
+
+
+def check_logs(config: object) -> None:
+    """Refuse settings about logs that contradict each other, or that nothing would read."""
+    if isinstance(config, TableOptions):
+        dataset, demos = getattr(config, "dataset", None), getattr(config, "demos", None)
+        if dataset and demos:
+            raise InputError("Give --dataset to learn from logs alone, or --demos to go on online.")
+        if columns_of(config) and not (dataset or demos):
+            raise InputError("--columns describes a CSV file of logs, but none is given.")

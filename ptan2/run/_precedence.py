@@ -18,10 +18,14 @@ from ptan2.evaluate import refuse_code_in
 from ptan2.evaluate._guard import refuse_imports
 from ptan2.run._config import CustomOptions, ScriptConfig, chosen_policy, flag_of, names_in
 from ptan2.run._given import checked, settings_in
+from ptan2.run._options import LogOptions
 from ptan2.run._presets import preset_settings
 from ptan2.run._values import converted
 
 Config = TypeVar("Config", bound=ScriptConfig)
+
+ONLY_LOGS = "(logs)"
+"""What a run that has no env has as its --env."""
 
 _NO_STEP_LIMIT = 10**9
 _SHAPE_OF_A_NET = (
@@ -55,6 +59,13 @@ def resolve(
         return _continued(kind, script, Path(folder), given)
     if default_env is not None:
         given.setdefault("env", default_env)
+    if issubclass(kind, LogOptions) and given.get("dataset") and "env" not in given:
+        if given.get("eval_episodes") != 0:
+            raise InputError(
+                "Name the env that the --dataset is of, to evaluate on. If you have none, give "
+                "--eval-episodes 0."
+            )
+        given["env"] = ONLY_LOGS
     if start:
         shape = _shape_of_net(kind, script, Path(start))
         given = shape | given
@@ -113,8 +124,9 @@ def _continued(kind: type[Config], script: str, folder: Path, given: dict[str, A
     config = dataclasses.replace(saved, **budget | given)
     if config.out and Path(config.out).resolve() != folder.resolve():
         raise InputError(f"The run stays in {folder}. To branch off, copy that folder.")
-    if getattr(saved, "dataset", "") is None and given.get("dataset"):
-        raise InputError(f"--dataset is None in {folder}, and cannot change. Start a new run.")
+    for name in ("dataset", "demos"):  # They may move, but not come or go.
+        if name in given and bool(given[name]) != bool(was := getattr(saved, name)):
+            raise InputError(f"--{name} is {was} in {folder}, and cannot change. Start a new run.")
     for name, value in fixed_settings(config).items():
         if value != getattr(saved, name) and not (name in ("seed", "policy") and playing):
             raise InputError(

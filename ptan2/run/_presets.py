@@ -37,8 +37,9 @@ def describe_presets(kind: type, settings: Mapping[str, Any]) -> str | None:
     defaults, env, chosen = _defaults(kind), settings["env"], settings["preset"]
     named = _named_preset(kind, chosen)
     by_env = _env_preset(kind, settings)
+    logs = "".join(f" with --{name}" for name in ("dataset", "demos") if settings.get(name))
     presets = {
-        f"The preset for {env}": {name: by_env[name] for name in by_env if name not in named},
+        f"The preset for {env}{logs}": {name: by_env[name] for name in by_env if name not in named},
         f"The preset {chosen}": named,
     }
     lines = []
@@ -80,6 +81,7 @@ def _env_preset(kind: type, chosen: Mapping[str, Any]) -> dict[str, Any]:
         for name in ("env_kwargs", "wrapper")
     )
     keys, default_keys = _keys(chosen, changed), _keys(defaults, False)
+    keys += [f"--{name}" for name in ("dataset", "demos") if chosen.get(name)]
     open_facts = _ENV_FACTS & {
         field.name
         for field in dataclasses.fields(kind)

@@ -74,7 +74,7 @@ def of_data(config: ScriptConfig) -> Digests:
     paths += [one for one in folders if not any(p.is_relative_to(one.resolve()) for p in inside)]
     if start := settings.get("init_from"):
         paths += Path(start).glob("policy.ptan2")
-    if isinstance(dataset := settings.get("dataset"), str):
+    if isinstance(dataset := settings.get("dataset") or settings.get("demos"), str):
         paths += sorted(Path(dataset).glob("data/*"))
     return {str(path.resolve()): digest for path in paths if (digest := digest_of_file(path))}
 

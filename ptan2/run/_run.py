@@ -18,11 +18,12 @@ from typing_extensions import TypeVar
 
 from ptan2 import ignite, nets, offline, optim, units
 from ptan2._data._protocols import ReportsEpisodes
-from ptan2._data._random import seed_globals
+from ptan2._data._random import seed_globals, separate_globals
 from ptan2._runs._folder import CHECKPOINT, Folder
 from ptan2._runs._sources import digest_of_file
 from ptan2._util._named import name_for
 from ptan2.agent import TargetNet
+from ptan2.envs._games import FoundGame
 from ptan2.errors import InputError
 from ptan2.evaluate import load_policy
 from ptan2.records import Batch, Rollout
@@ -39,10 +40,12 @@ from ptan2.run._custom import (
 )
 from ptan2.run._envs import MakeEnv
 from ptan2.run._fine_tuning import load_start
+from ptan2.run._game_task import GameTask
 from ptan2.run._gym_task import GymTask
 from ptan2.run._leaving import Loop
+from ptan2.run._log_task import LogTask
 from ptan2.run._origin import check_env_function, continued_folder
-from ptan2.run._precedence import resolve
+from ptan2.run._precedence import ONLY_LOGS, resolve
 from ptan2.run._saving import STANDARDIZER
 from ptan2.run._script import Script, parse
 from ptan2.run._shortcuts import TaskShortcuts
@@ -125,7 +128,15 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
         config = self.config
         own = None if type(self).make_env is Run.make_env else self.make_env
         if task is None and isinstance(config, GymConfig) and not (own and make_env):
-            return GymTask(config, self.device, make_env, own, self._brought)
+            if config.env == ONLY_LOGS:
+                return LogTask(config, self.device)
+            try:
+                return GymTask(config, self.device, make_env, own, self._brought)
+            except FoundGame as found:
+                if found.game is None:  # It was made in a worker.
+                    raise
+                with separate_globals(0):
+                    return GameTask(config, self.device, found.game, make_env)
         if make_env is not None:
             raise InputError("This run makes its own env, so it has no use for make_env.")
         return Task(config, self.device) if task is None else task(config, self.device)
@@ -371,7 +382,8 @@ class Run(Script[Config], TaskShortcuts, Generic[Config, TaskType]):
             training = Training(
                 task, self.score, folder, source, net, self._started, self._from_python, files
             )
-            training.attach(engine, batches, parts | saved_parts(self._handlers))
+            parts = parts | task.saved_parts(net) | saved_parts(self._handlers)
+            training.attach(engine, batches, parts)
             vars(engine.state).update(run=self, source=source, envs=envs_for_handlers(source))
             for handler in self._handlers:
                 handler.attach(engine)

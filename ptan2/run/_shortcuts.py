@@ -75,6 +75,7 @@ class TaskShortcuts:
     single_env_options = _Attribute[dict[str, Any]]()
 
     encoder = _method(GymTask.encoder)
+    for_each_team = _method(GymTask.for_each_team)
     patch_encoder = _method(GymTask.patch_encoder)
     storage = _method(GymTask.storage)
     curiosity = _method(GymTask.curiosity)
@@ -83,4 +84,5 @@ class TaskShortcuts:
     sample_states = _method(GymTask.sample_states)
     sample_batch = _method(GymTask.sample_batch)
     load_dataset = _method(GymTask.load_dataset)
+    demonstrations = _method(GymTask.demonstrations)
     buffer_of = _method(GymTask.buffer_of)

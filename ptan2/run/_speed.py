@@ -37,7 +37,7 @@ def updates_before_compiling(task: Task[Any], steps_per_update: float) -> int | 
     never meets the compiler, and a long one loses that much only once.
     """
     config = task.config
-    if config.minutes is not None and config.minutes < _MINUTES_THAT_REPAY:
+    if not task.may_compile or (config.minutes or _MINUTES_THAT_REPAY) < _MINUTES_THAT_REPAY:
         return None
     on_a_cpu = task.device.type == "cpu"
     if not (task.device.type == "cuda" or (on_a_cpu and _inputs(task) is not None)):

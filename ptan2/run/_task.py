@@ -29,6 +29,8 @@ class Task(Generic[Config]):
         figures: Further results by name, which the final `score` may add for result.json.
         cut_episodes: How many episodes the latest `score` stopped before their end, if it counts.
         endless_steps: The steps that it spent on those, if no flag had set their limit.
+        prefers_latest: Whether the latest policy counts as the best, whatever it scores.
+        may_compile: Whether the run may decide by itself to compile its updates.
         sources: Digests of the code of its env, which config.json keeps.
         remarks: Lines that the run prints as its training begins.
         path: The run's folder, once the loop has begun.
@@ -37,6 +39,8 @@ class Task(Generic[Config]):
     path: Path
     cut_episodes: int | None = None
     endless_steps = 0
+    prefers_latest = False
+    may_compile = True
 
     def __init__(self, config: Config, device: torch.device) -> None:
         self.config, self.device = config, device
@@ -60,6 +64,10 @@ class Task(Generic[Config]):
     def policy(self, net: nn.Module) -> Policy:
         """A copy of the net, as it is scored and saved."""
         return Policy(net, None, self.device)
+
+    def saved_parts(self, net: nn.Module) -> dict[str, object]:
+        """What the task itself needs in a checkpoint. `net` is the one that is being trained."""
+        return {}
 
     def begin(self) -> None:
         """It is called when the folder is ready, and training is about to begin or go on."""

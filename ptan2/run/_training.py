@@ -335,6 +335,8 @@ class Training:
                 self._evaluator.best_reward = float(np.mean(scores))
             scores = self._scores(self._task.policy(self._net), "evaluation")
             self._evaluation_infos = self._task.pop_evaluation_infos()
+            if self._task.prefers_latest:
+                self._evaluator.best_reward = None
             steps, gap = self._source.env_steps, self._task.endless_steps // _ENDLESS_STEPS_PER_STEP
             if not self._config.eval_every:
                 gap = max(gap, int(_LATER_GAPS * steps) - _FIRST_GAP // 2)

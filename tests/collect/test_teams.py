@@ -3,7 +3,6 @@ import pytest
 import torch
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
-from pettingzoo.utils.conversions import parallel_to_aec
 
 from ptan2.collect import MultiAgentSource
 from ptan2.errors import InputError
@@ -102,8 +101,8 @@ def test_a_load_keeps_the_open_steps_as_at_a_time_limit(tmp_path):
 def test_what_does_not_fit_says_so():
     env = Lives(a_0=(0, 2, "terminated"))
     env.possible_agents = ["a_0"]
-    for wrong in (Toy(), [env], parallel_to_aec(env)):
-        with pytest.raises(InputError, match="parallel env"):
+    for wrong in (Toy(), [env]):
+        with pytest.raises(InputError, match="one PettingZoo env"):
             MultiAgentSource(wrong, Always(), 0.5)
     with pytest.raises(InputError, match="no agent for the team 'a'"):
         take(MultiAgentSource(env, {"b": Always()}, 0.5), 1)
