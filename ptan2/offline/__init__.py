@@ -11,7 +11,7 @@ from ptan2.offline._conservative import PenaltyWeight, propose_actions, value_ea
 from ptan2.offline._dataset import Dataset
 from ptan2.offline._demonstrations import Demonstrations, GuidedStream
 from ptan2.offline._episode import Episode
-from ptan2.offline._imitation import action_distance, critic_slope, imitation_loss
+from ptan2.offline._imitation import action_distance, critic_slope, imitation_loss, leeway_weight
 from ptan2.offline._load import load, locate
 from ptan2.offline._minari import save
 from ptan2.offline._play import play
@@ -28,6 +28,7 @@ __all__ = [
     "action_distance",
     "critic_slope",
     "imitation_loss",
+    "leeway_weight",
     "load",
     "play",
     "propose_actions",

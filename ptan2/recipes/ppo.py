@@ -57,7 +57,7 @@ PRESETS = ON_POLICY_PRESETS.plus({
     "Walker2d-v5": MUJOCO,
     "Ant-v5": MUJOCO,
     "atari": dict(epochs=4, lr=2.5e-4, clip=0.1, lam=0.95),
-    "--demos": dict(lr=1e-3, std=0.25),  # Large steps and wide noise would undo what was copied.
+    "--demos": dict(std=0.25, rollout=64, epochs=10, demo_updates=3000),
 })  # fmt: skip
 
 
@@ -96,7 +96,7 @@ class Config(NetOptions, DemoOptions, SpeedOptions, CustomOptions, RunConfig):
     value_weight: NonNegative = 0.5  # The weight of the critic's loss.
     grad_clip: Positive = 0.5  # The largest norm that a gradient may have.
 
-    imitation: NonNegative = 0.5  # --demos: the weight of staying near their actions.
+    imitation: NonNegative = 0.3  # --demos: the weight of staying near their actions.
 
     presets: ClassVar = PRESETS  # Settings for some envs, and their pass marks.
     handles_masks: ClassVar[bool] = True
@@ -171,10 +171,11 @@ def make_source(run: Run[Config], net: Net) -> experience.RolloutSource:
 
 def start_from(demos: offline.Demonstrations, net: nets.ActorCritic, cfg: Config) -> None:
     """The actor copies the logged actions, and the critic learns what they earn."""
-    sample, scale = demos.draw(4 * cfg.batch_size), net.reward_normalizer or nn.Identity()
-    net.track_states(sample.states)
+    for _ in range(200):  # So many that the first rollouts hardly move the statistics.
+        net.track_states(demos.draw(1024).states)
     if net.reward_normalizer is not None:
-        net.reward_normalizer.update(sample)
+        net.reward_normalizer.update(demos.draw(1024))
+    scale = net.reward_normalizer or nn.Identity()
 
     def loss_of(batch: experience.Batch) -> Tensor:
         policy, values = net.both(batch.states)

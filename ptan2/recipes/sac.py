@@ -40,7 +40,7 @@ __all__ = ["Config", "main"]
 
 PRESETS = Presets({
     "Pendulum-v1": dict(steps=60_000, eval_every=1000),
-    "--demos": dict(warmup=0),  # The logs take the place of random play.
+    "--demos": dict(warmup=0, imitation_steps=200),  # The logs replace random play.
 })  # fmt: skip
 # For envs whose steps are cheap: a small update for each step of eight envs. It takes more steps,
 # and a fraction of the time.
@@ -86,7 +86,7 @@ class Config(UnitOptions, ReplayOptions, DemoOptions, SpeedOptions, CustomOption
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
     imitation: NonNegative = 10.0
-    """--demos: the cost of leaving their actions. At first the actor strays by about 0.5 / this."""
+    """--demos: the cost of leaving their actions. The actor first strays by about 0.5 / this."""
 
     presets: ClassVar = PRESETS  # Budgets by env.
     named_presets: ClassVar = {"quick": QUICK}  # For --preset.
@@ -208,7 +208,7 @@ def main(run: Run[Config]) -> None:
         q = both.mean(dim=1).lerp(both.amin(dim=1), pessimism)
         actor_losses = losses.sac_policy_loss(q, log_probs, worth)
         if cfg.demos:
-            slope = offline.critic_slope(lambda a: critics[0]((states, a)), drawn, head.radius)
+            slope = offline.critic_slope(critics[0], states, drawn, head.radius)
             weights = cfg.imitation * slope * batch.extras["imitation"]
             actor_losses += weights * offline.action_distance(drawn, batch.actions, head.radius)
         temperature_losses = losses.temperature_loss(log_temperature, log_probs, target_entropy)

@@ -6,6 +6,7 @@ peaks away, and the actor learns less often than the critics.
 
 With a --dataset it is ReBRAC (Tarasov et al. 2023). Nothing then corrects the value of an action
 that the logs lack, so the distance from the logged one costs the actor, and lowers the targets.
+The paper tunes the actor's cost for each dataset. Here it follows from how noisy the logs are.
 """
 
 from collections.abc import Iterable
@@ -41,7 +42,7 @@ PRESETS = Presets({
     "Pendulum-v1": dict(steps=60_000, eval_every=1000),
     "Ant-v5": dict(lr=3e-4, warmup=10_000),
     "--dataset": dict(steps=20_000, eval_every=5000, layer_norm=True, n_steps=3),
-    "--demos": dict(warmup=0, layer_norm=True, n_steps=3, imitation=10.0),
+    "--demos": dict(warmup=0, layer_norm=True, n_steps=3),  # The logs replace random play.
 })  # fmt: skip
 
 
@@ -74,9 +75,11 @@ class Config(
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
 
-    imitation: NonNegative = 2.0
-    """With logs: the cost of leaving their actions. The actor strays by about 0.5 / this."""
-    target_imitation: NonNegative = 0.01  # --dataset: the same in targets, as a share of a reward.
+    imitation: NonNegative = 10.0
+    """--demos: the cost of leaving their actions. The actor first strays by about 0.5 / this."""
+    leeway: Positive = 1.0
+    """--dataset: how far the actor may stray, in multiples of the noise in the logged actions."""
+    target_imitation: NonNegative = 0.01  # --dataset: the share of a reward that straying costs.
 
     presets: ClassVar = PRESETS  # Settings for other envs.
     learns_in_bfloat16: ClassVar[bool] = True
@@ -169,11 +172,13 @@ def main(run: Run[Config]) -> None:
         q = critics[0]((batch.states, chosen))
         costs = losses.deterministic_policy_loss(q)
         if cfg.dataset or cfg.demos:
-            slope = offline.critic_slope(
-                lambda a: critics[0]((batch.states, a)), chosen, head.radius
-            )
-            weights = cfg.imitation * slope * batch.extras.get("imitation", 1.0)
-            costs = costs + weights * distance(chosen, batch.actions)
+            distances = distance(chosen, batch.actions)
+            if cfg.demos:
+                weights = cfg.imitation * batch.extras["imitation"]
+            else:
+                weights = offline.leeway_weight(distances, cfg.leeway)
+            slope = offline.critic_slope(critics[0], batch.states, chosen, head.radius)
+            costs = costs + weights * slope * distances
         return costs.mean(), q.mean()
 
     # Each computes its loss and the gradient of its own optimizer's weights, and makes a step.

@@ -124,7 +124,9 @@ def measure(env: str, start: str, seed: int, **settings: Any) -> dict[str, Any]:
             scores = [float(row["reward"]) for row in csv.DictReader(file)]
     rule_score = random if rule is None else problem.score(rule)
     rule_share, *shares = ((np.array([rule_score, *scores]) - random) / (good - random)).round(3)
-    return dict(env=env, start=start, seed=seed, steps=result["steps"], rule=rule_share, shares=shares)
+    return dict(
+        env=env, start=start, seed=seed, steps=result["steps"], rule=rule_share, shares=shares
+    )
 
 
 def main(options: Options) -> None:
