@@ -37,7 +37,7 @@ nav:
   - troubleshooting.md
   - diagnostics.md
   - ignite.md
-  - Training: [agents.md, own-parts.md, units.md, defaults.md, runs.md, masks.md, studies.md, deploy.md]
+  - Training: [agents.md, own-parts.md, logs.md, games.md, units.md, defaults.md, runs.md, masks.md, studies.md, deploy.md]
   - speed.md
   - gpu.md
   - extending.md

@@ -13,7 +13,7 @@ import pytest
 from ptan2.cli import main
 from tests.commands import ROOT, run_script
 
-RECIPES = ("dqn", "btr", "pqn", "ppo", "sac", "td3")
+RECIPES = ("dqn", "btr", "pqn", "ppo", "sac", "td3", "bc")
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
     for pattern in ("README.md", "docs/*.md", "samples/**/README.md")

@@ -76,9 +76,7 @@ def _look_at_env(request: Peek) -> tuple[list[str], Choice]:
                 cast = Cast(game, masks=None)
     if not all(isinstance(team.action_space, spaces.Discrete) for team in cast.teams.values()):
         return ["ppo"], Choice("ppo", "no other takes a game with such actions")
-    if cast.turn_based:
-        return ["rainbow", "ppo"], Choice("rainbow", "it remembers the rare positions of self-play")
-    return ["rainbow", "ppo"], Choice("ppo", "replay goes stale while other agents learn")
+    return ["rainbow", "ppo"], Choice("rainbow", "it learns a game in the fewest steps")
 
 
 def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:

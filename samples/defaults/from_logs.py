@@ -32,7 +32,7 @@ LOGGED_EPISODES = 100
 
 @dataclass(frozen=True)
 class Case:
-    """`steps` is the budget from nothing. A run from good logs takes a fifth of it."""
+    """`steps` is the budget from nothing. A run from good logs takes an eighth of it."""
 
     agent: str
     problem: Problem
@@ -48,7 +48,7 @@ def swing(seen: np.ndarray) -> int:
 
 
 def swing_lazily(seen: np.ndarray) -> int:
-    """The same, but coast at any speed on the way back."""
+    """The same, but on the way back it pushes only once the car is quick."""
     return 2 if seen[1] > 0 else int(seen[1] < -0.01)
 
 
@@ -110,7 +110,7 @@ def measure(env: str, start: str, seed: int, **settings: Any) -> dict[str, Any]:
             problem.make,
             case.agent,
             seed=seed,
-            steps=case.steps // 5 if start == "good" else case.steps,
+            steps=case.steps // 8 if start == "good" else case.steps,
             stop_early=start != "good",
             pass_mark=random + PASS_SHARE * (good - random),
             eval_every=case.eval_every,

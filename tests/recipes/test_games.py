@@ -173,7 +173,7 @@ def test_other_packages_games_get_an_agent_by_themselves(tmp_path, capsys):
     commands.ptan2(
         "train mpe2.simple_spread_v4:env --steps 100 --eval-episodes 1 --out", tmp_path / "a"
     )
-    assert "The agent is ppo" in (said := capsys.readouterr().err)
+    assert "The agent is rainbow" in (said := capsys.readouterr().err)
     assert "one team" in said
     ptan2.train(tictactoe.env, masks=True, steps=100, eval_episodes=1, out=tmp_path / "b")
     assert "earlier selves" in capsys.readouterr().err
