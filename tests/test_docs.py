@@ -105,6 +105,14 @@ def climbs_its_curriculum(curriculum, **_):
     assert curriculum.level == 2
 
 
+def copies_the_controller(valve, **_):
+    assert valve == pytest.approx([60], abs=2)
+
+
+def has_a_policy_for_each_team(scores, word, **_):
+    assert (len(scores), word in range(3)) == (3, True)
+
+
 CHECKS = {
     "README.md": solves_cartpole,
     "docs/agents.md": has_hindsight_and_resumes,
@@ -115,6 +123,8 @@ CHECKS = {
     "docs/exploration.md": has_the_bonus_in_records_alone,
     "docs/extending.md": uses_each_part_of_its_own,
     "docs/gpu.md": learns_from_the_device_buffer,
+    "docs/games.md": has_a_policy_for_each_team,
+    "docs/logs.md": copies_the_controller,
     "docs/masks.md": never_breaks_a_rule,
     "docs/offline.md": beats_its_data,
     "docs/own-parts.md": climbs_its_curriculum,

@@ -66,7 +66,7 @@ class Match(ABC):
         self, actions: Mapping[Hashable, Action], kept: dict[Hashable, Action]
     ) -> dict[Hashable, Step]: ...
 
-    def _seen(self, name: Hashable, value: Observation, info: Info, ended: bool) -> Observation:
+    def _seen(self, name: Hashable, value: Observation, info: Info | None, ended: bool) -> Observation:
         seen, cast = self._check(name).observation(value), self._cast
         return cast.teams[cast.team_of(name)].see(seen, info or {}, ended) if cast else seen
 

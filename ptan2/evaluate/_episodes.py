@@ -113,7 +113,7 @@ def _play(
         while (done := len(played.scores)) < episodes:
             env_seed = None if done else seed
             games = _Games(
-                env, cast(BaseAgent, agent), env_seed, episodes - done, max_steps, patience, played
+                env, agent, env_seed, episodes - done, max_steps, patience, played
             )
             while games.step():
                 pass

@@ -96,6 +96,6 @@ def _watch_game(
     with contextlib.ExitStack() as stack:
         video = None if path is None else stack.enter_context(contextlib.closing(Video(path, 10)))
         cast, limit = Cast(game, policy.takes_masks), max_steps or policy.max_steps
-        referee = Referee(game, cast, limit, lambda: video is None or video.add(game.render()))
+        referee = Referee(game, cast, limit, lambda: video.add(game.render()) if video else None)
         games = [referee.together(policy.agents_for(cast), seed) for seed in seeds]
     return Playback([fmean(returns.values()) for returns in games], path)

@@ -74,7 +74,9 @@ class Table:
             return np.zeros(self.size, int)
         for name in names:
             self._refuse_any(name, self._frame[name].isna().to_numpy())
-        numbers: np.ndarray = self._frame.groupby(names, sort=False).ngroup().to_numpy()
+        texts = (self._frame[name].astype(str).str.normalize("NFKC") for name in names)
+        labels = [text.str.strip().str.casefold() for text in texts]
+        numbers: np.ndarray = self._frame.groupby(labels, sort=False).ngroup().to_numpy()
         return numbers
 
     def line_of(self, row: int) -> int:
@@ -127,7 +129,9 @@ class Table:
 
 
 def _matches(pattern: str, present: list[Any]) -> Iterator[str]:
-    names = [pattern] if pattern in present else fnmatch.filter(present, pattern)
+    """Case matters only where a column has exactly this name."""
+    alike = [name for name in present if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
+    names = [pattern] if pattern in present else alike
     if not names:
         hint = _checks.did_you_mean(pattern, present) or f" It has {', '.join(present):.300}."
         raise InputError(f"there is no column {pattern!r}.{hint}")

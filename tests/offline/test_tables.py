@@ -59,6 +59,7 @@ def mixed(text):
         (LOG.replace(",0\n", ",FALSE\n").replace(",1\n", ",TRUE\n") + ",,,,,,\n", "utf-8"),
         (LOG.replace("\n08:00,tue", "\n\n08:00,tue"), "utf-8"),
         (mixed(LOG), "utf-8"),
+        (LOG.replace("level", "Level").replace("09:00,mon", "09:00,Mon "), "utf-8"),
     ],
 )
 def test_a_table_gives_these_records_however_it_was_saved(tmp_path, text, encoding):
