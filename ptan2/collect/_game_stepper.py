@@ -91,8 +91,6 @@ class GameStepper(Stepper):
             }
             taken = table.play(own) | self._let_others_move(table)
             for name, place in list(table.seated.items()):
-                if name not in taken:
-                    raise InputError(f"The agent {name!r} left the env with no last turn.")
                 steps.append(self._in_lineup(taken[name], teams[name], place))
                 if taken[name].ended:
                     del table.seated[name]

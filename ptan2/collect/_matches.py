@@ -66,7 +66,9 @@ class Match(ABC):
         self, actions: Mapping[Hashable, Action], kept: dict[Hashable, Action]
     ) -> dict[Hashable, Step]: ...
 
-    def _seen(self, name: Hashable, value: Observation, info: Info | None, ended: bool) -> Observation:
+    def _seen(
+        self, name: Hashable, value: Observation, info: Info | None, ended: bool
+    ) -> Observation:
         seen, cast = self._check(name).observation(value), self._cast
         return cast.teams[cast.team_of(name)].see(seen, info or {}, ended) if cast else seen
 
@@ -88,6 +90,7 @@ class ParallelMatch(Match):
     """All members act at once. They may join and leave at any step."""
 
     def _begin(self, result_of_reset: Any) -> None:
+        self._left: set[Hashable] = set()  # At the last step.
         self._admit(*result_of_reset)
 
     def _step(
@@ -108,6 +111,13 @@ class ParallelMatch(Match):
         for name, reward in rewards.items():
             self._earn(name, reward)
         self.due = {name: step.next_state for name, step in steps.items() if not step.ended}
+        left = steps.keys() - self.due.keys()
+        if lingering := left & self._left:
+            raise InputError(
+                f"The agent {lingering.pop()!r} is out, but stays in the env's agents. The env's "
+                "step must remove it from there."
+            )
+        self._left = left
         # Some envs go on listing the agents whose episode has just ended.
         if self.due or not present <= steps.keys():
             self._admit(observations, infos)
@@ -165,6 +175,11 @@ class TurnMatch(Match):
                     f"The agent {name!r} is out, but stays in the env's agents after its "
                     "step(None). The env's step must call self._was_dead_step(action) then."
                 )
+        if vanished := self._moves.keys() - set(self.env.agents):
+            raise InputError(
+                f"The agent {vanished.pop()!r} left the env's agents with no last turn, so it "
+                "cannot get its last reward. Mark it in terminations, and leave it there."
+            )
         return steps
 
 

@@ -5,18 +5,20 @@ PettingZoo itself is imported only once a game has been met.
 
 import re
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
+from ptan2._data._random import separate_globals
 from ptan2._util import _checks
 from ptan2._util._gym_types import Action, Info, Observation, Space
+from ptan2._util._named import is_own_code
 from ptan2.envs._stand_in import StandIn
 from ptan2.errors import InputError
 from ptan2.masks import ActionMasks
-from ptan2.nets._masks import MASK
+from ptan2.nets._masks import MASK, OBSERVATION
 
 # With no `possible_agents` to go by, a team may grow to this many members, or this many times over.
 _FEWEST_PLACES, _GROWTH = 32, 4
@@ -53,8 +55,12 @@ def is_turn_based(game: object) -> bool:
 
 
 def in_natural_form(game: Any) -> Any:
-    """Many games in which all move at once are offered turn by turn too. This undoes that."""
-    if is_turn_based(game) and getattr(game, "metadata", {}).get("is_parallelizable"):
+    """Many games in which all move at once are offered turn by turn too. This undoes that.
+
+    Only a package's word is taken for it, since people copy their metadata from other games.
+    """
+    at_once = is_turn_based(game) and getattr(game, "metadata", {}).get("is_parallelizable")
+    if at_once and not is_own_code(type(game.unwrapped)):
         from pettingzoo.utils.conversions import aec_to_parallel
 
         return aec_to_parallel(game)
@@ -112,17 +118,16 @@ class Cast:
     """
 
     def __init__(self, game: Any, masks: bool | None) -> None:
-        game.reset(seed=0)
+        with separate_globals(0):
+            first = game.reset(seed=0)
         self.turn_based, self.starters = is_turn_based(game), len(game.agents)
         if not self.starters:
             raise InputError("This env has no agents after its reset.")
         with warnings.catch_warnings(action="ignore"):
             declared = list(getattr(game, "possible_agents", None) or ())
         self.seats = list(dict.fromkeys([*declared, *game.agents]))
-        found = {
-            name: _Spaces(game.observation_space(name), game.action_space(name))
-            for name in self.seats
-        }
+        example = game.last()[0] if self.turn_based else first[0].get(game.agents[0])
+        found = {name: _spaces_of(game, name, example) for name in self.seats}
         self._team_names = _team_names(found, self.turn_based)
         self.teams: dict[str, Team] = {}
         for team in dict.fromkeys(self._team_names.values()):
@@ -142,6 +147,16 @@ class Cast:
                 "List it in the env's possible_agents."
             )
         return team
+
+
+def _spaces_of(game: Any, name: Hashable, example: Observation) -> _Spaces:
+    """Some games declare only what is beside the mask, as PettingZoo's own tutorial does."""
+    seen, actions = game.observation_space(name), game.action_space(name)
+    is_masked = isinstance(example, Mapping) and example.keys() == {OBSERVATION, MASK}
+    if is_masked and not (isinstance(seen, spaces.Dict) and MASK in seen.spaces):
+        mask = spaces.MultiBinary(spaces.flatdim(actions))
+        seen = spaces.Dict({OBSERVATION: seen, MASK: mask})
+    return _Spaces(seen, actions)
 
 
 def _team_names(found: dict[Hashable, _Spaces], turn_based: bool) -> dict[Hashable, str]:

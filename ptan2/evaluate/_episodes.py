@@ -5,7 +5,7 @@ import math
 import operator
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -112,9 +112,7 @@ def _play(
     with separate_globals(seed or 0):
         while (done := len(played.scores)) < episodes:
             env_seed = None if done else seed
-            games = _Games(
-                env, agent, env_seed, episodes - done, max_steps, patience, played
-            )
+            games = _Games(env, agent, env_seed, episodes - done, max_steps, patience, played)
             while games.step():
                 pass
             cut_lengths += games.cut_lengths

@@ -1,5 +1,6 @@
 """Scoring policies on PettingZoo's envs, by team or by seat."""
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from statistics import fmean
@@ -20,6 +21,8 @@ LONGEST_GAME = 27_000
 """For envs that have no time limit of their own. It is half an hour of an Atari game."""
 
 _AT_RANDOM = "against random play"
+# Random play shows who are rivals, in this many steps or games, whichever comes first.
+_TRIAL_STEPS, _TRIAL_GAMES = 1000, 30
 
 
 class _Outcome(NamedTuple):
@@ -55,10 +58,51 @@ class Referee:
         """`agents` has each team's. The `info` has the figures by team, or by seat."""
         seeds = range(seed, seed + _sizes.limited("episodes", episodes, _sizes.EPISODES))
         with separate_globals(seed):
-            if self._cast.turn_based:
+            if len(agents) == 1 and self.has_rivals:
                 (agent,) = agents.values()
                 return self._by_seat(agent, seeds, pool)
             return self._by_team(agents, seeds)
+
+    @functools.cached_property
+    def has_rivals(self) -> bool:
+        """Whether one side's gains are mostly another's losses. With one team, each seat is a side.
+
+        Where random play earns nothing, players who take turns are taken to be rivals.
+        """
+        cast = self._cast
+        side_of = cast.team_of if len(cast.teams) > 1 else str
+        with separate_globals(0):
+            gains = self._gains_of_random_play()
+        table = np.zeros(
+            (len(gains), len(sides := {side_of(name) for row in gains for name in row}))
+        )
+        columns = {side: column for column, side in enumerate(sorted(sides))}
+        for row, gained in zip(table, gains, strict=True):
+            for name, gain in gained.items():
+                row[columns[side_of(name)]] += gain
+        table = table[:, table.std(axis=0) > 1e-9 * np.abs(table).max(initial=0)]
+        if table.shape[1] < 2:
+            return cast.turn_based and len(cast.seats) > 1
+        # This is 0 where gains cancel, 1 where they are unrelated, and more where they are shared.
+        agreement = np.corrcoef(table.T).sum() / table.shape[1]
+        return bool(agreement < (1.5 if cast.turn_based else 0.7))
+
+    def _gains_of_random_play(self) -> list[dict[Hashable, float]]:
+        """By member, for each step. Turns are paid at different times, so then for each game."""
+        match, cast = self._match, self._cast
+        random = {team: _Uniform(one.action_space) for team, one in cast.teams.items()}
+        gains: list[dict[Hashable, float]] = []
+        steps = 0
+        for seed in range(_TRIAL_GAMES):
+            match.reset(seed)
+            while match.due and steps < _TRIAL_STEPS:
+                taken = match.play(_actions(match, lambda name: random[cast.team_of(name)], {}))
+                steps += 1
+                if not cast.turn_based:
+                    gains.append({name: float(step.reward) for name, step in taken.items()})
+                elif not match.due:
+                    gains.append(match.returns)
+        return gains
 
     def together(self, agents: Mapping[str, BaseAgent], seed: int) -> dict[Hashable, float]:
         """Each member's return in one game."""
@@ -85,10 +129,7 @@ class Referee:
         random = {team: _Uniform(one.action_space) for team, one in cast.teams.items()}
         alone = {team: games({**random, team: agents[team]}) for team in cast.teams}
         against = {f"{team} {_AT_RANDOM}": means(team, alone[team]) for team in cast.teams}
-        played = [one for outcomes in (together, *alone.values()) for one in outcomes]
-        if any(
-            len(set(one.returns.values())) > 1 for one in played
-        ):  # They are not all paid alike.
+        if self.has_rivals:
             scores = np.nanmean(list(against.values()), axis=0)
         return _evaluation(scores, together, info | against)
 

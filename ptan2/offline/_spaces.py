@@ -1,6 +1,6 @@
 """The spaces that some episodes suggest, for logs that come with no env."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,19 @@ from gymnasium import spaces
 
 from ptan2._util import _nest
 from ptan2._util._gym_types import Space
-from ptan2.offline._episode import Episode
+from ptan2.offline._dataset import Dataset
 
 # Whole numbers with a wider range are amounts, and not choices.
 _MOST_CHOICES = 100
 
 
-def spaces_of(episodes: Iterable[Episode], continuous: bool = False) -> tuple[Space, Space]:
+def spaces_of(dataset: Dataset, continuous: bool = False) -> tuple[Space, Space]:
     """Of observations, which have no bounds, and of actions, which have those of the data.
 
     Actions that are stored as integers are choices, unless `continuous` is set.
     """
     ends = []
-    for episode in episodes:
+    for episode in dataset._read():  # With the last steps too, which give no record.
         observations = episode.observations
         ends.append(_nest.map_leaves(_lowest_and_highest, episode.actions))
     overall = _nest.map_leaves(lambda *all: _lowest_and_highest(np.concatenate(all)), *ends)

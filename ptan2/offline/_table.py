@@ -5,11 +5,11 @@ import csv
 import fnmatch
 import io
 import re
+import string
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +24,7 @@ ROLES = (
     "observation", "action", "reward", "terminated", "truncated", "episode", "next_observation"
 )  # fmt: skip
 
+_SOME_END = "(done|terminal|termination|timeout|truncation)s?"
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
@@ -36,8 +37,10 @@ class Table:
 
     def __init__(self, path: Path, columns: Columns) -> None:
         pandas = _checks.import_extra("pandas", "A CSV dataset", "offline")
-        self._text = read_text(path).lstrip("\ufeff")
-        heading = self._text.partition("\n")[0]
+        text = read_text(path).lstrip("\ufeff")
+        self._text = text.lstrip("\r\n")
+        self._lines_before = text.count("\n", 0, len(text) - len(self._text))
+        heading = re.split(r"[\r\n]", self._text, maxsplit=1)[0]
         self._separator = max(",;\t", key=heading.count)
         with warnings.catch_warnings(action="error", category=pandas.errors.ParserWarning):
             try:
@@ -48,12 +51,18 @@ class Table:
                     skip_blank_lines=False,
                     skipinitialspace=True,
                     low_memory=False,
+                    dtype_backend="numpy_nullable",  # So a blank row leaves integers as they are.
                 )
             except pandas.errors.ParserWarning:
-                raise InputError("line 2 has more cells than the heading has names.") from None
+                line = self._lines_before + 2
+                raise InputError(f"line {line} has more cells than the heading.") from None
         self._frame = frame.rename(columns=str.strip).dropna(how="all")
         self.size = len(self._frame)
         self._names = self._roles(columns)
+        written = [name.strip() for name in next(csv.reader([heading], delimiter=self._separator))]
+        for name in chain(*self._names.values()):
+            if written.count(name) > 1:
+                raise InputError(f"more than one column is called {name}.")
 
     def names(self, role: str) -> list[str]:
         """The columns of a role, or of a part such as `observation.price`. There may be none."""
@@ -84,7 +93,7 @@ class Table:
         reader = csv.reader(io.StringIO(self._text), delimiter=self._separator)
         with contextlib.suppress(csv.Error):
             list(islice(reader, int(self._frame.index[row]) + 1))
-        return reader.line_num + 1
+        return self._lines_before + reader.line_num + 1
 
     def _column(self, name: str) -> np.ndarray:
         cells = self._frame[name]
@@ -92,9 +101,9 @@ class Table:
             to_numeric = _checks.import_extra("pandas", "A CSV dataset", "offline").to_numeric
             words = cells.astype(str).str.strip().str.lower()
             cells = to_numeric(words.replace(_TRUTH), errors="coerce")
-        values: np.ndarray = cells.to_numpy()
-        self._refuse_any(name, ~np.isfinite(values))
-        return values.astype(int) if values.dtype == bool else values
+        self._refuse_any(name, ~np.isfinite(cells.to_numpy(float, na_value=np.nan)))
+        values: np.ndarray = cells.to_numpy(float if cells.dtype.kind == "f" else int)
+        return values
 
     def _refuse_any(self, name: str, bad: np.ndarray) -> None:
         if bad.any():
@@ -119,6 +128,13 @@ class Table:
         for role in set(ROLES) - given_roles:
             suffix = r"([._ ]?\d+|\..+)?" if "observation" in role or role == "action" else ""
             found[role] = [name for name in present if re.fullmatch(role + suffix, name, re.I)]
+            found[role] = _by_number(found[role])
+        ends = [name for name in present if re.fullmatch(_SOME_END, name, re.I)]
+        if ends and not (found["terminated"] or found["truncated"]):
+            raise InputError(
+                f"say what {ends[0]} means: --columns terminated={ends[0]} if the task ended "
+                f"there, or truncated={ends[0]} if only the time did."
+            )
         for role in ("observation", "action"):
             if role not in given_roles and not found[role]:
                 raise InputError(
@@ -128,11 +144,24 @@ class Table:
         return found
 
 
-def _matches(pattern: str, present: list[Any]) -> Iterator[str]:
-    """Case matters only where a column has exactly this name."""
-    alike = [name for name in present if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
-    names = [pattern] if pattern in present else alike
+def _matches(pattern: str, present: list[str]) -> list[str]:
+    """Case matters only where a column has exactly this name. Commas may join several patterns."""
+    if pattern in present:
+        return [pattern]
+    if "," in pattern:
+        return [name for one in pattern.split(",") for name in _matches(one.strip(), present)]
+    names = [name for name in present if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
     if not names:
         hint = _checks.did_you_mean(pattern, present) or f" It has {', '.join(present):.300}."
         raise InputError(f"there is no column {pattern!r}.{hint}")
-    yield from names
+    return _by_number(names)
+
+
+def _by_number(names: list[str]) -> list[str]:
+    """x_2 comes before x_10, however the file was sorted. Other names keep their order."""
+    stems = [name.rstrip(string.digits) for name in names]
+    places = {
+        name: (stems.index(stem), int(name.removeprefix(stem) or 0))
+        for name, stem in zip(names, stems, strict=True)
+    }
+    return sorted(names, key=places.__getitem__)

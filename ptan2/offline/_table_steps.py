@@ -63,6 +63,8 @@ def _values(table: Table, role: str, names: list[str], space: Space | None) -> A
             own = table.names(f"{role}.{place}") or left[: _width(item)]
             left = [name for name in left if name not in own]
             items.append(_values(table, f"{role}.{place}", own, item))
+        if left:
+            raise InputError(f"the env's {role} has no place for the column {left[-1]}.")
         return tuple(items)
     if space is None:
         return table.numbers(names)
@@ -82,8 +84,10 @@ def _values(table: Table, role: str, names: list[str], space: Space | None) -> A
 def _names_of_part(table: Table, role: str, key: str, names: list[str]) -> list[str]:
     """Those that were given for it, or else those of `names` that are called after it."""
     part = f"{role}.{key}"
-    called = rf"(.+\.|next_)?{re.escape(key)}([._ ]?\d+|\..+)?"
-    own = table.names(part) or [name for name in names if re.fullmatch(called, name)]
+    called = rf"{re.escape(key)}([._ ]?\d+|\..+)?"
+    own = table.names(part)
+    for prefix in (re.escape(f"{role}."), r"(.+\.|next_)?"):
+        own = own or [name for name in names if re.fullmatch(prefix + called, name)]
     if not (own or table.parts(part)):
         raise InputError(f"no column is called {key}. Name it, as in --columns {part}=a,b.")
     return own

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ptan2 import agent, nets, offline, replay
+from ptan2 import agent, masks, nets, offline, replay
 from ptan2.errors import InputError
 from ptan2.presets import Presets
 from ptan2.run import (
@@ -45,7 +45,8 @@ class Config(InputOptions, NetOptions, LogOptions, SpeedOptions, CustomOptions, 
     store: replay.Store = "frames"  # How the buffer keeps Atari screens.
 
     presets: ClassVar = PRESETS  # Settings for Atari games.
-    unused: ClassVar[str] = "n_envs episodic_life eval_from clip_reward demos"
+    unused: ClassVar[str] = "n_envs episodic_life eval_from clip_reward"
+    handles_masks: ClassVar[bool] = True
 
     def check(self) -> None:
         super().check()
@@ -60,7 +61,8 @@ def main(run: Run[Config]) -> None:
     dataset = run.load_dataset(needs_rewards=False)
     encoder = run.encoder(cfg.hidden, text=True)
     head = nets.policy_for(run.action_space, encoder.out_features, compound=True)
-    net = nn.Sequential(encoder, head).to(run.device)
+    policy = nn.Sequential(encoder, head)
+    net = (masks.Masked(policy) if cfg.masks else policy).to(run.device)
     average = agent.TargetNet(net)
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
 

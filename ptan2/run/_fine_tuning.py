@@ -117,6 +117,8 @@ def _refuse_another_function(folder: Path, which: Which, net: nn.Module) -> None
 
 def _layer_outputs(policy: Policy) -> list[Tensor]:
     """What each layer with weights gives, for a few random observations."""
+    if policy.teams:
+        return [output for team in policy.teams.values() for output in _layer_outputs(team)]
     outputs: list[Tensor] = []
 
     def note(layer: nn.Module, inputs: object, output: object) -> None:

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from torch import nn
 
 from ptan2 import envs, nets
-from ptan2._util._gym_types import Env
+from ptan2._util._gym_types import Env, Space
 from ptan2.collect._game_stepper import GameStepper
 from ptan2.collect._lineup import Lineup
 from ptan2.envs._games import Cast
@@ -21,6 +21,8 @@ from ptan2.run import _provenance
 from ptan2.run._config import flag_of
 from ptan2.run._env_task import Config
 from ptan2.run._envs import MakeEnv, by_name, env_arguments
+from ptan2.run._facts import EnvFacts
+from ptan2.run._fine_tuning import refuse_other_spaces
 from ptan2.run._gym_task import GymTask, Net
 from ptan2.run._opponents import OpponentPool
 
@@ -44,13 +46,18 @@ class GameTask(GymTask[Config]):
         _refuse_settings(config)
         self._cast = cast = Cast(game, config.masks)
         self._lineup = Lineup(cast.teams, config.masks)
+        self._referee = Referee(game, cast, config.eval_max_steps)
         super().__init__(config, device)
         self.sources = _provenance.of_env(game.unwrapped, [config.env], make_env)
         # Beating a weak rival more often is no sign of playing better.
-        self.prefers_latest = cast.turn_based or len(cast.teams) > 1
+        self.prefers_latest = rivals = self._referee.has_rivals
         self.may_compile = len(cast.teams) == 1
-        self._pool = OpponentPool(self.action_space, self.policy) if cast.turn_based else None
+        self._pool: OpponentPool | None = None
+        if cast.turn_based:
+            self._pool = OpponentPool(self.action_space, self.policy, rivals)
         self.remarks.append(_describe(cast))
+        if rivals:
+            self.remarks.append("The agents are rivals, so scores are against random play.")
 
     def _refuse_idle_settings(self) -> None:
         """The game is made with its arguments, and its teams apply the masks."""
@@ -91,24 +98,32 @@ class GameTask(GymTask[Config]):
         return {"opponents": self._pool}
 
     def policy(self, net: nn.Module) -> Policy:
-        teams = self._cast.teams
-        observations = spaces.Dict([(name, one.observation_space) for name, one in teams.items()])
-        actions = spaces.Dict([(name, one.own_actions) for name, one in teams.items()])
-        (first, *others) = teams
+        observations, actions = self._spaces_of_policy()
         return Policy(
             net,
             by_name(self._options),
             self.device,
             continuous=False,
-            observation_space=observations if others else observations[first],
-            action_space=actions if others else actions[first],
+            observation_space=observations,
+            action_space=actions,
             max_steps=self.config.eval_max_steps,
         )
 
+    def _spaces_of_policy(self) -> tuple[Space, Space]:
+        """The one team's, or dicts with each team's."""
+        teams = self._cast.teams
+        observations = spaces.Dict([(name, one.observation_space) for name, one in teams.items()])
+        actions = spaces.Dict([(name, one.own_actions) for name, one in teams.items()])
+        first, *others = teams
+        return (observations, actions) if others else (observations[first], actions[first])
+
+    def _take_spaces(self, facts: EnvFacts) -> None:
+        refuse_other_spaces(self.config, *self._spaces_of_policy())
+        self.observation_space, self.action_space = facts.observations, facts.actions
+
     def _measure(self, policy: Policy, episodes: int, seed: int) -> Evaluation:
-        referee = Referee(self._game, self._cast, self.config.eval_max_steps)
         pool = self._pool.agents if self._pool else ()
-        return referee.score(policy.agents_for(self._cast), episodes, seed, pool)
+        return self._referee.score(policy.agents_for(self._cast), episodes, seed, pool)
 
     def _make_shown(self, render_mode: str | None) -> Any:
         return envs.make_game(**self._options, render_mode=render_mode)
@@ -130,7 +145,7 @@ def _refuse_settings(config: Any) -> None:
 
 def _describe(cast: Cast) -> str:
     if cast.turn_based:
-        return "One net learns every seat, by playing against a pool of its earlier selves."
+        return "One net learns every seat, by playing with its earlier selves."
     if len(cast.teams) == 1:
         return "All agents are one team, and share a net."
     return f"Each of these teams has a net of its own: {', '.join(cast.teams)}."

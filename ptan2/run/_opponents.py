@@ -25,20 +25,27 @@ class OpponentPool:
 
     Against only its newest self a learner goes round in circles, and forgets how to punish the
     mistakes that it no longer makes. Once the pool is full, a new copy replaces any other.
+
+    Args:
+        rivals: Without this they are partners, and the newest copy always plays.
     """
 
     net: nn.Module
 
-    def __init__(self, actions: Space, policy_of: Callable[[nn.Module], Policy]) -> None:
-        self._actions, self._policy_of = actions, policy_of
+    def __init__(
+        self, actions: Space, policy_of: Callable[[nn.Module], Policy], rivals: bool
+    ) -> None:
+        self._actions, self._policy_of, self._rivals = actions, policy_of, rivals
         self._random_player = RandomAgent(actions)
         self._copies: list[Policy] = []
         self.agents: list[BaseAgent] = []
         self._newest, self._steps = _AT_RANDOM, 0
 
     def draw(self) -> int:
+        if not (self._rivals and self._copies):
+            return self._newest
         luck = np.random.random()
-        if luck < _RANDOM_GAMES or not self._copies:
+        if luck < _RANDOM_GAMES:
             return _AT_RANDOM
         if luck < _RANDOM_GAMES + _NEWEST_GAMES:
             return self._newest

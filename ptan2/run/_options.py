@@ -169,7 +169,7 @@ def columns_of(config: object) -> dict[str, list[str]]:
         role, equals, names = word.partition("=")
         if not (equals and names):
             raise InputError(f"--columns takes words such as observation=a,b, and not {word!r}.")
-        columns.setdefault(role.strip(), []).extend(name.strip() for name in names.split(","))
+        columns.setdefault(role.strip(), []).append(names)
     return columns
 
 

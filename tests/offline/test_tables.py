@@ -6,6 +6,7 @@ from gymnasium import spaces
 
 from ptan2 import offline
 from ptan2.errors import InputError
+from ptan2.offline._spaces import spaces_of
 
 LOG = """time,day,level,price,valve,profit,done
 08:00,mon,1.5,10,0,1,0
@@ -105,3 +106,41 @@ def test_a_record_can_hold_the_action_that_came_next(tmp_path):
 def test_a_bad_row_is_named_by_its_line(tmp_path, old, new, cause):
     with pytest.raises(InputError, match=cause):
         load(tmp_path, LOG.replace(old, new))
+
+
+def unnamed(tmp_path, text, *both, **options):
+    (tmp_path / "log.csv").write_text(text)
+    return offline.load(tmp_path / "log.csv", *both, **options)
+
+
+@pytest.mark.parametrize("blank", ["", "\n", ",\n"])
+def test_with_no_env_whole_numbers_are_choices_and_the_last_row_counts(tmp_path, blank):
+    data = unnamed(tmp_path, f"\nobservation,action\n1,0\n{blank}2,1\n3,2\n{blank}")
+    assert spaces_of(data)[1] == spaces.Discrete(3)
+
+
+def test_numbered_columns_are_read_by_their_numbers(tmp_path):
+    order = sorted(range(12), key=str)
+    heading, row = ",".join(f"observation_{i}" for i in order), ",".join(map(str, order))
+    data = unnamed(tmp_path, f"{heading},action\n{row},0\n{row},0\n")
+    assert next(data.records(1)).state.tolist() == list(range(12))
+
+
+def test_a_key_may_be_called_observation_and_a_name_may_have_a_comma(tmp_path):
+    space = spaces.Dict(observation=spaces.Discrete(9), action_mask=spaces.MultiBinary(1))
+    text = 'observation.action_mask.0,observation.observation,"Valve, %"\n1,7,2\n1,8,2\n'
+    first = next(unnamed(tmp_path, text, space, CHOICE, columns={"action": "Valve, %"}).records(1))
+    assert (first.state["observation"], first.action) == (7, 2)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cause"),
+    [
+        ("observation_0,observation_1,action,done", "terminated=done if the task ended"),
+        ("observation_0,observation_1,action,action", "more than one column is called action"),
+        ("observation_0,observation_1,observation_2,action", "no place for the column"),
+    ],
+)
+def test_a_heading_that_could_be_misread_is_refused(tmp_path, heading, cause):
+    with pytest.raises(InputError, match=cause):
+        unnamed(tmp_path, f"{heading}\n1,1,1,1\n1,1,1,1\n", spaces.Tuple([CHOICE] * 2), CHOICE)

@@ -205,3 +205,54 @@ def test_what_a_game_cannot_go_with_is_refused_before_there_is_a_folder(
     with pytest.raises(InputError, match=cause):
         ptan2.train(env, out=tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+class Tied(Guessing):
+    """Only the two first hens play, and each gets `share` of what the other earns."""
+
+    def __init__(self, share):
+        super().__init__()
+        self.share, self.possible_agents = share, ["hen_0", "hen_1"]
+
+    def step(self, actions):
+        seen, earned, terminated, truncated, infos = super().step(actions)
+        first, second = earned.values()
+        rewards = {"hen_0": first + self.share * second, "hen_1": second + self.share * first}
+        self.agents = []
+        return seen, rewards, dict.fromkeys(terminated, True), truncated, infos
+
+
+def test_rivals_are_scored_against_random_play_and_partners_together():
+    def honest(seen):
+        return int(seen[0])
+
+    assert evaluate.play_episodes(Tied(0.9), honest, 3) == [1.9] * 3
+    # A random rival is right one time in three.
+    assert np.mean(evaluate.play_episodes(Tied(-1), honest, 200)) == pytest.approx(2 / 3, abs=0.1)
+
+
+def test_several_teams_start_from_an_earlier_run(tmp_path):
+    game = {"env_kwargs": {"foxes": 1}}
+    train(GUESSING, "ppo", tmp_path / "a", steps=4000, **game)
+    result = train(GUESSING, "ppo", tmp_path / "b", steps=1, init_from=tmp_path / "a", **game)
+    assert result["figures"]["fox"] == 7
+
+
+def test_an_env_that_mislays_its_agents_is_refused_and_gives_no_false_steps():
+    class Abrupt(Nim):
+        def step(self, action):
+            super().step(action)
+            self.agents = self.agents if self.sticks else []
+
+    class Haunted(Guessing):
+        def step(self, actions):
+            seen, rewards, terminated, truncated, infos = super().step(actions)
+            self.agents = list(seen)
+            return seen, rewards, terminated | {"hen_0": self.time >= 3}, truncated, infos
+
+    for game, player, cause in (
+        (Abrupt(), Takes(1), "with no last turn"),
+        (Haunted(), agent.RandomAgent(Guessing().action_space("hen_0")), "stays in the env"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            list(islice(experience.MultiAgentSource(game, player, 0.5), 50))
