@@ -85,7 +85,7 @@ class Referee:
             return cast.turn_based and len(cast.seats) > 1
         # This is 0 where gains cancel, 1 where they are unrelated, and more where they are shared.
         agreement = np.corrcoef(table.T).sum() / table.shape[1]
-        return bool(agreement < (1.5 if cast.turn_based else 0.7))
+        return bool(agreement < (1.5 if cast.turn_based or len(cast.teams) > 1 else 0.7))
 
     def _gains_of_random_play(self) -> list[dict[Hashable, float]]:
         """By member, for each step. Turns are paid at different times, so then for each game."""

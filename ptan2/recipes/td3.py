@@ -41,7 +41,7 @@ __all__ = ["Config", "main"]
 PRESETS = Presets({
     "Pendulum-v1": dict(steps=60_000, eval_every=1000),
     "Ant-v5": dict(lr=3e-4, warmup=10_000),
-    "--dataset": dict(steps=20_000, eval_every=5000, layer_norm=True, n_steps=3),
+    "--dataset": dict(steps=10_000, eval_every=2500, layer_norm=True, n_steps=10),
     "--demos": dict(warmup=0, layer_norm=True, n_steps=3),  # The logs replace random play.
 })  # fmt: skip
 
@@ -77,7 +77,7 @@ class Config(
 
     imitation: NonNegative = 10.0
     """--demos: the cost of leaving their actions. The actor first strays by about 0.5 / this."""
-    leeway: Positive = 1.0
+    leeway: Positive = 0.3
     """--dataset: how far the actor may stray, in multiples of the noise in the logged actions."""
     target_imitation: NonNegative = 0.01  # --dataset: the share of a reward that straying costs.
 
@@ -192,12 +192,18 @@ def main(run: Run[Config]) -> None:
         actor_optimizer=actor_optimizer,
         critic_optimizer=critic_optimizer,
     )
-    run.standardize(actor, target, critics=critics)  # So that the env's units do not matter.
-    for batch in run.loop(batches, source, actor, **parts):
+    policy, followers = actor, [target]
+    if cfg.dataset:  # No evaluation may pick a good moment, so average the actor's jitter away.
+        average = agent.TargetNet(actor)
+        policy, followers = average.target_model, [target, average]
+        parts |= {"learner": actor, "average": average}
+    run.standardize(actor, *followers, critics=critics)  # So that the env's units do not matter.
+    for batch in run.loop(batches, source, policy, **parts):
         run.log(loss=update_critics(batch))
         if run.updates % cfg.policy_delay == 0:
             _, q = update_actor(batch)
-            target.alpha_sync(1 - cfg.tau)
+            for follower in followers:
+                follower.alpha_sync(1 - cfg.tau)
             run.log(q=q)
 
 
