@@ -43,7 +43,7 @@ class ByTeam(Layer):
     def loss(
         self,
         loss_of: Callable[[nn.Module, nn.Module, Batch], tuple[Tensor, Tensor]],
-        frozen: "ByTeam",
+        frozen: Any,
         batch: Batch,
     ) -> tuple[Tensor, Tensor]:
         """Each team's mean loss, added up, and each record's priority.

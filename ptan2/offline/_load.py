@@ -82,7 +82,7 @@ def locate(source: PathLike) -> Path:
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv") and path.is_file()
+    return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
 
 
 def _data_folder(path: Path) -> Path:

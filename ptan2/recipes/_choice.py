@@ -44,7 +44,7 @@ def choose_agent(request: Peek) -> Choice:
         return Choice(agent or "rainbow")
     if request.agent is not None:
         return Choice(request.agent)
-    if "dataset" in request.given and request.env is None:
+    if {"dataset", "eval_episodes"} <= request.given and request.env is None:
         return Choice("bc", "it is the safest where nothing can be evaluated")
     if request.env is not None and envs.is_atari(request.env):  # An emulator is slow to start.
         fitting = fitting_agents(request.env, spaces.Discrete(2))

@@ -80,9 +80,9 @@ class Config(
     lr: Positive = 1e-3  # Adam's learning rate.
     weight_decay: NonNegative = 0.0  # AdamW's. It wears away what was learned by heart.
     grad_clip: Positive | None = None  # Clip the gradient to this norm.
-    average: Whole = 0
+    average: Whole | None = None
     """The policy is a running average of the weights over about this many gradient steps. It
-    jitters less than the net that learns, which at 0 is the policy itself."""
+    jitters less than the net that learns. By default it is that net, except in self-play."""
 
     batch_size: Count = 128  # Records in an update.
     steps_per_update: Positive = 8  # The training frequency: env steps per gradient step.
@@ -173,7 +173,8 @@ def main(run: Run[Config]) -> None:
     net = playing = run.for_each_team(lambda: make_net(run, kind)).to(run.device)
     target = agent.TargetNet(net)
     parts: dict[str, object] = {"target": target}
-    if cfg.average:
+    span = 300 if cfg.average is None and run.self_play else cfg.average
+    if span:
         average = agent.TargetNet(net)
         playing = average.target_model
         parts |= {"learner": net, "average": average}
@@ -182,10 +183,7 @@ def main(run: Run[Config]) -> None:
         weight = 1.0 if cfg.cql_weight is None else cfg.cql_weight
         parts["weight"] = cql = offline.PenaltyWeight(weight, cfg.cql_budget).to(run.device)
     optimizer, grad_clip = make_optimizer(cfg, net, cql)
-    loss_for = partial(batch_loss, cfg, features, kind, cql)
-    loss_of = partial(loss_for, net, target.target_model)
-    if isinstance(net, nets.ByTeam):  # Each team's net learns from its own members' records.
-        loss_of = partial(net.loss, loss_for, target.target_model)
+    loss_of = partial(batch_loss, cfg, features, kind, net, target.target_model, cql)
     period = cfg.steps_per_update if dataset is None else 1
     learn = run.make_update(loss_of, optimizer, None if features.memory else period, grad_clip)
 
@@ -224,11 +222,11 @@ def main(run: Run[Config]) -> None:
         ignite.TargetSync(target, cfg.target_period).attach(engine)
     else:
         ignite.TargetSync(target, alpha=1 - cfg.tau).attach(engine)
-    if cfg.average:
-        ignite.TargetSync(average, alpha=1 - 1 / cfg.average).attach(engine)
+    if span:
+        ignite.TargetSync(average, alpha=1 - 1 / span).attach(engine)
     if fixed_epsilon is None and dataset is None:
         ignite.Scheduler(selector, "epsilon", epsilon_schedule(cfg), source).attach(engine)
-    run.standardize(net, target, *([average] if cfg.average else []))
+    run.standardize(net, target, *([average] if span else []))
     if features.values == "c51":
         ignite.SupportWatch(net).attach(engine)
     with run.attach(engine, batches, source, playing, **parts, optimizer=optimizer) as data:
@@ -239,12 +237,18 @@ def batch_loss(
     cfg: Config,
     features: DQNFeatures,
     kind: values.Kind,
-    cql: offline.PenaltyWeight | None,
     online: nn.Module,
     frozen: nn.Module,
+    cql: offline.PenaltyWeight | None,
     batch: experience.Batch,
 ) -> tuple[Tensor, Tensor]:
     """The mean loss, and each step's priority. `frozen` is the target net."""
+    if isinstance(online, nets.ByTeam):  # Each team's net learns from its own members' records.
+        return online.loss(
+            lambda own, slow, part: batch_loss(cfg, features, kind, own, slow, cql, part),
+            frozen,
+            batch,
+        )
     steps = frozen_steps = batch
     if isinstance(online, nets.Recurrent) and isinstance(frozen, nets.Recurrent):
         # Sequences become single steps, whose states are each net's own memories.

@@ -92,7 +92,7 @@ class Config(NetOptions, DemoOptions, SpeedOptions, CustomOptions, RunConfig):
     target_kl: Positive | None = None
     """Stop learning from a rollout once the policy has moved by this KL divergence."""
     entropy: NonNegative | None = None
-    """The weight of the entropy bonus. By default it is 0.01, but 0 for a Box of actions."""
+    """The weight of the entropy bonus. By default 0.01, 0.1 in self-play, and 0 for a Box."""
     value_weight: NonNegative = 0.5  # The weight of the critic's loss.
     grad_clip: Positive = 0.5  # The largest norm that a gradient may have.
 
@@ -196,7 +196,9 @@ def main(run: Run[Config]) -> None:
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     source = make_source(run, net)
     demos = run.demonstrations(cfg.gamma, steps_count=10)
-    usual_entropy = 0.0 if isinstance(run.action_space, spaces.Box) else 0.01
+    usual_entropy = 0.1 if run.self_play else 0.01  # Else it settles on one line of play.
+    if isinstance(run.action_space, spaces.Box):
+        usual_entropy = 0.0
     entropy_weight = usual_entropy if cfg.entropy is None else cfg.entropy
 
     def loss_of(

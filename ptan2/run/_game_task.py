@@ -53,7 +53,8 @@ class GameTask(GymTask[Config]):
         self.prefers_latest = rivals = self._referee.has_rivals
         self.may_compile = len(cast.teams) == 1
         self._pool: OpponentPool | None = None
-        if cast.turn_based:
+        self.self_play = cast.turn_based
+        if self.self_play:
             self._pool = OpponentPool(self.action_space, self.policy, rivals)
         self.remarks.append(_describe(cast))
         if rivals:

@@ -15,7 +15,7 @@ _SIZE = 20
 _STEPS_BETWEEN_COPIES = 2000
 _AT_RANDOM = -1
 # The shares of games against random play and against the newest copy. The rest meet any copy.
-_RANDOM_GAMES, _NEWEST_GAMES = 0.2, 0.4
+_RANDOM_GAMES, _NEWEST_GAMES = 1 / 3, 1 / 3
 # Greedy copies would play the same few games over and over, so they slip this often.
 _SLIPS = 0.15
 

@@ -16,6 +16,7 @@ from ptan2._runs._folder import RESULT, read_config, reading_result
 from ptan2.errors import InputError
 from ptan2.evaluate import refuse_code_in
 from ptan2.evaluate._guard import refuse_imports
+from ptan2.offline._load import is_table
 from ptan2.run._config import CustomOptions, ScriptConfig, chosen_policy, flag_of, names_in
 from ptan2.run._given import checked, settings_in
 from ptan2.run._options import LogOptions
@@ -60,12 +61,13 @@ def resolve(
     if default_env is not None:
         given.setdefault("env", default_env)
     if issubclass(kind, LogOptions) and given.get("dataset") and "env" not in given:
-        if given.get("eval_episodes") != 0:
+        if given.get("eval_episodes") == 0:
+            given["env"] = ONLY_LOGS
+        elif is_table(Path(given["dataset"])):  # It may fit the default env by chance.
             raise InputError(
                 "Name the env that the --dataset is of, to evaluate on. If you have none, give "
                 "--eval-episodes 0."
             )
-        given["env"] = ONLY_LOGS
     if start:
         shape = _shape_of_net(kind, script, Path(start))
         given = shape | given

@@ -96,9 +96,12 @@ def test_with_no_env_the_spaces_come_from_the_logs_and_the_policy_exports(kind, 
 def test_offline_td3_improves_on_logs_that_cloning_can_only_copy(tmp_path):
     random = np.random.default_rng(0)
     path = logs(tmp_path, "amount", lambda action: (action + random.uniform(-5, 35)).clip(0, 100))
-    settings = dict(dataset=path, steps=800, lr=3e-3)
+    settings = dict(dataset=path, steps=1200, lr=3e-3)
     cloned = train("amount", "bc", tmp_path / "bc", **settings)["last_eval_mean"]
-    assert train("amount", "td3", tmp_path / "td3", **settings)["last_eval_mean"] > cloned + 0.5
+    assert (
+        train("amount", "td3", tmp_path / "td3", leeway=1, n_steps=1, **settings)["last_eval_mean"]
+        > cloned + 0.5
+    )
 
 
 ONLINE = [("choice", "rainbow"), ("mixed", "ppo"), ("amount", "sac"), ("amount", "td3")]
