@@ -23,6 +23,7 @@ from ptan2.run._config import flag_of
 # Up to these budgets, an agent that replays its steps gets further than PPO.
 _FEW_STEPS = {"rainbow": 150_000, "sac": 100_000}
 _ATOMS = 51
+_SELF_PLAY = "self-play"
 _OFFLINE = {"rainbow": "dueling", "sac": "td3", "ppo": "bc"}
 _WITH_HINDSIGHT = {"rainbow": "dqn+her", "sac": "sac+her"}
 
@@ -43,7 +44,7 @@ def choose_agent(request: Peek) -> Choice:
         agent = saved["settings"].get("agent") if saved["script"] == SCRIPT else None
         return Choice(agent or "rainbow")
     if request.agent is not None:
-        return Choice(request.agent)
+        return Choice(request.agent, preset=_preset_for(request.agent, request))
     if {"dataset", "eval_episodes"} <= request.given and request.env is None:
         return Choice("bc", "it is the safest where nothing can be evaluated")
     if request.env is not None and envs.is_atari(request.env):  # An emulator is slow to start.
@@ -58,8 +59,18 @@ def choose_agent(request: Peek) -> Choice:
     if lacking := [name for name in wanted if not has_setting(best.agent, name)]:
         for agent in fitting:
             if all(has_setting(agent, name) for name in wanted):
-                return Choice(agent, f"it has {flag_of(min(lacking))}")
+                preset = best.preset if best.preset == _SELF_PLAY else None
+                return Choice(agent, f"it has {flag_of(min(lacking))}", preset)
     return best
+
+
+def _preset_for(agent: str, request: Peek) -> str | None:
+    """For an agent that the user has named. Only an env with masks is looked at for that."""
+    if "masks" in request.given and recipe_for(agent).Config.handles_games:
+        is_own = ":" in (request.env or "") or "make_env" in request.env_options
+        if is_own and _look_at_env(request)[1].preset == _SELF_PLAY:
+            return _SELF_PLAY
+    return None
 
 
 def _look_at_env(request: Peek) -> tuple[list[str], Choice]:
@@ -76,7 +87,8 @@ def _look_at_env(request: Peek) -> tuple[list[str], Choice]:
                 cast = Cast(game, masks=None)
     if not all(isinstance(team.action_space, spaces.Discrete) for team in cast.teams.values()):
         return ["ppo"], Choice("ppo", "no other takes a game with such actions")
-    return ["rainbow", "ppo"], Choice("rainbow", "it learns a game in the fewest steps")
+    preset = _SELF_PLAY if cast.turn_based else None
+    return ["rainbow", "ppo"], Choice("rainbow", "it learns a game in the fewest steps", preset)
 
 
 def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:

@@ -53,6 +53,9 @@ from ptan2.run import (
 
 __all__ = ["Config", "main"]
 
+# In a short game, an n-step return would charge a move for the blunders of exploration after it.
+SELF_PLAY = dict(n_steps=1, eps_steps=10_000, eps_final=0.1, average=300)
+
 
 @dataclasses.dataclass(kw_only=True)
 class Config(
@@ -80,9 +83,9 @@ class Config(
     lr: Positive = 1e-3  # Adam's learning rate.
     weight_decay: NonNegative = 0.0  # AdamW's. It wears away what was learned by heart.
     grad_clip: Positive | None = None  # Clip the gradient to this norm.
-    average: Whole | None = None
+    average: Whole = 0
     """The policy is a running average of the weights over about this many gradient steps. It
-    jitters less than the net that learns. By default it is that net, except in self-play."""
+    jitters less than the net that learns, which at 0 is the policy itself."""
 
     batch_size: Count = 128  # Records in an update.
     steps_per_update: Positive = 8  # The training frequency: env steps per gradient step.
@@ -152,6 +155,7 @@ class Config(
     """With logs: the softness of the penalty's maximum over actions."""
 
     presets: ClassVar = DQN_RECIPE_PRESETS  # Settings for other envs, and pass marks.
+    named_presets: ClassVar = {"self-play": SELF_PLAY}  # For --preset.
     learns_in_bfloat16: ClassVar = True
     handles_masks: ClassVar = True
     handles_games: ClassVar = True
@@ -173,8 +177,7 @@ def main(run: Run[Config]) -> None:
     net = playing = run.for_each_team(lambda: make_net(run, kind)).to(run.device)
     target = agent.TargetNet(net)
     parts: dict[str, object] = {"target": target}
-    span = 300 if cfg.average is None and run.self_play else cfg.average
-    if span:
+    if cfg.average:
         average = agent.TargetNet(net)
         playing = average.target_model
         parts |= {"learner": net, "average": average}
@@ -210,7 +213,7 @@ def main(run: Run[Config]) -> None:
         loss, priorities = learn(batch)
         if isinstance(policy, agent.RandomSearch):
             policy.notice(batch)
-        if features.prioritized:
+        if features.prioritized and len(batch.indices):
             if features.memory:
                 priorities = losses.sequence_priority(priorities, batch.extras["mask"])
             # Records of --demos come last in a batch, and have no indices.
@@ -222,11 +225,11 @@ def main(run: Run[Config]) -> None:
         ignite.TargetSync(target, cfg.target_period).attach(engine)
     else:
         ignite.TargetSync(target, alpha=1 - cfg.tau).attach(engine)
-    if span:
-        ignite.TargetSync(average, alpha=1 - 1 / span).attach(engine)
+    if cfg.average:
+        ignite.TargetSync(average, alpha=1 - 1 / cfg.average).attach(engine)
     if fixed_epsilon is None and dataset is None:
         ignite.Scheduler(selector, "epsilon", epsilon_schedule(cfg), source).attach(engine)
-    run.standardize(net, target, *([average] if span else []))
+    run.standardize(net, target, *([average] if cfg.average else []))
     if features.values == "c51":
         ignite.SupportWatch(net).attach(engine)
     with run.attach(engine, batches, source, playing, **parts, optimizer=optimizer) as data:

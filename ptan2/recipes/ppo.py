@@ -92,13 +92,15 @@ class Config(NetOptions, DemoOptions, SpeedOptions, CustomOptions, RunConfig):
     target_kl: Positive | None = None
     """Stop learning from a rollout once the policy has moved by this KL divergence."""
     entropy: NonNegative | None = None
-    """The weight of the entropy bonus. By default 0.01, 0.1 in self-play, and 0 for a Box."""
+    """The weight of the entropy bonus. By default it is 0.01, but 0 for a Box of actions."""
     value_weight: NonNegative = 0.5  # The weight of the critic's loss.
     grad_clip: Positive = 0.5  # The largest norm that a gradient may have.
 
     imitation: NonNegative = 0.3  # --demos: the weight of staying near their actions.
 
     presets: ClassVar = PRESETS  # Settings for some envs, and their pass marks.
+    # For --preset. With less entropy it would settle on one line of play.
+    named_presets: ClassVar = {"self-play": dict(entropy=0.1)}
     handles_masks: ClassVar[bool] = True
     handles_games: ClassVar[bool] = True
 
@@ -196,9 +198,7 @@ def main(run: Run[Config]) -> None:
     optimizer = torch.optim.Adam(net.parameters(), cfg.lr, eps=cfg.adam_eps, fused=True)
     source = make_source(run, net)
     demos = run.demonstrations(cfg.gamma, steps_count=10)
-    usual_entropy = 0.1 if run.self_play else 0.01  # Else it settles on one line of play.
-    if isinstance(run.action_space, spaces.Box):
-        usual_entropy = 0.0
+    usual_entropy = 0.0 if isinstance(run.action_space, spaces.Box) else 0.01
     entropy_weight = usual_entropy if cfg.entropy is None else cfg.entropy
 
     def loss_of(

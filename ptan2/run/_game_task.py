@@ -53,8 +53,7 @@ class GameTask(GymTask[Config]):
         self.prefers_latest = rivals = self._referee.has_rivals
         self.may_compile = len(cast.teams) == 1
         self._pool: OpponentPool | None = None
-        self.self_play = cast.turn_based
-        if self.self_play:
+        if cast.turn_based:
             self._pool = OpponentPool(self.action_space, self.policy, rivals)
         self.remarks.append(_describe(cast))
         if rivals:

@@ -44,8 +44,6 @@ class GymTask(EnvTask[Config]):
     For an env that no id can make, override `make_env`. For another score, override `score`.
     """
 
-    self_play = False
-    """Whether the net learns a turn-based game by playing with its earlier selves."""
     _dataset: offline.Dataset | None = None
 
     @functools.cached_property

@@ -76,7 +76,6 @@ class TaskShortcuts:
 
     encoder = _method(GymTask.encoder)
     for_each_team = _method(GymTask.for_each_team)
-    self_play = _Attribute[bool]()
     patch_encoder = _method(GymTask.patch_encoder)
     storage = _method(GymTask.storage)
     curiosity = _method(GymTask.curiosity)

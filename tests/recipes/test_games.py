@@ -14,6 +14,7 @@ from ptan2.collect._game_stepper import GameStepper
 from ptan2.collect._lineup import Lineup
 from ptan2.envs._games import Cast
 from ptan2.errors import InputError
+from ptan2.run import read_config
 from tests import commands
 from tests.games import Guessing, Nim
 
@@ -138,6 +139,7 @@ def test_self_play_finds_the_winning_moves_of_nim(name, tmp_path):
     legal = np.ones(2, np.int8)
     taken = [policy({"observation": n, "action_mask": legal}) + 1 for n in (2, 4, 5, 7)]
     assert taken == [2, 1, 2, 1]  # Each leaves a multiple of three.
+    assert read_config(tmp_path)["settings"]["preset"] == "self-play"
     figures = result["figures"]
     assert figures["white against random play, % lost"] == 0
     assert figures["white against the pool, % lost"] == 0
