@@ -15,7 +15,7 @@ from ptan2._data._random import separate_globals
 from ptan2._util._gym_types import Env
 from ptan2.envs._games import Cast, FoundGame
 from ptan2.nets._encoders import SMALLEST_PICTURE
-from ptan2.recipes._agents import SCRIPT, fitting_agents, has_setting
+from ptan2.recipes._agents import SCRIPT, fitting_agents, has_setting, recipe_for
 from ptan2.recipes._dqn_rules import MOST_OUTPUTS
 from ptan2.run import Peek, read_config
 from ptan2.run._config import flag_of
