@@ -54,7 +54,8 @@ from ptan2.run import (
 __all__ = ["Config", "main"]
 
 # In a short game, an n-step return would charge a move for the blunders of exploration after it.
-SELF_PLAY = dict(n_steps=1, eps_steps=10_000, eps_final=0.1, average=300)
+# Old records tell of weaker opponents than the pool now has.
+SELF_PLAY = dict(n_steps=1, replay_size=15_000, eps_steps=10_000, eps_final=0.1, average=300)
 
 
 @dataclasses.dataclass(kw_only=True)
