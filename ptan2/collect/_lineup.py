@@ -33,6 +33,10 @@ class Lineup:
             self.action_space = _widest([team.action_space for team in teams.values()])
             blanks = {key: create_empty_array(space) for key, space in views.items()}
             self._blanks = _nest.map_leaves(lambda batch: batch[0], blanks)
+        # Comparing two Boxes is too slow to do for each action.
+        self._narrower = {
+            name for name, team in teams.items() if team.action_space != self.action_space
+        }
 
     def observation(self, team: str, own: Observation) -> Observation:
         if len(self._teams) == 1:
@@ -47,9 +51,9 @@ class Lineup:
 
     def own_action(self, team: str, action: Action) -> Action:
         """Only a random choice can lie beyond the team's own, and it is wrapped round."""
-        space: Any = self._teams[team].action_space
-        if space == self.action_space:
+        if team not in self._narrower:
             return action
+        space: Any = self._teams[team].action_space
         return action % space.n if isinstance(space, spaces.Discrete) else action[: space.shape[0]]
 
     def action(self, own: Action) -> Action:

@@ -51,7 +51,7 @@ def play_episodes(
     `reset` takes no seed, pass `seed=None`.
 
     A PettingZoo env is scored as a run on it would be: by its members' mean return, or against
-    random play if it has turns or rival teams.
+    random play if they are rivals.
     """
     return _play(env, agent, episodes, seed, max_steps, patience, []).scores
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks, _sizes
 from ptan2._util._gym_types import Action
-from ptan2.agent import AgentStates, BaseAgent, RandomAgent, States
+from ptan2.agent import BaseAgent, RandomAgent
 from ptan2.collect._matches import Match, match_of
 from ptan2.envs._games import Cast
 from ptan2.evaluate._results import Evaluation
@@ -90,7 +90,7 @@ class Referee:
     def _gains_of_random_play(self) -> list[dict[Hashable, float]]:
         """By member, for each step. Turns are paid at different times, so then for each game."""
         match, cast = self._match, self._cast
-        random = {team: _Uniform(one.action_space) for team, one in cast.teams.items()}
+        random = {team: _random_agent(one.action_space) for team, one in cast.teams.items()}
         gains: list[dict[Hashable, float]] = []
         steps = 0
         for seed in range(_TRIAL_GAMES):
@@ -102,6 +102,8 @@ class Referee:
                     gains.append({name: float(step.reward) for name, step in taken.items()})
                 elif not match.due:
                     gains.append(match.returns)
+            if steps == _TRIAL_STEPS:
+                break
         return gains
 
     def together(self, agents: Mapping[str, BaseAgent], seed: int) -> dict[Hashable, float]:
@@ -126,7 +128,7 @@ class Referee:
         scores = np.nanmean(list(info.values()), axis=0)
         if len(cast.teams) == 1:
             return _evaluation(scores, together, {})
-        random = {team: _Uniform(one.action_space) for team, one in cast.teams.items()}
+        random = {team: _random_agent(one.action_space) for team, one in cast.teams.items()}
         alone = {team: games({**random, team: agents[team]}) for team in cast.teams}
         against = {f"{team} {_AT_RANDOM}": means(team, alone[team]) for team in cast.teams}
         if self.has_rivals:
@@ -145,7 +147,7 @@ class Referee:
 
         info: dict[str, list[float]] = {}
         seats = self._cast.seats
-        at_random = {seat: games(seat, [_Uniform(team.action_space)]) for seat in seats}
+        at_random = {seat: games(seat, [_random_agent(team.action_space)]) for seat in seats}
         against = {_AT_RANDOM: at_random}
         if pool:
             against["against the pool"] = {seat: games(seat, pool) for seat in seats}
@@ -186,17 +188,12 @@ def _actions(
     return actions
 
 
-class _Uniform(BaseAgent):
-    """A `RandomAgent`, which also takes a Box that has no bounds, and draws from ±1 there."""
-
-    def __init__(self, space: Any) -> None:
-        if isinstance(space, spaces.Box) and not space.is_bounded():
-            low = np.where(np.isfinite(space.low), space.low, np.minimum(space.high, 1) - 2)
-            space = spaces.Box(low, np.where(np.isfinite(space.high), space.high, low + 2))
-        self._agent = RandomAgent(space)
-
-    def __call__(self, states: States, agent_states: AgentStates) -> tuple[Action, AgentStates]:
-        return self._agent(states, agent_states)
+def _random_agent(space: Any) -> RandomAgent:
+    """It also takes a Box that has no bounds, and draws from ±1 there."""
+    if isinstance(space, spaces.Box) and not space.is_bounded():
+        low = np.where(np.isfinite(space.low), space.low, np.minimum(space.high, 1) - 2)
+        space = spaces.Box(low, np.where(np.isfinite(space.high), space.high, low + 2))
+    return RandomAgent(space)
 
 
 def _evaluation(

@@ -109,8 +109,12 @@ class Dataset:
             terminated = episode.terminations.tolist()
             ended = [*(episode.terminations | episode.truncations)[:-1].tolist(), True]
             actions = _rows(episode.actions)
-            columns = states[:-1], actions, rewards, states[1:], terminated, ended, [0] * len(ended)
-            runs = (run for step in map(Step, *columns) for run in window.push(step))
+            columns = states[:-1], actions, rewards, states[1:], terminated, ended
+            steps = (
+                Step(state, action, reward, reached, terminal, last, 0)
+                for state, action, reward, reached, terminal, last in zip(*columns, strict=True)
+            )
+            runs = (run for step in steps for run in window.push(step))
             for start, run in enumerate(runs):
                 record = fold(run, gamma)
                 if next_action:

@@ -71,11 +71,10 @@ class GuidedStream(BatchStream):
     ) -> None:
         super().__init__(buffer, batch_size, **options)
         self._demonstrations, self._first_updates = demonstrations, 0
-        self._whole_size = batch_size
 
     @resumable
     def __iter__(self) -> Iterator[Batch]:
-        logs, size = self._demonstrations, self._whole_size
+        logs, size = self._demonstrations, self._batch_size
         while self._first_updates < logs.first_updates:
             self._first_updates += 1
             batch = logs.draw(size)
@@ -92,8 +91,7 @@ class GuidedStream(BatchStream):
             yield Batch(**joined, indices=own.indices)
 
     def _own(self, size: int) -> Batch:
-        self._batch_size = size
-        batch = self._draw()
+        batch = self._draw(size)
         batch.extras["imitation"] = torch.zeros_like(batch.rewards)
         return batch
 

@@ -76,7 +76,7 @@ class BatchStream:
     @resumable
     def __iter__(self) -> Iterator[Batch]:
         while self._collect_for_next_batch():
-            yield self._draw()
+            yield self._draw(self._batch_size)
 
     def _collect_for_next_batch(self) -> bool:
         """False if the source has ended."""
@@ -96,8 +96,8 @@ class BatchStream:
     def _beta_now(self) -> float:
         return self._beta(self._collected) if callable(self._beta) else self._beta
 
-    def _draw(self) -> Batch:
-        buffer, size, gamma = self.buffer, self._batch_size, self._gamma
+    def _draw(self, size: int) -> Batch:
+        buffer, gamma = self.buffer, self._gamma
         if isinstance(buffer, DeviceBuffer):
             device = None if self._device.type == "cpu" else self._device
             return buffer.sample_batch(size, device, gamma=gamma)
@@ -138,4 +138,4 @@ class UpdateStream(BatchStream):
 
     def draw(self) -> Batch:
         """A new batch, with the β that holds for the update in hand."""
-        return self._draw()
+        return self._draw(self._batch_size)

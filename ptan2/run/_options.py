@@ -156,7 +156,7 @@ class DemoOptions(TableOptions):
     demos: str | None = None
     """Start from this logged play: a CSV, NPZ or HDF5 file, or a Minari dataset."""
     demo_updates: Whole = 1000  # --demos: gradient steps on the logs alone, before any play.
-    imitation: NonNegative = 1.0  # With logs: the weight of staying near their actions.
+    imitation: NonNegative = 1.0  # --demos: the weight of staying near their actions.
     imitation_steps: Count = 500  # --demos: env steps after which that weight has halved.
 
     adjustable: ClassVar[str] = "demos"
