@@ -86,7 +86,7 @@ def test_atari_steps_that_begin_early_give_the_same_records(observe, steps, monk
         player = RandomAgent(env.single_action_space, seed=0)
         source = ExperienceSourceFirstLast(env, player, 0.5, 3, env_seed=0)
         batches = stream_of(source, act_ahead, steps)
-        monkeypatch.setattr(batches, "_draw", lambda: None)
+        monkeypatch.setattr(batches, "_draw", lambda size: None)
         take(batches, 720 // steps)
         games = env if observe is None else env.env
         assert (games._begun is not None) == act_ahead
