@@ -6,7 +6,7 @@ one step of the world. In a turn-based one it spans the other players' moves, an
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from gymnasium import Space
 
 from ptan2._util import _nest
 from ptan2._util._gym_types import Action, Info, Observation
+from ptan2.agent import BaseAgent
 from ptan2.collect._env_data import DataCheck, name_of
 from ptan2.collect._step import Step, as_step
 from ptan2.envs._games import Cast, is_turn_based
@@ -21,7 +22,7 @@ from ptan2.errors import InputError
 
 
 class Match(ABC):
-    """Call `reset`, and then `play` for as long as any member is `due`.
+    """Call `reset`, and then `play` for as long as any member is `due`. `ask` gets the actions.
 
     Args:
         cast: If it is given, observations and actions are in its teams' forms, not the env's own.
@@ -35,16 +36,41 @@ class Match(ABC):
     def __init__(self, env: Any, cast: Cast | None = None) -> None:
         self.env, self._cast = env, cast
         self._checks: dict[Hashable, DataCheck] = {}
+        self._agent_states: dict[Hashable, object] = {}
         self.due: dict[Hashable, Observation] = {}
         self.returns: dict[Hashable, float] = {}
         self.length = 0
 
     def reset(self, seed: int | None) -> None:
         self._checks.clear()  # An env may have new names in every episode.
+        self._agent_states.clear()
         self.due, self.returns, self.length = {}, {}, 0
         self._begin(self.env.reset(seed=seed))
         if not self.due:
             raise InputError("This env has no agents after its reset.")
+
+    def ask(
+        self, agent_of: Callable[[Hashable], BaseAgent], team_of: Callable[[Hashable], str]
+    ) -> dict[Hashable, Action]:
+        """An action for each member that is due. Teammates that share an agent are one batch."""
+        batches: dict[tuple[str, int], list[Hashable]] = {}
+        for name in self.due:
+            batches.setdefault((team_of(name), id(agent_of(name))), []).append(name)
+        actions: dict[Hashable, Action] = {}
+        for (team, _), names in batches.items():
+            agent = agent_of(names[0])
+            for name in names:
+                if name not in self._agent_states:
+                    self._agent_states[name] = agent.initial_state()
+            chosen, states = agent(
+                [self.due[name] for name in names], [self._agent_states[name] for name in names]
+            )
+            if len(chosen) != len(names):
+                raise InputError(f"The {team} agent gave {len(chosen)} actions for {len(names)}.")
+            actions.update(zip(names, chosen, strict=True))
+            if states is not None:
+                self._agent_states.update(zip(names, states, strict=False))
+        return actions
 
     def play(self, actions: Mapping[Hashable, Action]) -> dict[Hashable, Step]:
         """Take an action for each member that is due, and return the steps that this completes."""
@@ -56,6 +82,9 @@ class Match(ABC):
             }
         steps = self._step(actions, kept)
         self.length += 1
+        for name, step in steps.items():
+            if step.ended:
+                self._agent_states.pop(name, None)
         return steps
 
     @abstractmethod

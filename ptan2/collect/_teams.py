@@ -10,7 +10,6 @@ from typing import Any
 from ptan2._data._protocols import State
 from ptan2._data._state import RESTART_WARNING, pack, restore, state_of, unpack
 from ptan2._util import _checks, _sizes
-from ptan2._util._gym_types import Action
 from ptan2._util._resumable import resumable
 from ptan2.agent import BaseAgent
 from ptan2.collect._env_data import BadData
@@ -18,12 +17,9 @@ from ptan2.collect._matches import match_of
 from ptan2.collect._player import EpisodeLog
 from ptan2.collect._step import Step
 from ptan2.collect._window import Window, first_last
+from ptan2.envs._games import without_number
 from ptan2.errors import InputError
 from ptan2.records import ExperienceOfTeam
-
-
-def _before_the_number(name: Hashable) -> str:
-    return str(name).rpartition("_")[0] or str(name)
 
 
 @dataclass
@@ -31,7 +27,6 @@ class _Member:
     """One of the env's agents, while it lives."""
 
     team: str
-    agent_state: object
     window: Window
 
 
@@ -61,7 +56,7 @@ class MultiAgentSource(EpisodeLog):
         steps_count: int = 1,
         *,
         teams: Collection[str] | None = None,
-        team_of: Callable[[Any], str] = _before_the_number,
+        team_of: Callable[[Any], str] = without_number,
         env_seed: int | None = None,
     ) -> None:
         super().__init__()
@@ -110,7 +105,8 @@ class MultiAgentSource(EpisodeLog):
             self._match.reset(self._seed)
             self._seed = None
             self._admit()
-        for name, step in self._match.play(self._act()).items():
+        actions = self._match.ask(self._agent_of, lambda name: self._members[name].team)
+        for name, step in self._match.play(actions).items():
             member = self._members[name]
             if self._records(member.team):
                 self.env_steps += 1
@@ -124,28 +120,10 @@ class MultiAgentSource(EpisodeLog):
     def _admit(self) -> None:
         for name in self._match.due:
             if name not in self._members:
-                team = self._team_of(name)
-                state = self._agent_of(team).initial_state()
-                self._members[name] = _Member(team, state, Window(self.steps_count))
+                self._members[name] = _Member(self._team_of(name), Window(self.steps_count))
 
-    def _act(self) -> dict[Hashable, Action]:
-        teams: dict[str, dict[Hashable, _Member]] = {}
-        for name in self._match.due:
-            teams.setdefault(self._members[name].team, {})[name] = self._members[name]
-        actions: dict[Hashable, Action] = {}
-        for team, members in teams.items():
-            chosen, states = self._agent_of(team)(
-                [self._match.due[name] for name in members],
-                [member.agent_state for member in members.values()],
-            )
-            if len(chosen) != len(members):
-                raise InputError(f"The {team} agent gave {len(chosen)} actions for {len(members)}.")
-            actions.update(zip(members, chosen, strict=True))
-            for member, state in zip(members.values(), states or (), strict=False):
-                member.agent_state = state
-        return actions
-
-    def _agent_of(self, team: str) -> BaseAgent:
+    def _agent_of(self, name: Hashable) -> BaseAgent:
+        team = self._members[name].team
         if not isinstance(self.agent, Mapping):
             return self.agent
         if team not in self.agent:

@@ -11,9 +11,8 @@ from gymnasium import spaces
 
 from ptan2._data._random import separate_globals
 from ptan2._util import _checks, _sizes
-from ptan2._util._gym_types import Action
 from ptan2.agent import BaseAgent, RandomAgent
-from ptan2.collect._matches import Match, match_of
+from ptan2.collect._matches import match_of
 from ptan2.envs._games import Cast
 from ptan2.evaluate._results import Evaluation
 
@@ -96,7 +95,7 @@ class Referee:
         for seed in range(_TRIAL_GAMES):
             match.reset(seed)
             while match.due and steps < _TRIAL_STEPS:
-                taken = match.play(_actions(match, lambda name: random[cast.team_of(name)], {}))
+                taken = match.play(match.ask(lambda name: random[cast.team_of(name)], cast.team_of))
                 steps += 1
                 if not cast.turn_based:
                     gains.append({name: float(step.reward) for name, step in taken.items()})
@@ -163,29 +162,10 @@ class Referee:
     def _play(self, agent_of: Callable[[Hashable], BaseAgent], seed: int) -> _Outcome:
         match = self._match
         match.reset(seed)
-        agent_states: dict[Hashable, Any] = {}
         while match.due and match.length < self._limit:
-            steps = match.play(_actions(match, agent_of, agent_states))
-            for name in (name for name, step in steps.items() if step.ended):
-                del agent_states[name]
+            match.play(match.ask(agent_of, self._cast.team_of))
             self._each_step()
         return _Outcome(match.returns, match.length, bool(match.due))
-
-
-def _actions(
-    match: Match, agent_of: Callable[[Hashable], BaseAgent], agent_states: dict[Hashable, Any]
-) -> dict[Hashable, Action]:
-    """The members that share an agent are one batch for it."""
-    members: dict[BaseAgent, list[Hashable]] = {}
-    for name in match.due:
-        members.setdefault(agent_of(name), []).append(name)
-    actions: dict[Hashable, Action] = {}
-    for agent, names in members.items():
-        before = [agent_states.get(name, agent.initial_state()) for name in names]
-        chosen, after = agent([match.due[name] for name in names], before)
-        actions.update(zip(names, chosen, strict=True))
-        agent_states.update(zip(names, before if after is None else after, strict=True))
-    return actions
 
 
 def _random_agent(space: Any) -> RandomAgent:
