@@ -11,6 +11,7 @@ weight decay keeps it from growing stiff (Lee et al. 2025, Palenicek et al. 2025
 
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
@@ -45,8 +46,7 @@ PRESETS = Presets({
 # For envs whose steps are cheap: a small update for each step of eight envs. It takes more steps,
 # and a fraction of the time.
 QUICK = dict(
-    n_envs=8, steps_per_update=8, hidden=(128, 128), atoms=51, batch_size=128, n_steps=5, lr=2e-3,
-    tau=0.03,
+    n_envs=8, steps_per_update=8, hidden=(128, 128), atoms=51, batch_size=128, lr=2e-3, tau=0.03,
 )  # fmt: skip
 
 
@@ -62,7 +62,9 @@ class Config(UnitOptions, ReplayOptions, DemoOptions, SpeedOptions, CustomOption
     atoms: Whole = 101  # Returns in each critic's support. With 0 a critic learns only their mean.
 
     gamma: Fraction = 0.99  # The discount per step.
-    n_steps: Count = 2  # Steps of real reward before the bootstrap.
+    n_steps: Count | None = None
+    """Steps of real reward before the bootstrap. By default 2, and up to 5 where updates are rarer
+    than steps. With over two motors it is 1, as stored actions then lie far from the actor's."""
     policy_delay: Count = 2  # Updates of the critics for each one of the actor.
     pessimism: Fraction | None = None
     """At 1 the lower critic is believed, and at 0 their mean. By default it is 0 until an episode
@@ -107,6 +109,10 @@ class Config(UnitOptions, ReplayOptions, DemoOptions, SpeedOptions, CustomOption
             )
 
 
+def has_few_motors(run: Run[Config]) -> bool:
+    return run.require_continuous().low.size <= 2
+
+
 def make_critic(run: Run[Config], kind: values.Kind) -> nn.Module:
     """A Q-net with one output, [B, 1], whose input is a pair (states, actions)."""
     cfg = run.config
@@ -129,18 +135,18 @@ def make_optimizer(cfg: Config, net: nn.Module, *undecayed: Tensor) -> torch.opt
 
 
 def make_data(
-    run: Run[Config], policy: agent.BaseAgent
+    run: Run[Config], policy: agent.BaseAgent, n_steps: int
 ) -> tuple[experience.ExperienceSourceFirstLast, replay.BatchStream]:
     """The source that plays, and batches from the buffer that it fills."""
     cfg = run.config
     env, hindsight = run.make_envs(), None
     if cfg.agent.endswith("+her"):
-        hindsight = replay.Hindsight(env, cfg.gamma, cfg.n_steps, goals=cfg.her_goals)
+        hindsight = replay.Hindsight(env, cfg.gamma, n_steps, goals=cfg.her_goals)
         env = hindsight.envs
-    hold = cfg.warmup_hold or (8 if run.require_continuous().low.size <= 2 else 1)
+    hold = cfg.warmup_hold or (8 if has_few_motors(run) else 1)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, hold)
     source = experience.ExperienceSourceFirstLast(
-        env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
+        env, player, cfg.gamma, n_steps, env_seed=run.env_seed
     )
     size = cfg.replay_size or replay.size_for(run.observation_space)
     buffer: experience.ExperienceReplayBuffer | replay.DeviceBuffer
@@ -150,7 +156,7 @@ def make_data(
         buffer = experience.ExperienceReplayBuffer(
             source, size, storage=run.storage(), hindsight=hindsight
         )
-    demos = run.demonstrations(cfg.gamma, cfg.n_steps)
+    demos = run.demonstrations(cfg.gamma, n_steps)
     stream = replay.BatchStream if demos is None else partial(offline.GuidedStream, demos)
     return source, stream(buffer, cfg.batch_size, device=run.device, act_ahead=on_gpu, **cfg.pace)
 
@@ -169,7 +175,8 @@ def main(run: Run[Config]) -> None:
     tuned = [log_temperature] if cfg.tune_temperature else []
     actor_optimizer = make_optimizer(cfg, actor, *tuned)
     critic_optimizer = make_optimizer(cfg, critics)
-    source, batches = make_data(run, agent.DistributionAgent(actor))
+    n_steps = cfg.n_steps or (min(1 + ceil(cfg.steps_per_update), 5) if has_few_motors(run) else 1)
+    source, batches = make_data(run, agent.DistributionAgent(actor), n_steps)
 
     # An entropy depends on the actions' units. With scaled rewards, it is that for bounds of ±1.
     log_radii = float(np.log((space.high - space.low) / 2).sum())
@@ -231,7 +238,7 @@ def main(run: Run[Config]) -> None:
     standardizer = run.standardize(actor, target, critics=critics)  # So that units do not matter.
     # The critics' atoms need room for what entropy earns, at most that of a uniform policy.
     most_entropy = max(np.log(2) * space.low.size + log_radii - offset, -target_entropy)
-    horizon = 1 / max(1 - cfg.gamma**cfg.n_steps, 1e-3)
+    horizon = 1 / max(1 - cfg.gamma**n_steps, 1e-3)
     standardizer.extra_return = lambda: log_temperature.exp() * float(most_entropy * horizon)
     for batch in run.loop(batches, source, actor, **parts):
         if cfg.pessimism is None:
