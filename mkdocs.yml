@@ -31,18 +31,11 @@ plugins:
 # The hook adds the README, the samples' pages and the API reference.
 nav:
   - Start: index.md
-  - tutorial.md
-  - concepts.md
-  - how-to.md
-  - troubleshooting.md
-  - diagnostics.md
-  - ignite.md
-  - Training: [agents.md, own-parts.md, logs.md, games.md, units.md, defaults.md, runs.md, masks.md, studies.md, deploy.md]
-  - speed.md
-  - gpu.md
-  - extending.md
-  - book.md
-  - migration.md
-  - from-sb3.md
-  - Methods: [policies.md, beyond-rainbow.md, exploration.md, offline.md, distributed.md]
-  - Reference: [results.md, performance.md, formats.md, architecture.md, CHANGELOG.md]
+  - Starting: [tutorial.md, concepts.md, how-to.md, ignite.md]
+  - Coming from elsewhere: [book.md, migration.md, from-sb3.md]
+  - Training: [agents.md, runs.md, own-parts.md, units.md, masks.md, logs.md, games.md]
+  - After training: [deploy.md, studies.md]
+  - Trouble: [troubleshooting.md, diagnostics.md, speed.md]
+  - Other methods: [policies.md, beyond-rainbow.md, exploration.md, offline.md, distributed.md]
+  - Measurements: [results.md, defaults.md, performance.md]
+  - Going inside: [extending.md, architecture.md, formats.md, CHANGELOG.md]

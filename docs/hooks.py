@@ -31,6 +31,6 @@ def on_files(files: Any, config: Any) -> None:
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
     """Links are written for the repository. On the site, docs/ is the root and holds samples/."""
-    return re.sub(r"\]\(((?:\.\./)*)docs/", r"](\1", markdown).replace(
-        "](../samples/", "](samples/"
-    )
+    markdown = markdown.replace("](../README.md", "](index.md")
+    markdown = markdown.replace("](../samples/", "](samples/")
+    return re.sub(r"\]\(((?:\.\./)*)docs/", r"](\1", markdown)

@@ -17,8 +17,6 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from matplotlib.figure import Figure
-
 from ptan2.run import command_line, plot, plot_logged, read_episodes
 from ptan2.study import Study, as_markdown, compare, read_study, sweep, write_report
 
@@ -40,7 +38,7 @@ class Notes:
     by_time: bool = False
     """With `compared`: add a picture of the evaluations by wall time."""
     picture: str | None = None
-    """curves, evaluations, costs, or the name of a picture in the first run's folder."""
+    """curves, evaluations, or the name of a picture in the first run's folder."""
     smooth: int = 10
     logged: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Further pictures, of diagnostics, for the page's own text to show. Each is saved as
@@ -121,17 +119,6 @@ def spread(values: list[float]) -> str:
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
-def plot_costs(results: Results, out: Path) -> None:
-    figure = Figure(figsize=(8, 3), dpi=110, layout="constrained")
-    labels = {"wall_seconds": "Seconds to solve", "steps": "Env steps to solve"}
-    for axes, (key, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
-        values = [[run[key] for run in runs] for runs in results.values()]
-        axes.plot(list(results), list(map(median, values)), "o-")
-        axes.fill_between(list(results), list(map(min, values)), list(map(max, values)), alpha=0.15)
-        axes.set(xlabel="Parallel envs", ylabel=label, ylim=(0, None))
-    figure.savefig(out)
-
-
 def plot_beside_data(results: Results, out: Path) -> None:
     runs = [run for row in results.values() for run in row]
     figure = plot([run["folder"] for run in runs], evaluations=True)
@@ -177,9 +164,7 @@ def summarised(results: Results, notes: Notes, root: Path, picture: Path) -> lis
         shown = output if output.startswith("|") else f"```text\n{output}\n```"
         parts.append(f"`{notes.report.replace('{out}/', '')}`:\n\n{shown}")
     if kind := notes.picture:
-        if kind == "costs":
-            plot_costs(results, picture)
-        elif notes.offline:
+        if notes.offline:
             plot_beside_data(results, picture)
         elif kind in ("curves", "evaluations"):
             plot(folders, picture, smooth=notes.smooth, evaluations=kind == "evaluations")

@@ -22,6 +22,8 @@ PAGES = {
 CODE = {
     name: re.findall(r"^```python\n(.*?)^```", text, re.M | re.S) for name, text in PAGES.items()
 }
+for page in ("docs/ignite.md", "docs/offline.md", "docs/speed.md"):  # These replace its loop.
+    CODE[page].insert(0, CODE["README.md"][0].partition("scores = []")[0])
 
 
 def solves_cartpole(scores, **_):
@@ -50,9 +52,9 @@ def has_first_priorities(buffer, **_):
     assert len(set(buffer.priorities)) > 300
 
 
-def learns_from_the_device_buffer(buffer, optimizer, **_):
-    assert len(buffer) == 1400
-    assert len(set(buffer.priorities)) > 1000
+def fits_a_line_and_learns_from_the_device_buffer(line, buffer, optimizer, **_):
+    assert line.weight.item() == pytest.approx(3, abs=0.05)
+    assert len(buffer) == 1100
     assert {int(state["step"]) for state in optimizer.state.values()} == {100}
 
 
@@ -77,10 +79,6 @@ def uses_each_part_of_its_own(net, policy, batch, steps, sarsa, **_):
         (2, 1, 0),
     ]
     assert sarsa == [(0, 1, 0, 1, 1), (1, 1, 0, 2, 1), (2, 1, 1, 3, None)]
-
-
-def fits_its_line(net, **_):
-    assert net.weight.item() == pytest.approx(3, abs=0.05)
 
 
 def never_breaks_a_rule(batch, loss, **_):
@@ -122,7 +120,6 @@ CHECKS = {
     "docs/distributed.md": has_first_priorities,
     "docs/exploration.md": has_the_bonus_in_records_alone,
     "docs/extending.md": uses_each_part_of_its_own,
-    "docs/gpu.md": learns_from_the_device_buffer,
     "docs/games.md": has_a_policy_for_each_team,
     "docs/logs.md": copies_the_controller,
     "docs/masks.md": never_breaks_a_rule,
@@ -130,7 +127,7 @@ CHECKS = {
     "docs/own-parts.md": climbs_its_curriculum,
     "docs/policies.md": solves_cartpole,
     "docs/how-to.md": follows_the_how_to,
-    "docs/speed.md": fits_its_line,
+    "docs/speed.md": fits_a_line_and_learns_from_the_device_buffer,
     "docs/troubleshooting.md": keeps_the_bootstrap,
     "docs/units.md": covers_the_highest_return,
 }
@@ -156,11 +153,14 @@ def test_a_pages_code_does_what_it_says(page, run_page):
 
 
 def test_the_ignite_pages_engine_runs_and_resumes(run_page):
-    ends = []
-    for budget in ("1500", "2500"):
-        names = run_page("\n".join(CODE["docs/ignite.md"]).replace("100_000", budget))
-        ends.append((names["source"].env_steps, names["engine"].state.iteration))
-    assert ends == [(1500, 125), (2500, 375)]
+    first_records = []
+    for budget in (1500, 2500):
+        code = "\n".join(CODE["docs/ignite.md"]).replace("100_000", str(budget))
+        names = run_page(code.replace("env_seed=0", f"env_seed={budget}"))
+        first_records.append(next(iter(names["buffer"])).state.tolist())
+        assert len(names["buffer"]) == 1000 + 4 * names["engine"].state.iteration
+        assert budget <= names["source"].env_steps < budget + 8  # Windows hold up to four steps.
+    assert first_records[0] == first_records[1]
 
 
 def test_the_tutorial_leads_from_an_env_to_a_file_that_plays_it(tmp_path, monkeypatch, capsys):

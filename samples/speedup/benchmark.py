@@ -14,7 +14,6 @@ from bench import (
     atari,
     collecting,
     datasets,
-    defaults,
     gpu,
     learning,
     memory,
@@ -46,7 +45,6 @@ WORKS = {
     "workers": workers.run,
     "ladder": atari.ladder,
     "pong": atari.pong,
-    "defaults": defaults.run,
 }
 # These take minutes each.
 ON_REQUEST = (
@@ -59,7 +57,6 @@ ON_REQUEST = (
     "workers",
     "ladder",
     "pong",
-    "defaults",
 )
 
 

@@ -249,16 +249,16 @@ def test_the_memory_benchmark_has_a_row_for_each_storage():
 
 @pytest.mark.parametrize("old", ["old\n", ""])
 def test_an_experiments_table_is_rebuilt_from_its_runs(tmp_path, old):
-    for count in (1, 2, 4, 8, 16):
-        out = tmp_path / "envs-cartpole" / f"{count}-0"
-        run_script(sample("rainbow/01"), BRIEF, "--n-envs 1 --steps 120 --out", out)
+    for variant in ("01_tabular_q", "02_dqn"):
+        out = tmp_path / "q_learning" / f"{variant}-0"
+        run_script(sample("rainbow/01"), BRIEF, "--steps 120 --eval-every 110 --out", out)
     rest = "<!-- end -->\nb\n<!-- another -->\n<!-- end -->\n"
-    (page := tmp_path / "page.md").write_text(f"a\n<!-- envs-cartpole -->\n{old}{rest}")
-    run_script(sample("reproduce"), "envs-cartpole --seeds 1 --runs", tmp_path, "--docs", tmp_path)
-    assert f"| 16 | 0 of 1 | {result(out)['eval_mean']:.1f} |" in page.read_text()
+    (page := tmp_path / "page.md").write_text(f"a\n<!-- q_learning -->\n{old}{rest}")
+    run_script(sample("reproduce"), "q_learning --seeds 1 --runs", tmp_path, "--docs", tmp_path)
+    assert f"| 02_dqn | 0 of 1 | {result(out)['eval_mean']:.1f} |" in page.read_text()
     assert re.fullmatch(rf"(?s)a\n.*\.png\)\n\n{rest}", page.read_text())
     assert "\nold\n" not in page.read_text()
-    assert (tmp_path / "figures" / "envs-cartpole.png").exists()
+    assert (tmp_path / "figures" / "q_learning.png").exists()
 
 
 def test_a_sample_finds_an_env_module_in_the_current_folder(tmp_path, monkeypatch):
