@@ -52,7 +52,8 @@ def has_first_priorities(buffer, **_):
     assert len(set(buffer.priorities)) > 300
 
 
-def fits_a_line_and_learns_from_the_device_buffer(line, buffer, optimizer, **_):
+def fits_a_line_and_learns_from_the_device_buffer(line, buffer, optimizer, selector, **_):
+    assert selector.epsilon == pytest.approx(1 - 0.99 * 0.11, abs=0.001)
     assert line.weight.item() == pytest.approx(3, abs=0.05)
     assert len(buffer) == 1100
     assert {int(state["step"]) for state in optimizer.state.values()} == {100}

@@ -69,7 +69,7 @@ class Match(ABC):
                 raise InputError(f"The {team} agent gave {len(chosen)} actions for {len(names)}.")
             actions.update(zip(names, chosen, strict=True))
             if states is not None:
-                self._agent_states.update(zip(names, states, strict=False))
+                self._agent_states.update(zip(names, states, strict=True))
         return actions
 
     def play(self, actions: Mapping[Hashable, Action]) -> dict[Hashable, Step]:

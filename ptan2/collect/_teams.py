@@ -17,9 +17,12 @@ from ptan2.collect._matches import match_of
 from ptan2.collect._player import EpisodeLog
 from ptan2.collect._step import Step
 from ptan2.collect._window import Window, first_last
-from ptan2.envs._games import without_number
 from ptan2.errors import InputError
 from ptan2.records import ExperienceOfTeam
+
+
+def _before_the_number(name: Hashable) -> str:
+    return str(name).rpartition("_")[0] or str(name)
 
 
 @dataclass
@@ -56,7 +59,7 @@ class MultiAgentSource(EpisodeLog):
         steps_count: int = 1,
         *,
         teams: Collection[str] | None = None,
-        team_of: Callable[[Any], str] = without_number,
+        team_of: Callable[[Any], str] = _before_the_number,
         env_seed: int | None = None,
     ) -> None:
         super().__init__()

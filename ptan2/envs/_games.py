@@ -140,7 +140,7 @@ class Cast:
             self.teams[team] = Team(seen, actions, places, bool(masks) or has_mask)
 
     def team_of(self, name: Hashable) -> str:
-        team = self._team_names.get(name) or without_number(name)
+        team = self._team_names.get(name) or _without_number(name)
         if team not in self.teams:
             raise InputError(
                 f"The agent {name!r} is of none of the teams {list(self.teams)}. "
@@ -161,7 +161,7 @@ def _spaces_of(game: Any, name: Hashable, example: Observation) -> _Spaces:
 
 def _team_names(found: dict[Hashable, _Spaces], turn_based: bool) -> dict[Hashable, str]:
     """Namesakes whose spaces differ are each a team of their own."""
-    names = {name: "player" if turn_based else without_number(name) for name in found}
+    names = {name: "player" if turn_based else _without_number(name) for name in found}
     first: dict[str, _Spaces] = {}
     mixed = {
         team for name, team in names.items() if first.setdefault(team, found[name]) != found[name]
@@ -174,6 +174,5 @@ def _team_names(found: dict[Hashable, _Spaces], turn_based: bool) -> dict[Hashab
     return {name: str(name) if team in mixed else team for name, team in names.items()}
 
 
-def without_number(name: Hashable) -> str:
-    """The team that a member's name suggests: `tiger_3` is a `tiger`."""
+def _without_number(name: Hashable) -> str:
     return re.sub(r"[-_ ]?\d+$", "", str(name)) or "agent"

@@ -106,7 +106,8 @@ def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:
     if steps is not None and steps <= _FEW_STEPS[replaying]:
         return Choice(replaying, f"it makes the most of a budget of {steps:,} steps")
     if replaying == "sac":
-        return Choice("sac", "it learns soonest. Where steps are costly, give --agent sac", "quick")
+        preset = "quick" if spaces.flatdim(env.action_space) <= 2 else "quick-robot"
+        return Choice("sac", "it learns soonest. Where steps are costly, give --agent sac", preset)
     return Choice("ppo", "it learns soonest. Where steps are costly, rainbow needs fewer")
 
 

@@ -11,7 +11,6 @@ weight decay keeps it from growing stiff (Lee et al. 2025, Palenicek et al. 2025
 
 from dataclasses import dataclass
 from functools import partial
-from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,6 +40,7 @@ __all__ = ["Config", "main"]
 
 PRESETS = Presets({
     "Pendulum-v1": dict(steps=60_000, eval_every=1000),
+    "HalfCheetah-v5": dict(n_steps=1),  # It never falls, so a second step only adds bias.
     "--demos": dict(warmup=0, imitation_steps=200),  # The logs replace random play.
 })  # fmt: skip
 # For envs whose steps are cheap: a small update for each step of eight envs. It takes more steps,
@@ -48,6 +48,9 @@ PRESETS = Presets({
 QUICK = dict(
     n_envs=8, steps_per_update=8, hidden=(128, 128), atoms=51, batch_size=128, lr=2e-3, tau=0.03,
 )  # fmt: skip
+# Longer returns carry rewards back in fewer updates. They also hold stored actions, which in many
+# dimensions lie too far from those that the actor would take now.
+NAMED_PRESETS = {"quick": QUICK | dict(n_steps=5), "quick-robot": QUICK}
 
 
 @dataclass(kw_only=True)
@@ -62,9 +65,7 @@ class Config(UnitOptions, ReplayOptions, DemoOptions, SpeedOptions, CustomOption
     atoms: Whole = 101  # Returns in each critic's support. With 0 a critic learns only their mean.
 
     gamma: Fraction = 0.99  # The discount per step.
-    n_steps: Count | None = None
-    """Steps of real reward before the bootstrap. By default 2, and up to 5 where updates are rarer
-    than steps. With over two motors it is 1, as stored actions then lie far from the actor's."""
+    n_steps: Count = 2  # Steps of real reward before the bootstrap.
     policy_delay: Count = 2  # Updates of the critics for each one of the actor.
     pessimism: Fraction | None = None
     """At 1 the lower critic is believed, and at 0 their mean. By default it is 0 until an episode
@@ -82,7 +83,7 @@ class Config(UnitOptions, ReplayOptions, DemoOptions, SpeedOptions, CustomOption
     warmup: Whole = 2500  # Learning starts after this many random steps.
     warmup_hold: Count | None = None  # type: ignore[assignment]
     """Each of those random actions lasts this many steps, on average. By default 8, which finds
-    rewards that are far away. With over two motors it is 1, since long pushes tip a body over."""
+    distant rewards. With over two action dimensions it is 1, as long pushes tip a robot over."""
     replay_size: Count | None = None  # type: ignore[assignment]
     """Records in the buffer, +her's included. By default a million, or as many as fit in 2 GB."""
     her_goals: Count = 4  # +her: further records of each step, with goals that its episode reached.
@@ -91,7 +92,7 @@ class Config(UnitOptions, ReplayOptions, DemoOptions, SpeedOptions, CustomOption
     """--demos: the cost of leaving their actions. The actor first strays by about 0.5 / this."""
 
     presets: ClassVar = PRESETS  # Budgets by env.
-    named_presets: ClassVar = {"quick": QUICK}  # For --preset.
+    named_presets: ClassVar = NAMED_PRESETS  # For --preset.
     learns_in_bfloat16: ClassVar[bool] = True
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
 
@@ -107,10 +108,6 @@ class Config(UnitOptions, ReplayOptions, DemoOptions, SpeedOptions, CustomOption
             raise InputError(
                 "--target-entropy must be finite and below 0.693, which a uniform policy has."
             )
-
-
-def has_few_motors(run: Run[Config]) -> bool:
-    return run.require_continuous().low.size <= 2
 
 
 def make_critic(run: Run[Config], kind: values.Kind) -> nn.Module:
@@ -135,18 +132,18 @@ def make_optimizer(cfg: Config, net: nn.Module, *undecayed: Tensor) -> torch.opt
 
 
 def make_data(
-    run: Run[Config], policy: agent.BaseAgent, n_steps: int
+    run: Run[Config], policy: agent.BaseAgent
 ) -> tuple[experience.ExperienceSourceFirstLast, replay.BatchStream]:
     """The source that plays, and batches from the buffer that it fills."""
     cfg = run.config
     env, hindsight = run.make_envs(), None
     if cfg.agent.endswith("+her"):
-        hindsight = replay.Hindsight(env, cfg.gamma, n_steps, goals=cfg.her_goals)
+        hindsight = replay.Hindsight(env, cfg.gamma, cfg.n_steps, goals=cfg.her_goals)
         env = hindsight.envs
-    hold = cfg.warmup_hold or (8 if has_few_motors(run) else 1)
+    hold = cfg.warmup_hold or (8 if run.require_continuous().low.size <= 2 else 1)
     player = agent.RandomWarmup(policy, run.action_space, cfg.warmup, hold)
     source = experience.ExperienceSourceFirstLast(
-        env, player, cfg.gamma, n_steps, env_seed=run.env_seed
+        env, player, cfg.gamma, cfg.n_steps, env_seed=run.env_seed
     )
     size = cfg.replay_size or replay.size_for(run.observation_space)
     buffer: experience.ExperienceReplayBuffer | replay.DeviceBuffer
@@ -156,7 +153,7 @@ def make_data(
         buffer = experience.ExperienceReplayBuffer(
             source, size, storage=run.storage(), hindsight=hindsight
         )
-    demos = run.demonstrations(cfg.gamma, n_steps)
+    demos = run.demonstrations(cfg.gamma, cfg.n_steps)
     stream = replay.BatchStream if demos is None else partial(offline.GuidedStream, demos)
     return source, stream(buffer, cfg.batch_size, device=run.device, act_ahead=on_gpu, **cfg.pace)
 
@@ -175,8 +172,7 @@ def main(run: Run[Config]) -> None:
     tuned = [log_temperature] if cfg.tune_temperature else []
     actor_optimizer = make_optimizer(cfg, actor, *tuned)
     critic_optimizer = make_optimizer(cfg, critics)
-    n_steps = cfg.n_steps or (min(1 + ceil(cfg.steps_per_update), 5) if has_few_motors(run) else 1)
-    source, batches = make_data(run, agent.DistributionAgent(actor), n_steps)
+    source, batches = make_data(run, agent.DistributionAgent(actor))
 
     # An entropy depends on the actions' units. With scaled rewards, it is that for bounds of ±1.
     log_radii = float(np.log((space.high - space.low) / 2).sum())
@@ -238,7 +234,7 @@ def main(run: Run[Config]) -> None:
     standardizer = run.standardize(actor, target, critics=critics)  # So that units do not matter.
     # The critics' atoms need room for what entropy earns, at most that of a uniform policy.
     most_entropy = max(np.log(2) * space.low.size + log_radii - offset, -target_entropy)
-    horizon = 1 / max(1 - cfg.gamma**n_steps, 1e-3)
+    horizon = 1 / max(1 - cfg.gamma**cfg.n_steps, 1e-3)
     standardizer.extra_return = lambda: log_temperature.exp() * float(most_entropy * horizon)
     for batch in run.loop(batches, source, actor, **parts):
         if cfg.pessimism is None:

@@ -108,3 +108,13 @@ def test_what_does_not_fit_says_so():
         take(MultiAgentSource(env, {"b": Always()}, 0.5), 1)
     with pytest.raises(InputError, match=r"The teams are \['a'\]"):
         take(MultiAgentSource(env, Always(), 0.5, teams=["b"]), 1)
+
+
+def test_an_agent_that_gives_too_few_actions_is_refused():
+    class One(Always):
+        def __call__(self, states, agent_states):
+            return [0], agent_states
+
+    source = MultiAgentSource(Lives(a_0=(0, 2, "terminated"), a_1=(0, 2, "terminated")), One(), 0.5)
+    with pytest.raises(InputError, match="The a agent gave 1 actions for 2"):
+        take(source, 1)

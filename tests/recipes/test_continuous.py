@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from ignite.engine import Events
 
 import ptan2
 from ptan2 import replay, values
@@ -96,34 +95,6 @@ def test_sacs_values_hold_the_entropy_of_its_best_policy(tmp_path):
     ptan2.train(Ridge, "sac", **SMALL, **entropy, gamma=0.9, steps=900, out=tmp_path)
     assert first_value(tmp_path, "sac") == pytest.approx(0.9 * log(np.pi) / 2, abs=0.12)
     assert part(tmp_path, "temperature")["log"] == 0
-
-
-@pytest.mark.parametrize(
-    ("motors", "settings", "n_steps"),
-    [
-        (2, {}, 2),
-        (2, dict(preset="quick"), 5),
-        (3, {}, 1),
-        (3, dict(preset="quick"), 1),
-        (3, dict(n_steps=4), 4),
-    ],
-)
-def test_sacs_returns_are_of_one_step_on_a_robot(motors, settings, n_steps, tmp_path):
-    def make_env():
-        actions = spaces.Box(-1, 1, (motors,))
-        return gym.wrappers.TransformAction(gym.make("Pendulum-v1"), lambda a: a[:1], actions)
-
-    discounts = set()
-
-    class Watch:
-        def attach(self, engine):
-            @engine.on(Events.ITERATION_COMPLETED)
-            def note():
-                discounts.update(engine.state.batch.discounts.tolist())
-
-    settings = TINY | settings | dict(gamma=0.5, steps=80, eval_episodes=0, handlers=[Watch()])
-    ptan2.train(make_env, "sac", **settings, out=tmp_path)
-    assert discounts == {0.5**n_steps}
 
 
 def in_large_units():

@@ -85,6 +85,17 @@ def test_help_shows_the_agent_that_would_run(env, agent, capsys):
     assert [name for name, flag in own.items() if flag in text] == [agent]
 
 
+@pytest.mark.parametrize(("dimensions", "n_steps"), [(2, 5), (3, 2)])
+def test_the_run_keeps_sacs_returns_short_for_many_action_dimensions(dimensions, n_steps, tmp_path):
+    def make_env():
+        actions = spaces.Box(-1, 1, (dimensions,))
+        return gym.wrappers.TransformAction(gym.make("Pendulum-v1"), lambda a: a[:1], actions)
+
+    ptan2.train(make_env, minutes=0.001, eval_episodes=1, progress=False, out=tmp_path)
+    settings = read_config(tmp_path)["settings"]
+    assert (settings["agent"], settings["n_envs"], settings["n_steps"]) == ("sac", 8, n_steps)
+
+
 def test_the_env_may_follow_the_agent(tmp_path):
     commands.ptan2("train --agent td3 Aim-v0", QUICK, OFF_POLICY, "--out", tmp_path)
     assert (agent_in(tmp_path), read_config(tmp_path)["settings"]["env"]) == ("td3", "Aim-v0")
