@@ -23,6 +23,11 @@ from ptan2.run._config import flag_of
 # Up to these budgets, an agent that replays its steps gets further than PPO.
 _FEW_STEPS = {"rainbow": 150_000, "sac": 100_000}
 _ATOMS = 51
+# The DQN agents share a recipe, but these do nothing for a dueling one.
+_RAINBOWS_SETTINGS = {
+    "atoms", "v_min", "v_max", "first_spread", "sigma0", "noisy_eps", "noisy_encoder", "alpha",
+    "beta", "beta_steps", "importance_weights",
+}  # fmt: skip
 _SELF_PLAY = "self-play"
 _OFFLINE = {"rainbow": "dueling", "sac": "td3", "ppo": "bc"}
 _WITH_HINDSIGHT = {"rainbow": "dqn+her", "sac": "sac+her"}
@@ -54,6 +59,9 @@ def choose_agent(request: Peek) -> Choice:
         fitting, best = _look_at_env(request)
     if "dataset" in request.given:
         return Choice(_OFFLINE[fitting[0]], "it can learn such actions from a --dataset")
+    of_rainbow = [name for name in request.given if name.removeprefix("no_") in _RAINBOWS_SETTINGS]
+    if best.agent == "dueling" and of_rainbow:
+        best = Choice("rainbow", f"it has {flag_of(min(of_rainbow))}")
     # Whichever agent is chosen refuses any other name, and says whose it may be.
     wanted = [name for name in request.given if any(has_setting(one, name) for one in fitting)]
     if lacking := [name for name in wanted if not has_setting(best.agent, name)]:
@@ -101,10 +109,10 @@ def _best_for(env: Env, replaying: str, steps: int | None) -> Choice:
         return Choice(_WITH_HINDSIGHT[replaying], "hindsight finds rewards in an env with goals")
     if replaying == "rainbow" and _has_picture(env.observation_space):
         return Choice("rainbow", "it learns from pictures in the fewest steps")
-    if replaying == "rainbow" and isinstance(env.observation_space, spaces.Discrete):
-        return Choice("rainbow", "Q-learning suits states that are numbered")
     if steps is not None and steps <= _FEW_STEPS[replaying]:
         return Choice(replaying, f"it makes the most of a budget of {steps:,} steps")
+    if replaying == "rainbow" and isinstance(env.observation_space, spaces.Discrete):
+        return Choice("dueling", "plain Q-values are soonest learned for states that are numbered")
     if replaying == "sac":
         preset = "quick" if spaces.flatdim(env.action_space) <= 2 else "quick-robot"
         return Choice("sac", "it learns soonest. Where steps are costly, give --agent sac", preset)

@@ -59,7 +59,10 @@ def agent_in(folder):
         ("CartPole-v1", "ppo"),
         ("", "ppo"),
         ("Pong", "rainbow"),
-        ("Taxi-v4", "rainbow"),
+        ("Taxi-v4", "dueling"),
+        ("Taxi-v4 --steps 150000", "rainbow"),
+        ("Taxi-v4 --atoms 5", "rainbow"),
+        ("Taxi-v4 --no-importance-weights", "rainbow"),
         ("CartPole-v1 --steps 150000", "rainbow"),
         ("CartPole-v1 --steps 150001", "ppo"),
         ("CartPole-v1 --minutes 1", "ppo"),
@@ -82,7 +85,8 @@ def test_help_shows_the_agent_that_would_run(env, agent, capsys):
     text = " ".join(capsys.readouterr().out.split())
     assert f"the flags of {agent}." in text
     own = {"rainbow": "--kappa", "sac": "--target-entropy", "td3": "--theta", "ppo": "--lam"}
-    assert [name for name, flag in own.items() if flag in text] == [agent]
+    family = "rainbow" if agent == "dueling" else agent
+    assert [name for name, flag in own.items() if flag in text] == [family]
 
 
 @pytest.mark.parametrize(("dimensions", "n_steps"), [(2, 5), (3, 2)])
