@@ -91,7 +91,7 @@ class Config(UnitOptions, ReplayOptions, DemoOptions, SpeedOptions, CustomOption
     imitation: NonNegative = 10.0
     """--demos: the cost of leaving their actions. The actor first strays by about 0.5 / this."""
 
-    presets: ClassVar = PRESETS  # Budgets by env.
+    presets: ClassVar = PRESETS  # Settings for some envs, and for --demos.
     named_presets: ClassVar = NAMED_PRESETS  # For --preset.
     learns_in_bfloat16: ClassVar[bool] = True
     unused: ClassVar[str] = "store"  # That replay option is for Atari games.
