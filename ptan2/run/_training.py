@@ -350,21 +350,24 @@ class Training:
 
         Those are played if the lead over the pass mark is within two standard errors, and always
         after a shortened evaluation, whose few games may have missed a rare failure altogether.
+        They are at least as many as the final evaluation has.
         """
         mark, mean = self._stop_mark, np.mean(scores)
         if mark is None or mean < mark + self._config.pass_margin:
             return False
         best, count = self._evaluator.best_reward, np.size(scores)
         is_best = best is None or mean >= best
-        most = getattr(self._config, "check_episodes", None)
-        shortened = most is not None and most < self._config.eval_episodes
-        if not shortened:
+        episodes = self._config.eval_episodes
+        rounds = math.ceil(episodes / (getattr(self._config, "check_episodes", None) or episodes))
+        if rounds == 1:
             if count < 2:
                 return False
             if is_best and mean - 2 * np.std(scores, ddof=1) / math.sqrt(count) >= mark:
                 return False
         kept = self._task.policy(self._net) if is_best else self._best_policy()
-        return bool(np.mean(self._scores(kept, f"check {self._evaluator.count}")) < mark)
+        first = f"check {self._evaluator.count}"
+        purposes = [first, *(f"{first}.{later}" for later in range(1, rounds))]
+        return bool(np.mean([np.mean(self._scores(kept, one)) for one in purposes]) < mark)
 
     def _save_policy_and_logs(self) -> str:
         """Before a checkpoint, since a disk may have room for only the policy. Says how it went."""

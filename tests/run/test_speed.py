@@ -212,6 +212,20 @@ def test_a_shortened_evaluation_alone_never_stops_a_run(check_episodes, steps, t
         assert tiny.main(run)["steps"] == steps
 
 
+def test_a_stop_is_confirmed_on_as_many_games_as_the_final_evaluation_has(tmp_path):
+    seeds = []
+
+    class FailsInEachFourthRound(Run):
+        def score(self, net, seed, final):
+            seeds.append(seed)
+            return [21.0, 21.0, 21.0 if len(seeds) % 4 else -21.0]
+
+    settings = dict(eval_episodes=7, check_episodes=3, pass_mark=18.0, out=tmp_path)
+    with FailsInEachFourthRound.from_settings(tiny.Config, **settings) as run:
+        assert tiny.main(run)["steps"] == 12
+    assert len(set(seeds[:4])) == 4
+
+
 def test_with_no_period_evaluations_grow_further_apart(tmp_path):
     @dataclass
     class Open(tiny.Config):
