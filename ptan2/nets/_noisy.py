@@ -9,6 +9,9 @@ from torch.nn import functional as F
 from ptan2._util import _checks
 from ptan2.nets._layer import Layer
 
+# From this many rows on, making the noisy weights is quicker than multiplying by μ and σ in turn.
+_ROWS_THAT_REPAY = 64
+
 
 class NoisyLinear(Layer):
     """A linear layer with weights μ + σ·ε, where it learns both μ and σ.
@@ -43,12 +46,15 @@ class NoisyLinear(Layer):
             nn.init.constant_(sigma, self._sigma0 * bound)
 
     def forward(self, x: Tensor) -> Tensor:
-        mean = F.linear(x, self.weight, self.bias)
         if not self.noisy:
-            return mean
+            return F.linear(x, self.weight, self.bias)
         noise = self._draw(x) if self._held is None else self._held
         noise_in, noise_out = noise.split_with_sizes([self.in_features, self.out_features])
-        # The same as using the weights μ + σ·outer(noise_out, noise_in), without making them.
+        if x.numel() >= _ROWS_THAT_REPAY * self.in_features:
+            weight = self.weight.addcmul(self.sigma_weight, noise_out.outer(noise_in))
+            return F.linear(x, weight, self.bias.addcmul(self.sigma_bias, noise_out))
+        # The same, without making those weights.
+        mean = F.linear(x, self.weight, self.bias)
         return mean.addcmul(F.linear(x * noise_in, self.sigma_weight, self.sigma_bias), noise_out)
 
     def _draw(self, like: Tensor, generator: torch.Generator | None = None) -> Tensor:

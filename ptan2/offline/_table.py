@@ -40,12 +40,12 @@ class Table:
         text = read_text(path).lstrip("\ufeff")
         self._text = text.lstrip("\r\n")
         self._lines_before = text.count("\n", 0, len(text) - len(self._text))
-        heading = re.split(r"[\r\n]", self._text, maxsplit=1)[0]
+        heading = next(re.finditer(r"[^\r\n]*", self._text))[0]
         self._separator = max(",;\t", key=heading.count)
         with warnings.catch_warnings(action="error", category=pandas.errors.ParserWarning):
             try:
                 frame = pandas.read_csv(
-                    io.StringIO(self._text),
+                    io.BytesIO(self._text.encode()),  # A StringIO takes four bytes a letter.
                     sep=self._separator,
                     index_col=False,
                     skip_blank_lines=False,

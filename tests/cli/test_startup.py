@@ -22,6 +22,15 @@ def test_help_and_a_misspelt_command_do_not_wait_for_torch(words, said):
     assert " torch\n" not in output
 
 
+def test_a_command_leaves_the_garbage_collector_running(tmp_path):
+    (script := tmp_path / "copy_it.py").write_text(
+        "import gc, sys, ptan2.cli\n"
+        "ptan2.cli.main(['copy', 'ppo', sys.argv[1]])\n"
+        "print(gc.isenabled(), gc.get_freeze_count() > 0)\n"
+    )
+    assert start(script, tmp_path / "mine.py").communicate()[0].split()[-2:] == ["True", "True"]
+
+
 def test_a_bare_import_registers_our_envs_and_any_saved_layer_can_be_loaded(tmp_path):
     table = tabular.Table(3, 2)
     torch.nn.init.eye_(*table.state_dict().values())

@@ -24,8 +24,9 @@ def test_noise_starts_at_sigma0_over_the_root_of_the_inputs():
     assert layer.sigma_weight.unique().tolist() == layer.sigma_bias.unique().tolist() == [0.25]
 
 
-def test_a_noisy_layer_equals_one_with_the_noise_in_its_weights():
-    layer, x = nets.NoisyLinear(4, 3), torch.randn(5, 4)
+@pytest.mark.parametrize("rows", [5, 100])
+def test_a_noisy_layer_equals_one_with_the_noise_in_its_weights(rows):
+    layer, x = nets.NoisyLinear(4, 3), torch.randn(rows, 4)
     nn.init.normal_(layer.sigma_weight)
     torch.manual_seed(1)
     draws = torch.randn(7)
