@@ -1,10 +1,10 @@
 """Choosing the subcommand, whose code is imported only once its arguments have been accepted."""
 
+import contextlib
 import gc
 import pkgutil
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from ptan2.cli._arguments import parser
 
@@ -12,24 +12,31 @@ from ptan2.cli._arguments import parser
 def main(args: Sequence[str] | None = None) -> None:
     args = list(sys.argv[1:] if args is None else args)
     if args[:1] == ["train"]:
-        _import("ptan2.recipes:train_from_flags")(args[1:])
+        with _importing_torch():
+            from ptan2.recipes import train_from_flags
+
+        train_from_flags(args[1:])
         return
     options = parser().parse_args(args)
-    with _import("ptan2.run:command_line")():
-        _import(options.run)(options)
+    with _importing_torch():
+        from ptan2.run import command_line
+
+    with command_line():
+        pkgutil.resolve_name(options.run)(options)
 
 
-def _import(name: str) -> Any:
-    """What `module:name` stands for.
+@contextlib.contextmanager
+def _importing_torch() -> Iterator[None]:
+    """Tell the garbage collector to leave out the objects that are made inside this block.
 
-    Importing torch makes many objects that last. The garbage collector would go through them again
-    and again, which is a third of a short command's time, so it is told to leave them out.
+    Those of torch last, and going through them again and again is a third of a short command.
     """
     if "torch" in sys.modules:  # Then it is too late, and the objects may be a caller's.
-        return pkgutil.resolve_name(name)
+        yield
+        return
     gc.disable()
     try:
-        return pkgutil.resolve_name(name)
+        yield
     finally:
         gc.freeze()
         gc.enable()

@@ -9,8 +9,9 @@ from torch.nn import functional as F
 from ptan2._util import _checks
 from ptan2.nets._layer import Layer
 
-# From this many rows on, making the noisy weights is quicker than multiplying by μ and σ in turn.
-_ROWS_THAT_REPAY = 64
+# With this many rows and weights, making the noisy weights saves much of the time that it takes to
+# multiply by μ and σ in turn.
+_MANY_ROWS, _MANY_WEIGHTS = 64, 2**16
 
 
 class NoisyLinear(Layer):
@@ -50,7 +51,7 @@ class NoisyLinear(Layer):
             return F.linear(x, self.weight, self.bias)
         noise = self._draw(x) if self._held is None else self._held
         noise_in, noise_out = noise.split_with_sizes([self.in_features, self.out_features])
-        if x.numel() >= _ROWS_THAT_REPAY * self.in_features:
+        if x.numel() >= _MANY_ROWS * self.in_features and self.weight.numel() >= _MANY_WEIGHTS:
             weight = self.weight.addcmul(self.sigma_weight, noise_out.outer(noise_in))
             return F.linear(x, weight, self.bias.addcmul(self.sigma_bias, noise_out))
         # The same, without making those weights.

@@ -90,7 +90,7 @@ class Table:
 
     def line_of(self, row: int) -> int:
         """Counted from 1, as an editor does. A cell in quotes may take several lines."""
-        reader = csv.reader(io.StringIO(self._text), delimiter=self._separator)
+        reader = csv.reader(io.StringIO(self._text, newline=""), delimiter=self._separator)
         with contextlib.suppress(csv.Error):
             list(islice(reader, int(self._frame.index[row]) + 1))
         return self._lines_before + reader.line_num + 1

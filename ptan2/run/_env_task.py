@@ -93,6 +93,7 @@ class EnvTask(Task[Config]):
         self._screens = self._atari and not atari_settings(config).ram
         self._refuse_idle_settings()
 
+        self.shortened = (config.check_episodes or config.eval_episodes) < config.eval_episodes
         self._info_log = envs.InfoLog(config.info_keys)
         self._evaluation_infos: dict[str, float] = {}
         self._gave_out_envs = False
@@ -303,8 +304,8 @@ class EnvTask(Task[Config]):
     def score(self, net: Any, seed: int, final: bool) -> Sequence[float]:
         config = self.config
         episodes = config.eval_episodes
-        if config.check_episodes and not final:
-            episodes = min(episodes, config.check_episodes)
+        if self.shortened and not final:
+            episodes = config.check_episodes or episodes
         played = self._measure(self.policy(net), episodes, seed)
         self.cut_episodes = played.cut_episodes
         has_limit = self._atari or config.eval_max_steps

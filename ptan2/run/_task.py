@@ -30,6 +30,7 @@ class Task(Generic[Config]):
         cut_episodes: How many episodes the latest `score` stopped before their end, if it counts.
         endless_steps: The steps that it spent on those, if no flag had set their limit.
         prefers_latest: Whether the latest policy counts as the best, whatever it scores.
+        shortened: Whether a `score` that is not final is to play only `--check-episodes`.
         may_compile: Whether the run may decide by itself to compile its updates.
         sources: Digests of the code of its env, which config.json keeps.
         remarks: Lines that the run prints as its training begins.
@@ -40,6 +41,7 @@ class Task(Generic[Config]):
     cut_episodes: int | None = None
     endless_steps = 0
     prefers_latest = False
+    shortened = False
     may_compile = True
 
     def __init__(self, config: Config, device: torch.device) -> None:

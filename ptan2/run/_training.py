@@ -350,24 +350,25 @@ class Training:
 
         Those are played if the lead over the pass mark is within two standard errors, and always
         after a shortened evaluation, whose few games may have missed a rare failure altogether.
-        They are at least as many as the final evaluation has.
+        They are as many as the final evaluation has.
         """
         mark, mean = self._stop_mark, np.mean(scores)
         if mark is None or mean < mark + self._config.pass_margin:
             return False
         best, count = self._evaluator.best_reward, np.size(scores)
         is_best = best is None or mean >= best
-        episodes = self._config.eval_episodes
-        rounds = math.ceil(episodes / (getattr(self._config, "check_episodes", None) or episodes))
-        if rounds == 1:
+        shortened = self._task.shortened
+        if not shortened:
             if count < 2:
                 return False
             if is_best and mean - 2 * np.std(scores, ddof=1) / math.sqrt(count) >= mark:
                 return False
         kept = self._task.policy(self._net) if is_best else self._best_policy()
-        first = f"check {self._evaluator.count}"
-        purposes = [first, *(f"{first}.{later}" for later in range(1, rounds))]
-        return bool(np.mean([np.mean(self._scores(kept, one)) for one in purposes]) < mark)
+        self._task.shortened = False
+        try:
+            return bool(np.mean(self._scores(kept, f"check {self._evaluator.count}")) < mark)
+        finally:
+            self._task.shortened = shortened
 
     def _save_policy_and_logs(self) -> str:
         """Before a checkpoint, since a disk may have room for only the policy. Says how it went."""

@@ -24,13 +24,13 @@ def test_noise_starts_at_sigma0_over_the_root_of_the_inputs():
     assert layer.sigma_weight.unique().tolist() == layer.sigma_bias.unique().tolist() == [0.25]
 
 
-@pytest.mark.parametrize("rows", [5, 100])
-def test_a_noisy_layer_equals_one_with_the_noise_in_its_weights(rows):
-    layer, x = nets.NoisyLinear(4, 3), torch.randn(rows, 4)
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(5, 4, 3), (64, 300, 250)])
+def test_a_noisy_layer_equals_one_with_the_noise_in_its_weights(rows, inputs, outputs):
+    layer, x = nets.NoisyLinear(inputs, outputs).double(), torch.randn(rows, inputs).double()
     nn.init.normal_(layer.sigma_weight)
     torch.manual_seed(1)
-    draws = torch.randn(7)
-    noise_in, noise_out = (draws.sign() * draws.abs().sqrt()).split([4, 3])
+    draws = torch.randn(inputs + outputs, dtype=torch.float64)
+    noise_in, noise_out = (draws.sign() * draws.abs().sqrt()).split([inputs, outputs])
     weight = layer.weight + layer.sigma_weight * torch.outer(noise_out, noise_in)
     expected = x @ weight.T + layer.bias + layer.sigma_bias * noise_out
     torch.manual_seed(1)

@@ -108,6 +108,12 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, old, new, cause):
         load(tmp_path, LOG.replace(old, new))
 
 
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_lines_are_counted_whatever_ends_them(tmp_path, end):
+    with pytest.raises(InputError, match="line 4 has 'broken'"):
+        load(tmp_path, LOG.replace("3.5", "broken").replace("\n", end))
+
+
 def unnamed(tmp_path, text, *both, **options):
     (tmp_path / "log.csv").write_text(text)
     return offline.load(tmp_path / "log.csv", *both, **options)

@@ -188,7 +188,8 @@ def test_a_run_that_began_on_cuda_keeps_its_device_buffer(agent, env, monkeypatc
     assert outcome(path.parent)[1] == outcome(tmp_path / "whole")[1]
 
 
-def test_checks_play_fewer_episodes_than_the_final_evaluation(monkeypatch, tmp_path):
+@pytest.mark.parametrize(("mark", "counts"), [(1000.0, [3, 3, 7]), (1.0, [3, 7, 7])])
+def test_checks_are_short_unless_they_confirm_a_stop(mark, counts, monkeypatch, tmp_path):
     asked, measure = [], ptan2.evaluate._scorer.Scorer.measure
 
     def noting(scorer, policy, episodes, *rest):
@@ -197,8 +198,9 @@ def test_checks_play_fewer_episodes_than_the_final_evaluation(monkeypatch, tmp_p
         return played
 
     monkeypatch.setattr(ptan2.evaluate._scorer.Scorer, "measure", noting)
-    tiny.by_settings(eval_episodes=7, check_episodes=3, out=tmp_path)
-    assert (asked, result(tmp_path)["eval_episodes"]) == ([(3, 3), (3, 3), (7, 7)], 7)
+    tiny.by_settings(eval_episodes=7, check_episodes=3, pass_mark=mark, out=tmp_path)
+    assert asked == [(count, count) for count in counts]
+    assert result(tmp_path)["eval_episodes"] == 7
 
 
 @pytest.mark.parametrize(("check_episodes", "steps"), [(None, 6), (3, 12)])
@@ -210,20 +212,6 @@ def test_a_shortened_evaluation_alone_never_stops_a_run(check_episodes, steps, t
     settings = dict(eval_episodes=6, check_episodes=check_episodes, pass_mark=18.0, out=tmp_path)
     with FailsOnOtherGames.from_settings(tiny.Config, **settings) as run:
         assert tiny.main(run)["steps"] == steps
-
-
-def test_a_stop_is_confirmed_on_as_many_games_as_the_final_evaluation_has(tmp_path):
-    seeds = []
-
-    class FailsInEachFourthRound(Run):
-        def score(self, net, seed, final):
-            seeds.append(seed)
-            return [21.0, 21.0, 21.0 if len(seeds) % 4 else -21.0]
-
-    settings = dict(eval_episodes=7, check_episodes=3, pass_mark=18.0, out=tmp_path)
-    with FailsInEachFourthRound.from_settings(tiny.Config, **settings) as run:
-        assert tiny.main(run)["steps"] == 12
-    assert len(set(seeds[:4])) == 4
 
 
 def test_with_no_period_evaluations_grow_further_apart(tmp_path):
