@@ -63,11 +63,8 @@ def keeps_the_bootstrap(last, **_):
     assert (last.last_state, last.discount) == (None, 0.9)
 
 
-def draws_both_actions(player, **_):
+def uses_each_part_of_its_own(player, net, policy, batch, steps, sarsa, **_):
     assert set(player([[0.0] * 4] * 100)[0]) == {0, 1}
-
-
-def uses_each_part_of_its_own(net, policy, batch, steps, sarsa, **_):
     assert type(policy.net[1]) is type(net[1])
     assert policy.net[1].body[1].weight.equal(net[1].body[1].weight)
     assert batch.states.shape == (32, 4)
@@ -115,7 +112,6 @@ def has_a_policy_for_each_team(scores, word, **_):
 CHECKS = {
     "README.md": solves_cartpole,
     "docs/agents.md": has_hindsight_and_resumes,
-    "docs/architecture.md": draws_both_actions,
     "docs/beyond-rainbow.md": reaches_every_weight,
     "docs/diagnostics.md": finds_that_an_untrained_net_underrates_itself,
     "docs/distributed.md": has_first_priorities,
