@@ -1,4 +1,4 @@
-"""Pong from pixels in a minute or two, on two cores: one acts while the other learns.
+"""Pong from pixels in a few minutes, on two cores: one acts while the other learns.
 
 The agent is a dueling, n-step DQN with prioritized replay. Two things keep its learning steady:
 
