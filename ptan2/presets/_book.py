@@ -57,7 +57,7 @@ _BY_SAMPLE: Mapping[str, Mapping[str, Any]] = {
         tau=0.001, hidden=(400, 300), n_steps=5, **_RAW_UNITS,
     ),
     "cross_entropy/01": dict(
-        n_envs=1, episodes=16, normalize_states=False,
+        n_envs=1, lr=0.01, episodes=16, normalize_states=False,
     ),
     "cross_entropy/02": dict(n_envs=1, episodes=16),
     "cross_entropy/03": dict(

@@ -20,8 +20,8 @@ class Config(InputOptions, NetOptions, RunConfig):
     steps: Count = 500_000  # The budget in env steps, over all envs.
     n_envs: Count = 4  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128,)  # The sizes of the dense layers.
-    lr: Positive = 0.01  # Adam's learning rate.
-    episodes: Count = 32  # Episodes in a batch.
+    lr: Positive = 1e-3  # Adam's learning rate.
+    episodes: Count = 8  # Episodes in a batch.
     elite: Fraction = 0.3  # The share of them to imitate.
 
     presets: ClassVar = Presets({"CartPole-v1": dict(pass_margin=20)})

@@ -1,4 +1,4 @@
-"""The cross-entropy method, unchanged, on FrozenLake. It fails, and that is the lesson.
+"""The same cross-entropy method on FrozenLake. It fails, and that is the lesson.
 
 An episode scores 1 at the goal and otherwise 0, and random play gets there about once in seventy.
 So the bound for the elite is 0, every episode is elite, and the policy imitates its own failures.

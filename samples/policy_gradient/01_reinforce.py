@@ -24,7 +24,7 @@ class Config(InputOptions, NetOptions, RunConfig):
     n_envs: Count = 1  # Envs that are played side by side.
     hidden: tuple[int, ...] = (128,)  # The sizes of the dense layers.
     gamma: Fraction = 0.99  # The discount per step.
-    lr: Positive = 0.01  # Adam's learning rate.
+    lr: Positive = 1e-3  # Adam's learning rate.
     episodes: Count = 4  # Episodes in a batch.
 
     presets: ClassVar = Presets({"CartPole-v1": dict(pass_mark=450.0, pass_margin=40)})
