@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from ptan2 import nets
 from ptan2._data._protocols import State
 from ptan2.agent import TargetNet
-from ptan2.nets._normalize import lacks_statistics, track_during
+from ptan2.nets._normalize import lacks_statistics, limit_scales, track_during
 from ptan2.records import Batch
 
 __all__ = ["Standardizer"]
@@ -100,9 +100,10 @@ class Standardizer:
                 nets.track_inputs(net, batch.states)
         for critic in self._critics:
             nets.track_inputs(critic, (batch.states, batch.actions))
-        if is_first:
-            for target in self._targets:
+        for target in self._targets:
+            if is_first:
                 target.sync()  # Until now it has had no statistics.
+            limit_scales(target.target_model, target.model)
 
     def _fit_supports(self, batch: Batch) -> None:
         extremes = batch.returns_if_repeated().flatten()

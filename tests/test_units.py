@@ -116,6 +116,20 @@ def test_a_support_widens_to_every_return_that_the_data_allows():
         assert_close(one.support / standardize.reward_scale, torch.tensor([-10.0, 45, 100]))
 
 
+def test_a_target_does_not_keep_the_scale_of_a_first_batch_that_was_nearly_still():
+    torch.manual_seed(0)
+    net = nets.encoder_for(spaces.Box(-9, 9, (2,)), (), normalize=True)
+    target = agent.TargetNet(net)
+    standardize, states = units.Standardizer(net, target), torch.randn(256, 2)
+    standardize(batch_of([1] * 256, 0.9, states * torch.tensor([1e-3, 1])))
+    at_first = target.target_model(states)
+    for _ in range(15):
+        standardize(batch_of([1] * 256, 0.9))
+    lagging = target.target_model(states)
+    assert float(lagging[:, 0].std() / net(states)[:, 0].std()) == pytest.approx(2, abs=0.1)
+    assert_close(lagging[:, 1], at_first[:, 1])  # A scale that is about right stays until a sync.
+
+
 def test_an_end_that_is_given_stays_in_the_envs_units():
     net = nets.Categorical(nn.Linear(2, 2), atoms=2, v_min=-300.0)
     standardize, batch = units.Standardizer(net), batch_of([2, 2], 0.9)

@@ -145,6 +145,17 @@ def lacks_statistics(net: nn.Module) -> bool:
     return not all(normalizer.count for normalizer in _normalizers_in(net))
 
 
+def limit_scales(copy: nn.Module, net: nn.Module) -> None:
+    """Keep a lagging `copy` of `net` from magnifying any input over twice as much as `net` does.
+
+    An early batch can make a feature look nearly still, and give it a huge scale. Later batches
+    soon correct the net's. A target net that kept it would be given inputs far beyond those that
+    its weights are learned on, and bootstrapping from its values would diverge.
+    """
+    for lagging, current in zip(_normalizers_in(copy), _normalizers_in(net), strict=True):
+        lagging.scale.clamp_(max=2 * current.scale)
+
+
 def _normalizers_in(net: nn.Module) -> list[Normalizer]:
     return [layer for layer in net.modules() if isinstance(layer, Normalizer)]
 
