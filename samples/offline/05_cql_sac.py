@@ -3,6 +3,10 @@
 The penalty's sum over actions becomes an integral. It is estimated from actions that are drawn
 uniformly, and from the actor at this state and the next, each divided by its density. The target
 has no entropy term here: the actor alone is paid for its entropy.
+
+The penalty holds the actor's values below the data's by about its own temperature, and each backup
+passes that gap on as if it were a cost. So the temperature must be small beside one step's scaled
+reward, or the actor learns to shrink the gap and ignores the rewards.
 """
 
 from dataclasses import dataclass
@@ -38,9 +42,9 @@ class Config(UnitOptions, NetOptions, DatasetConfig):
     tau: PositiveFraction = 0.02
     """The share of each net that is blended into its target at each step."""
     temperature: Positive = 0.05  # What entropy is worth at the start, beside the scaled rewards.
-    cql_weight: NonNegative = 1.0  # The weight of the penalty. 0 is the same method without CQL.
+    cql_weight: NonNegative = 0.3  # The weight of the penalty. 0 is the same method without CQL.
     cql_budget: float | None = None  # Tune the weight to hold the mean penalty at this.
-    cql_temperature: Positive = 1.0  # The softness of the penalty's maximum over actions.
+    cql_temperature: Positive = 0.03  # The softness of the penalty's maximum over actions.
     proposals: Count = 3  # Actions drawn for each state, from each of the three distributions.
 
     presets: ClassVar = OFFLINE_PRESETS.plus(hidden=(128, 128), gamma=0.99)

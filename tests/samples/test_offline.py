@@ -168,6 +168,12 @@ def test_cql_beats_its_data_and_its_version_without_the_penalty(script, tmp_path
 
 
 @pytest.mark.slow
+def test_cql_sac_beats_its_data_with_its_own_defaults(tmp_path):
+    run_script(SAC, "--no-progress --out", tmp_path)
+    assert result(tmp_path)["last_eval_mean"] > result(tmp_path)["pass_mark"]
+
+
+@pytest.mark.slow
 def test_the_dataset_benchmark_runs():
     output = brief_benchmark("datasets")
     assert [output.count(row) for row in ("| 2,000 steps |", "| compressed |")] == [3, 1]
