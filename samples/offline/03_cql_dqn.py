@@ -39,9 +39,9 @@ class Config(UnitOptions, NetOptions, DatasetConfig):
     n_steps: Count = 1  # Steps of real reward before the bootstrap.
     tau: PositiveFraction = 0.02
     """The share of each net that is blended into its target at each step."""
-    cql_weight: NonNegative = 1.0  # The weight of the penalty. 0 is the same method without CQL.
+    cql_weight: NonNegative = 0.1  # The weight of the penalty. 0 is the same method without CQL.
     cql_budget: float | None = None  # Tune the weight to hold the mean penalty at this.
-    cql_temperature: Positive = 1.0  # The softness of the penalty's maximum over actions.
+    cql_temperature: Positive = 0.01  # The softness of the penalty's maximum over actions.
 
     presets: ClassVar = OFFLINE_PRESETS.plus(hidden=(128, 128))  # For other envs, and each budget.
 
